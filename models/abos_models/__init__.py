@@ -1,0 +1,1 @@
+"""The ABOS person-search network: its definition, training and weights."""

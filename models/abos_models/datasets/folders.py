@@ -1,0 +1,47 @@
+"""Finding a data set's folder, and reading its MATLAB files, with errors that name the file."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from abos_models.errors import AbosError
+
+
+def locate(root: Path, *markers: str) -> Path:
+    """The set's own folder, which holds one of `markers`: `root`, or a folder that it was unpacked into."""
+    if not root.is_dir():
+        raise AbosError(f"{root} is not a folder")
+    for depth in "", "*/", "*/*/":
+        found = {path.parents[marker.count("/")] for marker in markers for path in root.glob(depth + marker)}
+        found = {folder for folder in found if "__MACOSX" not in folder.relative_to(root).parts}
+        if len(found) > 1:
+            raise AbosError(f"{root} holds several sets ({', '.join(map(str, sorted(found)))}); name one as the --root")
+        if found:
+            return found.pop()
+    raise AbosError(f"{root / markers[0]} is missing")
+
+
+@contextmanager
+def parsing(path: Path) -> Iterator[None]:
+    """Around code that takes a binary file apart. Damage shows there as an error of almost any kind."""
+    if not path.is_file():
+        raise AbosError(f"{path} is missing")
+    try:
+        yield
+    except (AbosError, MemoryError):
+        raise
+    except Exception as error:
+        raise AbosError(f"{path} is malformed ({type(error).__name__}: {error})") from error
+
+
+@contextmanager
+def matlab(path: Path, *names: str) -> Iterator[Any]:
+    """The first of the named variables that the file has."""
+    from scipy.io import loadmat
+
+    with parsing(path), path.open("rb") as file:
+        variables = loadmat(file)
+        if (name := next((name for name in names if name in variables), None)) is None:
+            raise AbosError(f"{path} is malformed: it has no variable {' or '.join(names)}")
+        yield variables[name]

@@ -1,0 +1,132 @@
+"""The field's scoring rules, in plain numpy. docs/evaluation.md states them.
+
+Axes: G detections or crops of the gallery, D embedding size, Q queries.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from abos_models.boxes import iou
+from abos_models.datasets.records import CropTest, Question, Scene
+from abos_models.encoder import People
+from abos_models.pictures import Floats
+
+Rows = NDArray[np.intp]
+
+CHUNK = 256  # queries whose similarities are held at once
+SHOWN = 8
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Of one query."""
+
+    query: int
+    precision: float  # average precision, 0-1
+    misses: float  # wrong candidates that rank at least as high as the first right one; infinite without one
+    targets: int
+    best: Rows  # the first few candidates, as rows of the gallery
+    right: Rows  # every right one, most similar first
+
+
+class Gallery:
+    """The detections of all scenes, one after another."""
+
+    def __init__(self, scenes: Sequence[People]) -> None:
+        self.counts = np.array([len(people.boxes) for people in scenes])
+        self.starts = np.cumsum(self.counts) - self.counts
+        self.boxes = np.concatenate([people.boxes for people in scenes])
+        self.embeddings = np.concatenate([people.embeddings for people in scenes])
+
+    def rows(self, scenes: NDArray[np.integer]) -> Rows:
+        counts = self.counts[scenes]
+        return np.repeat(self.starts[scenes] - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
+
+    def scene_of(self, row: int) -> int:
+        return int(np.searchsorted(self.starts, row, side="right")) - 1
+
+
+def average_precision(right: Floats, ranked: Floats, targets: int) -> float:
+    """Step-wise, with equal scores as one step, and with each target that was not found as a zero.
+
+    `right` and `ranked` are the right candidates' scores and all candidates', both in ascending order.
+    """
+    precisions = (len(right) - np.searchsorted(right, right)) / (len(ranked) - np.searchsorted(ranked, right))
+    return float(precisions.sum() / max(1, targets))
+
+
+def _outcome(query: int, similarities: Floats, rows: Rows, right: Rows, targets: int) -> Outcome:
+    scores = similarities[rows]
+    ranked, right = np.sort(scores), right[np.argsort(similarities[right])]
+    hits = similarities[right]
+    misses = (ranked >= hits[-1]).sum() - (hits == hits[-1]).sum() if len(hits) else np.inf
+    best = rows[scores >= ranked[-SHOWN:][:1]] if len(rows) else rows
+    best = best[np.argsort(-similarities[best])[:SHOWN]]
+    return Outcome(query, average_precision(hits, ranked, targets), float(misses), targets, best, right[::-1])
+
+
+def _similarities(queries: Floats, gallery: Floats) -> Iterator[Floats]:
+    for start in range(0, len(queries), CHUNK):
+        yield from queries[start : start + CHUNK] @ gallery.T
+
+
+def score_search(questions: Sequence[Question], queries: Floats, gallery: Gallery) -> list[Outcome]:
+    """In a scene with the person, the right candidate is the most similar one among those that overlap them enough."""
+    outcomes = []
+    for number, similarities in enumerate(_similarities(queries, gallery.embeddings)):
+        question = questions[number]
+        scenes = question.gallery[question.target_places]
+        rows, target = gallery.rows(scenes), np.repeat(np.arange(len(scenes)), gallery.counts[scenes])
+        truth = question.target_boxes[target].astype(np.float64)
+        sides = truth[:, 2:] - truth[:, :2]
+        bar = np.minimum(0.5, sides.prod(1) / (sides + 10).prod(1))  # lower for the smallest people
+        near = iou(gallery.boxes[rows], truth) >= bar  # type: ignore[arg-type]
+        rows, target = rows[near], target[near]
+        order = np.argsort(-similarities[rows])
+        right = rows[order][np.unique(target[order], return_index=True)[1]]
+        outcomes.append(_outcome(number, similarities, gallery.rows(question.gallery), right, len(scenes)))
+    return outcomes
+
+
+def score_crops(test: CropTest, queries: Floats, gallery: Floats) -> list[Outcome]:
+    """The person's other crops from the query's camera are left out. A query with no answer left is skipped."""
+    identities = np.array([crop.identity for crop in test.gallery])
+    cameras = np.array([crop.camera for crop in test.gallery])
+    outcomes = []
+    for number, similarities in enumerate(_similarities(queries, gallery)):
+        same = np.flatnonzero(identities == test.queries[number].identity)
+        own_camera = cameras[same] == test.queries[number].camera
+        if len(right := same[~own_camera]):
+            rows = np.delete(np.arange(len(gallery)), same[own_camera])
+            outcomes.append(_outcome(number, similarities, rows, right, len(right)))
+    return outcomes
+
+
+def summarise(outcomes: list[Outcome]) -> dict[str, float]:
+    """From 0 to 100."""
+    misses = np.array([outcome.misses for outcome in outcomes])
+    tops = {f"top{k}": 100 * float((misses < k).mean()) for k in (1, 5, 10)}
+    return {"map": 100 * float(np.mean([outcome.precision for outcome in outcomes]))} | tops
+
+
+def score_detection(scenes: Sequence[Scene], found: Sequence[People]) -> dict[str, float]:
+    """From 0 to 100. A detection and a person pair up at IoU 0.5 if each is the other's best overlap."""
+    hits, scores, targets = [], [], 0
+    for scene, people in zip(scenes, found, strict=True):
+        truth = np.array([person.box for person in scene.people], np.float32).reshape(-1, 4)
+        ignored = np.array([person.ignored for person in scene.people], bool)
+        overlap = iou(truth[:, None], people.boxes)  # [people, detections]
+        wanted = overlap[~ignored]
+        hit = np.zeros(len(people.boxes), bool)
+        if wanted.size:
+            hit = (wanted.max(0) >= 0.5) & (wanted.argmax(1)[wanted.argmax(0)] == np.arange(len(hit)))
+        counts = hit | ~(overlap[ignored] >= 0.5).any(0)
+        hits.append(people.confidences[hit])
+        scores.append(people.confidences[counts])
+        targets += len(wanted)
+    right, ranked = np.sort(np.concatenate(hits)), np.sort(np.concatenate(scores))
+    precision, recall = average_precision(right, ranked, targets), len(right) / max(1, targets)
+    return {"detection_ap": 100 * precision, "detection_recall": 100 * recall}

@@ -1,0 +1,1 @@
+"""The ABOS network in plain torch."""

@@ -1,0 +1,61 @@
+"""ABOS: one network that finds people and embeds them.
+
+Axes: N pictures, H x W pixels (multiples of 32), R points of P1, D embedding size.
+"""
+
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from abos_models.network.backbone import ResNet
+from abos_models.network.head import Head, Predictions
+from abos_models.network.pooling import StripePooling
+from abos_models.network.pyramid import Pyramid
+from abos_models.settings import NetworkSettings
+
+
+class Abos(nn.Module):
+    """Every method takes pictures as [N, H, W, 3] RGB on a scale of 0-255."""
+
+    def __init__(self, settings: NetworkSettings) -> None:
+        super().__init__()
+        self.settings = settings
+        self.backbone = ResNet(settings.blocks, settings.width)
+        self.pyramid = Pyramid(settings, self.backbone.channels)
+        self.head = Head(settings)
+        if settings.embedding == "close-up":
+            self.pooling = StripePooling(settings.p1_channels, settings.stripes, settings.embedding_size)
+
+    def stages(self, pictures: Tensor) -> list[Tensor]:
+        """C1-C4."""
+        x = pictures.float()
+        x = (x - x.new_tensor(self.settings.mean)) / x.new_tensor(self.settings.std)
+        return self.backbone(x.permute(0, 3, 1, 2))
+
+    def detect(self, scenes: Tensor) -> tuple[Predictions, Tensor]:
+        """What each point predicts, and P1."""
+        p1 = self.pyramid(self.stages(scenes), close_up=False)
+        return self.head(p1), p1
+
+    def embed_close_ups(self, close_ups: Tensor) -> Tensor:
+        """The close-up pass: [N, D] unit vectors."""
+        return self.pooling(self.pyramid(self.stages(close_ups), close_up=True))
+
+    def answer_scene(self, stages: list[Tensor]) -> tuple[Tensor, ...]:
+        """Inference on one scene, as `encoder.Runtime.scene` describes it."""
+        p1 = self.pyramid(stages, close_up=False)
+        predicted = self.head(p1)
+        found = (predicted.person.sigmoid() * predicted.centreness.sigmoid()).sqrt()[0], predicted.boxes[0]
+        return found if self.settings.embedding == "close-up" else (*found, embed_points(p1)[0])
+
+    def answer_close_ups(self, close_ups: Tensor, stages: list[Tensor]) -> Tensor:
+        """Inference on close-ups, as `encoder.Runtime.close_ups` describes it."""
+        return self.pooling(self.pyramid(stages, close_up=True))
+
+
+def embed_points(p1: Tensor) -> Tensor:
+    """The single pass: [N, R, D] unit vectors, read from P1 with no branch of their own.
+
+    Each picture's mean is taken off first, as AlignPS does, or all its points would look alike.
+    """
+    points = p1.float().flatten(2).transpose(1, 2)
+    return F.normalize(points - points.mean(1, keepdim=True), dim=-1)

@@ -1,0 +1,33 @@
+"""Cutting and scaling, shared by training and inference so that both show the network the same thing."""
+
+import math
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+Pixels = NDArray[np.uint8]  # [H, W, 3] RGB
+Floats = NDArray[np.float32]
+
+
+def resize(picture: Pixels, height: int, width: int) -> Pixels:
+    shrinks = height < picture.shape[0] and width < picture.shape[1]
+    method = cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR
+    return np.asarray(cv2.resize(picture, (max(1, width), max(1, height)), interpolation=method), np.uint8)
+
+
+def cut(picture: Pixels, box: Sequence[float] | Floats) -> Pixels:
+    """The part of `box` that lies in the picture, never less than one pixel."""
+    height, width = picture.shape[:2]
+    x1, y1 = min(max(0, round(box[0])), width - 1), min(max(0, round(box[1])), height - 1)
+    return picture[y1 : max(y1 + 1, round(box[3])), x1 : max(x1 + 1, round(box[2]))]
+
+
+def pad(picture: Pixels, multiple: int, colour: Sequence[float]) -> Pixels:
+    """Extend to the right and below until both sides are multiples of `multiple`."""
+    height, width = picture.shape[:2]
+    canvas = np.empty((math.ceil(height / multiple) * multiple, math.ceil(width / multiple) * multiple, 3), np.uint8)
+    canvas[:] = np.round(colour)
+    canvas[:height, :width] = picture
+    return canvas

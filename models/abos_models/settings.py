@@ -1,0 +1,77 @@
+"""Everything that describes a model apart from its weights. It travels inside every checkpoint."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+Count = Annotated[int, Meta(ge=0)]
+Positive = Annotated[int, Meta(gt=0)]
+Side = Annotated[int, Meta(gt=0, multiple_of=32)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+Size = Annotated[float, Meta(gt=0)]
+
+STRIDE = 8  # of P1, in input pixels
+ALIGNMENT = 32  # the stride of C4: input sides are multiples of it
+
+
+class Settings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    """Immutable and validated when read, so that a misspelt key is an error."""
+
+
+class NetworkSettings(Settings, frozen=True):
+    """The defaults are the paper's network (section 3.1), with AlignPS's widths where it gives none."""
+
+    blocks: tuple[Positive, Positive, Positive, Positive] = (3, 4, 6, 3)  # ResNet-50
+    width: Positive = 64
+    narrow: tuple[Count, Count, Count, Count] = (0, 0, 0, 0)  # C1-C4 after a 1x1 convolution; 0 leaves one as it is
+    fusion: bool = True  # without it the laterals read C2-C4 alone, as in AlignPS
+    spatial_attention: bool = True
+    channel_attention: bool = True
+    attention_ratio: Positive = 16  # r in Eq. 1
+    deformable: bool = True
+    laterals: tuple[Positive, Positive, Positive] = (256, 256, 256)
+    pyramid_norm: bool = False  # batch norm and ReLU after each of the pyramid's convolutions
+    p1_channels: Positive = 256
+    p1_kernel: Literal[1, 3] = 3
+    head_channels: Side = 256
+    head_depth: Positive = 4
+    head_norm: Literal["group", "batch"] = "group"
+    shared_tower: bool = False
+    embedding: Literal["single-pass", "close-up"] = "single-pass"
+    close_up: tuple[Side, Side] = (128, 64)  # height, width
+    stripes: Positive = 4
+    embedding_size: Positive = 256  # of the close-up pass; the single pass has p1_channels
+    mean: tuple[float, float, float] = (123.675, 116.28, 103.53)  # RGB, on a scale of 0-255
+    std: tuple[Size, Size, Size] = (58.395, 57.12, 57.375)
+
+    @property
+    def dimensions(self) -> int:
+        """The length of the embeddings that a store holds."""
+        return self.embedding_size if self.embedding == "close-up" else self.p1_channels
+
+    def __post_init__(self) -> None:
+        if self.close_up[0] // STRIDE % self.stripes:
+            raise ValueError(f"stripes must divide the {self.close_up[0] // STRIDE} rows of a close-up's P1")
+
+
+class InferenceSettings(Settings, frozen=True):
+    """How pictures are scaled and points become boxes. The defaults are the paper's (section 4.3) and AlignPS's."""
+
+    fit: tuple[Positive, Positive] = (1500, 900)  # a picture is scaled to fit this long and short side,
+    scale_limits: tuple[Size, Size] = (0.01, 100)  # but by no less and no more than this
+    # People taller than this, once scaled, are left to a further look at a smaller scale. 0: one look finds everyone.
+    tallest: Count = 0
+    min_confidence: Share = 0.39  # the geometric mean of class score and centre-ness
+    sure_confidence: Share = 0.5  # a person in a query picture counts from here
+    nms_iou: Share = 0.5
+    voting_iou: Share = 1  # a box is averaged with those that overlap it by more than this
+    usual_height: Positive = 160  # a single-pass network is shown a cropped query at this height
+
+
+class ModelInfo(Settings, frozen=True, kw_only=True):
+    name: str
+    network: NetworkSettings
+    inference: InferenceSettings = InferenceSettings()
+    trained_on: tuple[str, ...]  # the training sets' names
+    footage: tuple[str, ...] = ()  # from `datasets.footage`
+    steps: Count  # of training

@@ -1,0 +1,1 @@
+"""Targets, losses, augmentation and the training loop."""

@@ -1,0 +1,53 @@
+"""What a run leaves for its reader: `run.json`, `metrics.jsonl` and `losses.png`."""
+
+import json
+import platform
+from importlib.metadata import version
+from pathlib import Path
+
+import cv2
+import msgspec
+import numpy as np
+import torch
+
+from abos_models.charts import line_charts
+from abos_models.files import write_atomically
+from abos_models.training.recipe import Recipe
+from abos_models.training.team import Team
+
+POINTS = 200  # of a curve; each is the mean of its steps
+
+
+class Journal:
+    def __init__(self, out: Path) -> None:
+        self.out, self.metrics = out, out / "metrics.jsonl"
+
+    def begin(self, recipe: Recipe, step: int, team: Team) -> None:
+        """Steps past the checkpoint are about to be made again, so their lines go."""
+        lines = self.metrics.read_bytes().split(b"\n")[:-1] if self.metrics.exists() else []
+        write_atomically(self.metrics, b"".join(line + b"\n" for line in lines[:step]))
+        versions = {"python": platform.python_version(), "opencv": cv2.__version__}
+        description = {
+            "recipe": msgspec.to_builtins(recipe),
+            "seed": recipe.seed,
+            "versions": versions | {name: version(name) for name in ("abos", "torch", "numpy")},
+            "device": torch.cuda.get_device_name(team.device) if team.device.type == "cuda" else team.device.type,
+            "processes": team.size,
+            "threads": torch.get_num_threads(),
+        }
+        write_atomically(self.out / "run.json", json.dumps(description, indent=1).encode())
+
+    def add(self, step: int, losses: dict[str, float]) -> None:
+        with self.metrics.open("a") as file:
+            file.write(json.dumps({"step": step, **losses}) + "\n")
+
+    def draw(self, title: str) -> None:
+        rows = [json.loads(line) for line in self.metrics.read_bytes().splitlines()]
+        means = {
+            name: [part.mean() for part in np.array_split([row[name] for row in rows], min(POINTS, len(rows)))]
+            for name in rows[0]
+        }
+        steps = means.pop("step")
+        write_atomically(
+            self.out / "losses.png", line_charts({name: (steps, y) for name, y in means.items()}, "step", title)
+        )

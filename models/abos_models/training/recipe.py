@@ -1,0 +1,124 @@
+"""A recipe: everything that decides a training run, read from a TOML file."""
+
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+from abos_models.errors import AbosError
+from abos_models.model_file import find_model, read_info
+from abos_models.settings import Count, InferenceSettings, NetworkSettings, Positive, Settings, Share, Side, Size
+
+BUILT_IN = Path(__file__).parent.parent / "recipes"
+
+Weight = Annotated[float, Meta(ge=0)]
+
+
+class Source(Settings, frozen=True):
+    name: str  # recorded in the checkpoint
+    format: Literal["prw", "cuhk-sysu", "market1501", "cuhk03-np", "mot", "coco"]
+    folder: str | None = None  # under --root; without it, --root is the set
+    scenes: Weight = 0  # its share of the scenes, against the other sources'
+    identities: Weight = 0  # its share of the people in the close-ups
+
+
+class SceneSettings(Settings, frozen=True):
+    per_step: Positive = 4
+    long_side: tuple[Positive, Positive] | None = None  # whole scenes, scaled into this range; else patches
+    patch: tuple[Side, Side] = (256, 256)  # height, width
+    person_height: tuple[Size, Size] = (40, 260)  # each patch is scaled to show one person at a height in this range
+    pasted: Count = 0  # at most this many outlined people from other scenes are pasted into a patch
+
+
+class CloseUpSettings(Settings, frozen=True):
+    people: Annotated[int, Meta(ge=2)] = 16
+    views: Positive = 4
+    unlabelled: Count = 2  # people without an identity, cut from the step's scenes for the queue
+    occluded: Share = 0.3
+
+
+class LossSettings(Settings, frozen=True):
+    temperature: Size = 0.1  # tau in Eq. 5
+    momentum: Share = 0.5  # of the lookup table
+    queue: Positive = 500
+    focus: Weight = 0  # gamma of AlignPS's focal OIM; 0 is Eq. 6
+    triplet: bool = True
+    margin: Weight = 0.3  # M in Eq. 8
+    identity_weight: Weight = 1  # of TOIM, against the detection losses
+
+
+class OptimiserSettings(Settings, frozen=True):
+    kind: Literal["adamw", "sgd"] = "adamw"
+    rate: Size = 1e-3
+    backbone_rate: Weight = 1e-4
+    bias_factor: Size = 1  # on the rates of biases and norms, which have no weight decay
+    weight_decay: Weight = 1e-4
+    warm_up: Count = 100  # steps
+    warm_from: Share = 0
+    decay: Share = 0.4  # the last share of the steps, over which the rates fall to zero; or instead:
+    drops: tuple[Share, ...] = ()  # shares of the steps after which they fall tenfold
+    frozen_stages: Annotated[int, Meta(ge=0, le=4)] = 1
+    backbone_waits: Count = 0  # steps for which the whole backbone is frozen
+    clip: Size = 35
+
+
+class Recipe(Settings, frozen=True, kw_only=True):
+    name: Annotated[str, Meta(pattern=r"^\w[\w .+-]*$")]
+    steps: Count = 0
+    epochs: Weight = 0  # passes over the scenes, instead of steps
+    sources: Annotated[tuple[Source, ...], Meta(min_length=1)]
+    seed: Count = 0
+    start: str | None = None  # a model to fine-tune; or instead:
+    backbone: str | None = None  # a Hugging Face model or a safetensors file that holds a ResNet
+    accumulate: Positive = 1  # batches whose gradients make one step
+    precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"  # auto is mixed on CUDA, else float32
+    checkpoint_every: Positive = 100
+    network: NetworkSettings = NetworkSettings()
+    inference: InferenceSettings = InferenceSettings()
+    scenes: SceneSettings = SceneSettings()
+    close_ups: CloseUpSettings = CloseUpSettings()
+    loss: LossSettings = LossSettings()
+    optimiser: OptimiserSettings = OptimiserSettings()
+
+    def __post_init__(self) -> None:
+        if bool(self.steps) == bool(self.epochs):
+            raise ValueError("give either steps or epochs")
+
+
+def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """Tables are merged key by key. Either of steps and epochs replaces both."""
+    length = {"steps": 0, "epochs": 0} if changes.keys() & {"steps", "epochs"} else {}
+    tables = {
+        key: base[key] | x for key, x in changes.items() if isinstance(x, dict) and isinstance(base.get(key), dict)
+    }
+    return base | length | changes | tables
+
+
+def _read(name: str, within: tuple[Path, ...] = ()) -> dict[str, Any]:
+    """With everything from the recipe that it `extends`."""
+    built_in = {path.stem: path for path in BUILT_IN.glob("*.toml")}
+    path = built_in.get(name) or (within[-1].parent / name if within else Path(name))
+    if not path.is_file():
+        raise AbosError(f"{name} is neither a file nor a built-in recipe ({', '.join(sorted(built_in))})")
+    if path.resolve() in within:
+        raise AbosError(f"{path} extends itself")
+    try:
+        content = {"name": re.sub(r"^\W|[^\w .+-]", "_", path.stem)} | tomllib.loads(path.read_text("utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise AbosError(f"{path} is not TOML in UTF-8: {error}") from error
+    base = _read(str(content.pop("extends")), (*within, path.resolve())) if "extends" in content else {}
+    return _merged(base, content)
+
+
+def load_recipe(name: str) -> Recipe:
+    content = _read(name)
+    if start := content.get("start"):
+        info = read_info(find_model(str(start)))
+        content = _merged(msgspec.to_builtins({"network": info.network, "inference": info.inference}), content)
+    try:
+        return msgspec.convert(content, Recipe)
+    except msgspec.ValidationError as error:
+        raise AbosError(f"{name} is not a valid recipe: {error}") from error

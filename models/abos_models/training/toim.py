@@ -1,0 +1,60 @@
+"""Triplet-aided online instance matching (section 3.3 of the ABOS paper).
+
+Axes: M features, D embedding size, L known people, Q places in the queue.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from abos_models.training.recipe import LossSettings
+
+UNLABELLED = -1
+
+
+class Toim(nn.Module):
+    """Features are unit vectors; labels are rows of the table, or UNLABELLED."""
+
+    table: Tensor  # [L, D], V in Eq. 5
+    queue: Tensor  # [Q, D], U in Eq. 5
+    cursor: Tensor  # the queue's next place
+
+    def __init__(self, people: int, size: int, settings: LossSettings) -> None:
+        super().__init__()
+        self.settings = settings
+        self.register_buffer("table", torch.zeros(people, size))
+        self.register_buffer("queue", torch.zeros(settings.queue, size))
+        self.register_buffer("cursor", torch.tensor(0))
+
+    def losses(self, features: Tensor, labels: Tensor) -> dict[str, Tensor]:
+        features, labels = features[labels >= 0], labels[labels >= 0]
+        logits = features @ torch.cat([self.table, self.queue]).T / self.settings.temperature
+        surprise = F.cross_entropy(logits, labels, reduction="none")  # Eq. 5 and 6
+        if self.settings.focus:
+            surprise = surprise * (1 - (-surprise).exp()) ** self.settings.focus
+        losses = {"oim": surprise.sum() / max(1, len(labels))}
+        if self.settings.triplet:
+            losses["triplet"] = self._triplet(features, labels)
+        return losses
+
+    def _triplet(self, features: Tensor, labels: Tensor) -> Tensor:
+        """Eq. 8, for each feature's hardest pair among the batch and its people's rows of the table."""
+        people = labels.unique()
+        if len(people) < 2:
+            return features.sum() * 0
+        people = people[self.table[people].any(1)]  # a row is empty until its person has been seen
+        similarity = features @ torch.cat([features, self.table[people]]).T
+        distances = (2 - 2 * similarity).clamp(min=1e-6).sqrt()
+        same = labels[:, None] == torch.cat([labels, people])
+        positive, negative = distances.masked_fill(~same, 0).amax(1), distances.masked_fill(same, 2).amin(1)
+        return F.relu(self.settings.margin + positive - negative).mean()
+
+    @torch.no_grad()
+    def remember(self, features: Tensor, labels: Tensor) -> None:
+        """Move each known person's row toward their mean feature, and queue the others' features."""
+        for person in labels[labels >= 0].unique():
+            seen = F.normalize(features[labels == person].mean(0), dim=0)
+            self.table[person] = F.normalize(torch.lerp(seen, self.table[person], self.settings.momentum), dim=0)
+        strangers = features[labels == UNLABELLED][-len(self.queue) :]
+        self.queue[(self.cursor + torch.arange(len(strangers), device=labels.device)) % len(self.queue)] = strangers
+        self.cursor.copy_((self.cursor + len(strangers)) % len(self.queue))
