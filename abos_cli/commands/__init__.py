@@ -1,0 +1,1 @@
+"""One module per subcommand: parse, call, print. Heavy imports wait inside the functions, so --help is quick."""

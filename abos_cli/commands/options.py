@@ -1,0 +1,28 @@
+"""The options and exit codes that commands share."""
+
+from enum import IntEnum
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Option
+
+
+class Exit(IntEnum):
+    DONE = 0
+    NO_ROWS = 1
+    CANNOT_RUN = 2
+    IN_PART = 3
+
+
+Dataset = Literal["prw", "cuhk-sysu", "market1501", "cuhk03-np", "mot", "coco"]
+StoreOption = Annotated[
+    Path | None, Option("--store", metavar="DIR", help="The store's folder. Default: $ABOS_STORE, else ./.abos")
+]
+JsonOption = Annotated[bool, Option("--json", help="Print JSON Lines.")]
+DeviceOption = Annotated[
+    Literal["auto", "cpu", "cuda", "mps"], Option("--device", help="auto takes CUDA, then MPS, then the CPU.")
+]
+ReasonOption = Annotated[str | None, Option("--reason", metavar="TEXT", help="Why, for the store's log.")]
+RootOption = Annotated[
+    Path | None, Option("--root", metavar="DIR", help="The data's folder. Default: NAME under $ABOS_DATA, else ./data")
+]

@@ -1,0 +1,120 @@
+"""Giving a store its encoder. On a CPU that is the store's own graph, and torch stays out of this process."""
+
+import ctypes
+import hashlib
+import os
+import platform
+import subprocess
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+from platformdirs import user_cache_path
+
+from abos_cli import __version__
+from abos_cli.store.store import Store
+from abos_models.encoder import Encoder
+from abos_models.errors import AbosError
+from abos_models.files import sha256_of, write_atomically
+from abos_models.model_file import find_model, read_info
+from abos_models.settings import ModelInfo
+
+Say = Callable[[str], None]
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("ABOS_CACHE") or user_cache_path("abos"))
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    sha256: str
+    info: ModelInfo
+
+    @classmethod
+    def find(cls, name: str) -> "Checkpoint":
+        path = find_model(name)
+        return cls(path, sha256_of(path), read_info(path))
+
+    @property
+    def key(self) -> str:
+        """Names what is cached of it. Another version of abos may convert or run it differently."""
+        return f"{self.sha256[:32]}-{__version__}"
+
+    def graph(self, say: Say) -> bytes:
+        """Converted once, by another process, into the user's cache. A cached graph's name ends in its own hash."""
+        cache = cache_folder()
+        for path in cache.glob(f"{self.key}-*.onnx"):
+            if path.stem.endswith(hashlib.sha256(graph := path.read_bytes()).hexdigest()[:32]):
+                return graph
+        say(f"Preparing the model {self.info.name}. This happens once.")
+        command = [sys.executable, "-P", "-m", "abos_models.runtimes.convert", str(self.path.absolute())]
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+        if done.returncode:
+            cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2] or f"exit code {done.returncode}"
+            raise AbosError(f"cannot prepare the model: {cause}")
+        with suppress(OSError):  # without a cache, each new store converts again
+            cache.mkdir(0o700, parents=True, exist_ok=True)
+            write_atomically(cache / f"{self.key}-{hashlib.sha256(done.stdout).hexdigest()[:32]}.onnx", done.stdout)
+        return done.stdout
+
+
+def on_graph(graph: bytes) -> Encoder:
+    from abos_models.runtimes.on_onnx import OnnxRuntime
+
+    return Encoder(OnnxRuntime(graph))
+
+
+def _may_have_accelerator() -> bool:
+    """Asks the driver, since asking torch takes seconds."""
+    if sys.platform == "darwin":
+        return platform.machine() == "arm64"
+    try:
+        return ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1").cuInit(0) == 0
+    except OSError:
+        return False
+
+
+def on_accelerator(checkpoint: Checkpoint, device: str) -> Encoder | None:
+    """None if `device` comes to the CPU."""
+    if device == "cpu" or (device == "auto" and not _may_have_accelerator()):
+        return None
+    from abos_models.devices import pick_device
+    from abos_models.runtimes.on_torch import TorchRuntime
+
+    chosen = pick_device(device)
+    return None if chosen.type == "cpu" else Encoder(TorchRuntime(checkpoint.path, chosen))
+
+
+def stored_encoder(store: Store) -> Encoder:
+    if (graph := store.graph()) is None:
+        raise AbosError(
+            f"the copy of the model in {store.folder} is missing or damaged; "
+            f"`abos index` restores it from the model {store.get('model_name') or 'default'}"
+        )
+    return on_graph(graph)
+
+
+def bind(store: Store, checkpoint: Checkpoint, asked_for: bool, device: str, say: Say) -> Callable[[], Encoder]:
+    """Bind a store to its model, or see that it is the one it has. Returns what loads the encoder to index with."""
+    bound = store.get("model_sha256")
+    same = bound == checkpoint.sha256
+    if same or (not store.value("SELECT 1 FROM contents WHERE state != 'failed'") and (asked_for or not bound)):
+        accelerated = on_accelerator(checkpoint, device)
+        if not same or store.graph() is None:
+            info = msgspec.json.encode(checkpoint.info).decode()
+            store.bind(checkpoint.info.name, checkpoint.sha256, info, checkpoint.graph(say))
+        return lambda: accelerated or stored_encoder(store)
+    made_with = f"{store.folder} was made with the model {store.get('model_name')} ({bound[:12]})"
+    if asked_for:
+        raise AbosError(
+            f"{made_with}, not {checkpoint.info.name} ({checkpoint.sha256[:12]}); "
+            "leave out --model, or use another --store"
+        )
+    if device in ("cuda", "mps") or store.graph() is None:
+        raise AbosError(f"{made_with}; give its file as --model to run on a GPU or to restore the store's copy")
+    return lambda: stored_encoder(store)

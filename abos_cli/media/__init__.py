@@ -1,0 +1,1 @@
+"""Files to upright RGB frames, and the clocks that date them."""

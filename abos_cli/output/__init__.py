@@ -1,0 +1,1 @@
+"""What a user sees: tables, JSON Lines, sheets, reports and hand-overs."""

@@ -1,0 +1,13 @@
+"""The files in a store's folder."""
+
+import os
+from pathlib import Path
+
+RECORD = "abos.sqlite"
+VECTORS = "index.faiss"
+GRAPH = "encoder.onnx"
+LOCK = "writer.lock"
+
+
+def store_folder(given: Path | None) -> Path:
+    return Path(os.path.realpath((given or Path(os.environ.get("ABOS_STORE") or ".abos")).expanduser()))

@@ -1,0 +1,100 @@
+"""Opening a store: its folder, its one writer at a time, its transactions and its model."""
+
+import hashlib
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from abos_cli.store.layout import GRAPH, LOCK, RECORD, VECTORS
+from abos_cli.store.schema import migrate
+from abos_models.errors import AbosError
+from abos_models.files import write_atomically
+
+PATIENCE = 10  # seconds that a writer waits for another
+
+
+class Store:
+    def __init__(self, folder: Path, db: sqlite3.Connection) -> None:
+        self.folder, self.db = folder, db
+
+    @contextmanager
+    def transaction(self, kind: str = "IMMEDIATE") -> Iterator[None]:
+        """All or nothing. A DEFERRED one only reads, and sees the store as it was at its start."""
+        self.db.execute(f"BEGIN {kind}")
+        with self.db:
+            yield
+
+    def value(self, query: str, *parameters: object) -> Any:
+        """The first column of the first row, if there is one."""
+        row = self.db.execute(query, parameters).fetchone()
+        return row and row[0]
+
+    def get(self, key: str) -> Any:
+        return self.value("SELECT value FROM meta WHERE key = ?", key)
+
+    def put(self, key: str, value: str | int) -> None:
+        self.db.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", (key, value))
+
+    def model(self) -> dict[str, str]:
+        """The name and SHA-256 of the checkpoint that the store is bound to."""
+        return {"name": self.get("model_name"), "sha256": self.get("model_sha256")}
+
+    def graph(self) -> bytes | None:
+        """The store's own copy of its model, unless that is absent or damaged."""
+        path = self.folder / GRAPH
+        graph = path.read_bytes() if path.exists() else b""
+        return graph if hashlib.sha256(graph).hexdigest() == self.get("graph_sha256") else None
+
+    def bind(self, name: str, sha256: str, info: str, graph: bytes) -> None:
+        write_atomically(self.folder / GRAPH, graph)
+        with self.transaction():
+            self.put("model_name", name)
+            self.put("model_sha256", sha256)
+            self.put("model_info", info)
+            self.put("graph_sha256", hashlib.sha256(graph).hexdigest())
+
+
+def writer_lock(folder: Path, patience: float) -> FileLock:
+    return FileLock(folder / LOCK, timeout=patience, mode=0o600)
+
+
+def _prepare(folder: Path) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise AbosError(f"{folder} is a file; a store is a folder")
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    if any(not name.startswith((".", RECORD)) and name != LOCK for name in os.listdir(folder)):
+        raise AbosError(f"{folder} holds other files; give a new or empty folder as the --store")
+    folder.chmod(0o700)
+    (folder / RECORD).touch(0o600)  # SQLite gives its side files the same mode
+
+
+@contextmanager
+def open_store(folder: Path, *, write: bool = False, create: bool = False) -> Iterator[Store]:
+    absent = AbosError(f"there is no store at {folder}; run `abos index` first, or give --store")
+    if not (folder / RECORD).is_file():
+        if not create:
+            raise absent
+        _prepare(folder)
+    with ExitStack() as stack:
+        if write:
+            try:
+                stack.enter_context(writer_lock(folder, PATIENCE))
+            except Timeout as error:
+                raise AbosError(f"another abos is writing to {folder}; try again when it has finished") from error
+            for name in GRAPH, VECTORS:  # left by a writer that was killed
+                for part in folder.glob(f".{name}.*.part"):
+                    part.unlink()
+        try:
+            db = stack.enter_context(closing(sqlite3.connect(folder / RECORD, timeout=60, isolation_level=None)))
+            db.executescript("PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON")
+            if not create and not db.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
+                raise absent  # its maker is still at work, or was killed at once
+            migrate(db, str(folder))
+            yield Store(folder, db)
+        except sqlite3.DatabaseError as error:
+            raise AbosError(f"cannot use the store at {folder}: {error}") from error

@@ -1,0 +1,119 @@
+import io
+import json
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import redirect_stderr, redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+from unittest.mock import patch
+
+import pytest
+
+import toys
+from abos_cli.app import run
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+COMMAND = [sys.executable, "-m", "abos_cli"]
+
+
+@dataclass
+class Done:
+    code: int
+    raw: bytes
+    err: str
+
+    @property
+    def out(self):
+        return self.raw.decode()
+
+    @property
+    def rows(self):
+        return [json.loads(line) for line in self.raw.splitlines()]
+
+
+def spawn(*arguments, stdin=b"", **options):
+    done = subprocess.run([*COMMAND, *map(str, arguments)], input=stdin, capture_output=True, **options)
+    return Done(done.returncode, done.stdout, done.stderr.decode())
+
+
+def abos(*arguments, stdin=b"", code=0):
+    """Run the command, in this process where torch and FAISS can share one, and check its exit code."""
+    if sys.platform == "darwin":
+        done = spawn(*arguments, stdin=stdin)
+    else:
+        out, err = io.TextIOWrapper(io.BytesIO(), "utf-8"), io.StringIO()
+        with redirect_stdout(out), redirect_stderr(err), patch("sys.stdin", io.TextIOWrapper(io.BytesIO(stdin))):
+            returned = run(list(map(str, arguments)))
+        out.flush()
+        done = Done(returned, out.buffer.getvalue(), err.getvalue())
+    assert done.code == code, done.err
+    return done
+
+
+def refused(*arguments, stdin=b""):
+    """The one line with which the command declines to run."""
+    done = abos(*arguments, stdin=stdin, code=2)
+    assert not done.raw
+    assert done.err.startswith("abos: ") and done.err.count("\n") == 1, done.err
+    return done.err
+
+
+def states(*arguments):
+    return {Path(row["path"]).name: row for row in abos("status", "--json", *arguments).rows}
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with patch.dict(os.environ, ABOS_CACHE=str(tmp_path_factory.mktemp("cache"))):
+        for name in "ABOS_STORE", "ABOS_DATA", "FORCE_COLOR":
+            os.environ.pop(name, None)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def toy_run(tmp_path_factory):
+    """A folder with the toy world's data and recipe, and the run that `abos train` made of them."""
+    folder = tmp_path_factory.mktemp("toy")
+    (folder / "toy.toml").write_text(toys.RECIPE)
+    toys.write_coco(folder / "data", range(24))
+    abos(
+        "train", "--recipe", folder / "toy.toml", "--root", folder / "data", "--out", folder / "run", "--device", "cpu"
+    )
+    return folder
+
+
+@pytest.fixture(scope="session")
+def toy(toy_run):
+    """Arguments that index with the toy model."""
+    return "--model", toy_run / "run/model.safetensors"
+
+
+@pytest.fixture
+def drive(toy):
+    """Three toy pictures, indexed into the default store, and a query for person 0."""
+    toys.save_scene(Path("drive/a.png"), {0: (20, 20), 1: (120, 40)}, 1)
+    toys.save_scene(Path("drive/b.png"), {2: (30, 50)}, 2)
+    toys.save_scene(Path("drive/sub/c.png"), {0: (140, 10), 3: (40, 60)}, 3)
+    toys.save_crop(Path("q.png"), 0)
+    abos("index", "drive", *toy)
+    return Path("drive").resolve()
+
+
+@pytest.fixture(scope="session")
+def indexed_examples(tmp_path_factory):
+    store = tmp_path_factory.mktemp("examples") / "store"
+    abos("index", EXAMPLES / "gallery", "--store", store)
+    return store
+
+
+@pytest.fixture
+def example_store(indexed_examples):
+    """The example gallery, indexed by the shipped model, as the default store."""
+    shutil.copytree(indexed_examples, ".abos")

@@ -1,0 +1,160 @@
+"""The scoring rules against worked values and a plain reading of them, and `abos eval` from end to end."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import native
+import toys
+from abos_models.datasets.records import Crop, CropTest, Person, Question, Scene
+from abos_models.encoder import People
+from abos_models.evaluation.metrics import Gallery, score_crops, score_detection, score_search, summarise
+from conftest import abos, refused
+
+HERE, NEAR, THERE = [0, 0, 40, 100], [0, 10, 40, 110], [100, 0, 140, 100]
+QUERY = np.ones((1, 1), np.float32)
+
+
+def people(*found):
+    """Each is a box, and a number that is both its confidence and its similarity to QUERY."""
+    values = np.array([value for _, value in found], np.float32)
+    return People(np.array([box for box, _ in found], np.float32).reshape(-1, 4), values, values[:, None])
+
+
+def ask(scenes, gallery, targets):
+    boxes = np.array(list(targets.values()), np.float32).reshape(-1, 4)
+    question = Question(Path(), HERE, np.array(gallery, np.int32), np.array(list(targets), np.intp), boxes)
+    return summarise(score_search([question], QUERY, Gallery(scenes)))
+
+
+def test_duplicates_are_wrong_and_a_missed_target_lowers_the_score():
+    scenes = [people((HERE, 0.7), (NEAR, 0.8), (THERE, 0.9)), people((HERE, 0.6)), people(), people((HERE, 1))]
+    # Wrong, right, wrong, right; a third target is in a scene without detections; the last scene is not asked.
+    scores = ask(scenes, [0, 1, 2], {0: HERE, 1: HERE, 2: HERE})
+    assert scores == pytest.approx({"map": 100 * (1 / 2 + 2 / 4) / 3, "top1": 0, "top5": 100, "top10": 100})
+
+
+def test_a_small_person_has_a_lower_bar():
+    # 10 x 20: the bar is 200 / (20 x 30) = 1/3, and is met when equalled.
+    assert ask([people(([0, 10, 10, 30], 1))], [0], {0: [0, 0, 10, 20]})["map"] == 100
+    assert ask([people(([0, 11, 10, 31], 1))], [0], {0: [0, 0, 10, 20]})["map"] == 0
+
+
+def test_a_scene_listed_twice_is_scored_against_each_entry():
+    scores = ask([people((HERE, 0.9), (THERE, 0.5))], [0, 0], {0: HERE, 1: THERE})
+    assert scores["map"] == pytest.approx(100 * (1 / 2 + 2 / 4) / 2)
+
+
+def test_ties_earn_nothing_and_empty_cases_score_zero():
+    assert ask([people((HERE, 1), (THERE, 1))], [0], {0: HERE}) == {"map": 50, "top1": 0, "top5": 100, "top10": 100}
+    for scenes, targets in ([people((HERE, 1))], {}), ([people()], {0: HERE}):
+        assert set(ask(scenes, [0], targets).values()) == {0}
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_search_scores_agree_with_the_rules_read_plainly(seed):
+    rng = np.random.default_rng(seed)
+    found = [
+        [([HERE, NEAR, THERE][rng.integers(3)], rng.integers(12) / 16) for _ in range(rng.integers(4))]
+        for _ in range(12)
+    ]
+    gallery = rng.integers(12, size=15).tolist()
+    targets = {int(place): HERE for place in rng.permutation(15)[:6]}
+    right, ranked = [], [value for scene in gallery for _, value in found[scene]]
+    for place in targets:
+        right += sorted(value for box, value in found[gallery[place]] if box != THERE)[-1:]
+    expected = sum(sum(r >= value for r in right) / sum(r >= value for r in ranked) for value in right) / 6
+    assert ask([people(*scene) for scene in found], gallery, targets)["map"] == pytest.approx(100 * expected)
+
+
+def test_crops_from_the_querys_camera_do_not_count():
+    gallery = [("1", "a", 0.9), ("2", "a", 0.8), ("1", "b", 0.7), ("0", "b", 0.6), ("1", "c", 0.5)]
+    queries = [Crop(Path(), "1", camera="a"), Crop(Path(), "2", camera="a")]  # the second has no answer
+    test = CropTest("", queries, [Crop(Path(), who, camera=camera) for who, camera, _ in gallery])
+    outcomes = score_crops(test, np.ones((2, 1), np.float32), np.array([[row[2]] for row in gallery], np.float32))
+    assert len(outcomes) == 1
+    assert summarise(outcomes) == {"map": 50, "top1": 0, "top5": 100, "top10": 100}
+
+
+def test_detection_pairs_are_mutual_and_ignored_people_cost_nothing():
+    scenes = [
+        Scene(Path(), (Person(HERE), Person(THERE, ignored=True))),
+        Scene(Path(), (Person(HERE),)),
+        Scene(Path(), ()),
+    ]
+    found = [people((THERE, 1), (NEAR, 0.9), (HERE, 0.8)), people(), people((HERE, 0.1))]
+    assert score_detection(scenes, found) == {"detection_ap": 25, "detection_recall": 50}
+
+
+@pytest.fixture
+def prw():
+    frames = {f"c{seed % 2 + 1}s1_{seed:06}": toys.crowd(seed) for seed in range(100, 112)}
+    rows = {name: [[who, x, y, 22, 56] for who, (x, y) in crowd.items()] for name, crowd in frames.items()}
+    queries = "".join(" ".join(map(str, [*row, "c1s1_000100\r\n"])) for row in rows["c1s1_000100"])
+    return native.write_prw(Path("data/prw/PRW-v16.04.20"), {}, rows, queries)
+
+
+def test_eval_on_prw_and_its_cache(prw, toy):
+    done = abos("eval", "--dataset", "prw", *toy, "--json", "--worst", "worst.png")
+    (scores,) = done.rows
+    assert (scores["dataset"], scores["protocol"], scores["queries"]) == ("prw", "standard", 3)
+    assert min(scores[name] for name in ("map", "top1", "top5", "top10", "detection_ap", "detection_recall")) > 90
+    assert not scores["trained_on_footage"] and "not the whole published test set" in scores["notes"][0]
+    assert "3 queries; 12 scenes, 36 boxes" in done.err and Image.open("worst.png").height > 600
+    table = abos("eval", "--dataset", "prw", *toy, "--protocol", "cross-camera", "--gt-boxes").out
+    assert "protocol: cross-camera, true boxes" in table and "100.00" in table and "detection" not in table
+
+    cached = {path: path.stat().st_mtime_ns for path in Path(os.environ["ABOS_CACHE"]).rglob("*.npz")}
+    assert abos("eval", "--dataset", "prw", *toy, "--json").rows == [scores]
+    assert cached == {path: path.stat().st_mtime_ns for path in Path(os.environ["ABOS_CACHE"]).rglob("*.npz")}
+    max(cached, key=cached.get).write_bytes(b"PK damaged")
+    abos("eval", "--dataset", "prw", *toy, "--gt-boxes")
+    native.draw(prw / "frames/c2s1_000101.jpg", [])
+    assert abos("eval", "--dataset", "prw", *toy, "--json").rows[0]["detection_recall"] < scores["detection_recall"]
+
+
+def test_the_default_models_prw_score_is_marked_as_not_clean(prw):
+    assert "Not a clean score: the model was trained on Market-1501" in abos("eval", "--dataset", "prw").out
+    assert abos("eval", "--dataset", "prw", "--json").rows[0]["trained_on_footage"]
+
+
+def test_eval_on_cuhk_sysu_plots_gallery_sizes(toy):
+    box = [20, 20, 22, 56]
+    lists = [(("s1.jpg", box), [("s2.jpg", box), ("s3.jpg", None)])]
+    images = {f"s{n}.jpg": [box] for n in (1, 2, 3)}
+    root = native.write_cuhk_sysu(Path("data/cuhk-sysu"), images, list(images), [], lists)
+    for name, who in zip(images, (0, 0, 1), strict=True):
+        native.draw(root / "Image/SSM" / name, [[who, *box]])
+    (scores,) = abos("eval", "--dataset", "cuhk-sysu", *toy, "--json", "--plot", "sizes.png").rows
+    assert (scores["protocol"], scores["map"]) == ("gallery of 100", 100)
+    assert list(scores["map_by_gallery_size"]) == ["50", "100", "500", "1000", "2000", "4000"]
+    assert Image.open("sizes.png").width >= 600
+
+
+def test_eval_on_market(toy, monkeypatch):
+    for who in range(4):
+        toys.save_crop(Path(f"sets/market1501/query/000{who + 1}_c1s1_0_0.jpg"), who)
+        toys.save_crop(
+            Path(f"sets/market1501/bounding_box_test/000{who + 1}_c2s1_0_0.jpg"), min(who, 2) + 2 * (who == 3)
+        )
+    monkeypatch.setenv("ABOS_DATA", "sets")
+    (scores,) = abos("eval", "--dataset", "market1501", *toy, "--json", "--worst", "w.png").rows
+    assert scores["queries"] == 4 and scores["top1"] >= 75 and scores["top5"] == 100
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("prw", "is not a folder. PRW is at https://"),
+        ("duke", "is not one of"),
+        ("prw --protocol multi", "choose from standard, cross-camera"),
+        ("prw --gallery-size 100", "only the standard protocol of cuhk-sysu"),
+        ("cuhk-sysu --gallery-size 70", "50, 100, 500"),
+        ("prw --plot p.png", "only cuhk-sysu"),
+    ],
+)
+def test_refusals(arguments, cause):
+    assert cause in refused("eval", "--dataset", *arguments.split())
