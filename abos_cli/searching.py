@@ -55,13 +55,8 @@ class Scope:
 def _at_path(files: list[File], pattern: str) -> set[File]:
     root = Path(os.path.realpath(pattern))
     found = {file for file in files if file.path.is_relative_to(root)}
-    found = found or {
-        f
-        for f in files
-        if any(
-            fnmatch.fnmatch(str(f.path), p) for p in (pattern, f"*/{pattern.rstrip('/')}", f"*/{pattern.rstrip('/')}/*")
-        )
-    }
+    patterns = pattern, f"*/{pattern.rstrip('/')}", f"*/{pattern.rstrip('/')}/*"
+    found = found or {file for file in files if any(fnmatch.fnmatch(str(file.path), each) for each in patterns)}
     if not found:
         raise AbosError(f"--path {pattern} fits no file in the store")
     return found
@@ -77,7 +72,8 @@ def _of_camera(files: list[File], camera: str) -> set[File]:
 
 
 def scope_of(reader: Reader, filters: Filters) -> Scope:
-    if filters.after and filters.before and seconds_between(filters.after, filters.before) < 0:
+    after, before = filters.after, filters.before
+    if after and before and bool(after.tzinfo) == bool(before.tzinfo) and after > before:
         raise AbosError("--after is later than --before")
     files = reader.files()
     chosen = {file for file in files if file.content and file.outcome != "failed"}
@@ -85,10 +81,10 @@ def scope_of(reader: Reader, filters: Filters) -> Scope:
         if values:
             chosen &= set().union(*(select(files, value) for value in values))
     scope = Scope()
-    timed = filters.after or filters.before
+    timed = after or before
     for file in chosen:
-        earliest = seconds_between(file.began, filters.after) if file.began and filters.after else -math.inf
-        latest = seconds_between(file.began, filters.before) if file.began and filters.before else math.inf
+        earliest = seconds_between(file.began, after) if file.began and after else -math.inf
+        latest = seconds_between(file.began, before) if file.began and before else math.inf
         unknown = False
         for detection, person, seconds in reader.moments(file):
             if timed and (file.began is None or (seconds is None and file.fps)):

@@ -14,6 +14,8 @@ import pytest
 import toys
 from abos_cli.app import run
 
+os.environ["OMP_NUM_THREADS"] = "1"  # before torch loads: the toy model then trains alike on any number of cores
+
 EXAMPLES = Path(__file__).parent.parent / "examples"
 COMMAND = [sys.executable, "-m", "abos_cli"]
 

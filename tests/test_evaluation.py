@@ -105,7 +105,9 @@ def test_eval_on_prw_and_its_cache(prw, toy):
     assert not scores["trained_on_footage"] and "not the whole published test set" in scores["notes"][0]
     assert "3 queries; 12 scenes, 36 boxes" in done.err and Image.open("worst.png").height > 600
     table = abos("eval", "--dataset", "prw", *toy, "--protocol", "cross-camera", "--gt-boxes").out
-    assert "protocol: cross-camera, true boxes" in table and "100.00" in table and "detection" not in table
+    assert (
+        "protocol: cross-camera, true boxes" in table and "Counted as 0: 1 query" in table and "detection" not in table
+    )
 
     cached = {path: path.stat().st_mtime_ns for path in Path(os.environ["ABOS_CACHE"]).rglob("*.npz")}
     assert abos("eval", "--dataset", "prw", *toy, "--json").rows == [scores]

@@ -138,7 +138,9 @@ def test_forget_leaves_no_bytes_and_index_does_not_bring_the_file_back(drive):
     abos("search", "q.png")
     Path(".abos/notes.txt").write_text("mine")
     pieces, kept, earlier = traces("a.png"), traces("b.png"), max(ids("twin.png"))
-    Path(".abos/.index.faiss.abc.part").write_bytes(Path(".abos/index.faiss").read_bytes())  # from a killed writer
+    Path(".abos/.index-0000.faiss.abc.part").write_bytes(
+        Path(".abos/index-0000.faiss").read_bytes()
+    )  # from a killed writer
     assert len(abos("forget", "drive/a.png", "--dry-run").out.splitlines()) == 2
     assert "--yes" in abos("forget", "drive/a.png", code=2).err
     assert "nothing was erased" in refused("forget", "drive/a.png", "drive/su", "--yes")

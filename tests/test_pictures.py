@@ -86,6 +86,7 @@ def test_a_picture_past_the_limit_is_refused_under_a_2_gb_cap(drive):
     assert done.code == 2 and "250 million pixels" in done.err
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_random_damage_never_stops_a_run(toy):
     rng, folder = np.random.default_rng(0), Path("damaged")
     folder.mkdir()

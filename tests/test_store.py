@@ -104,7 +104,7 @@ def test_a_second_writer_is_refused(drive):
 
 @pytest.mark.parametrize("damage", ["absent", "empty", "cut", "flipped", "behind", "foreign"])
 def test_a_damaged_faiss_file_is_rebuilt(drive, toy, damage):
-    path = Path(".abos/index.faiss")
+    path = Path(".abos/index-0000.faiss")
     abos("search", "q.png")
     behind = path.read_bytes()
     toys.save_scene(drive / "d.png", {0: (60, 30)}, 4)
@@ -113,10 +113,23 @@ def test_a_damaged_faiss_file_is_rebuilt(drive, toy, damage):
     abos("index", "drive/sub", *toy, "--store", "other")
     abos("search", "q.png", "--store", "other")
     versions = {"empty": b"", "cut": whole[:-40], "flipped": whole[:150] + bytes(8) + whole[158:], "behind": behind}
-    versions["foreign"] = Path("other/index.faiss").read_bytes()
+    versions["foreign"] = Path("other/index-0000.faiss").read_bytes()
     path.unlink() if damage == "absent" else path.write_bytes(versions[damage])
     assert abos("search", "q.png", "--json").rows == expected and len(expected) == 6
     assert path.read_bytes() == whole
+
+
+def test_shards_answer_as_one_index(drive):
+    for seed in range(6):
+        toys.save_scene(drive / f"{seed}.png", toys.crowd(seed), seed)
+    abos("index", "drive")
+    abos("forget", "drive/1.png", "drive/2.png", "--yes")
+    searches = [
+        ("search", "q.png", "--json", "--top", top, *path) for top in (3, 99) for path in ([], ["--path", "[35].png"])
+    ]
+    expected = [abos(*search).rows for search in searches]
+    with patch("abos_cli.store.vectors.SHARD", 4):
+        assert [abos(*search).rows for search in searches] == expected
 
 
 def test_a_store_is_private_and_needs_neither_checkpoint_nor_cache(drive, toy, monkeypatch):

@@ -51,7 +51,7 @@ def test_a_tiny_run_overfits_and_leaves_its_record(toy_run, toy):
     assert scores["map"] > 95 and scores["detection_ap"] > 95
     assert scores["trained_on_footage"] and "Not a clean score" in scores["notes"][0]
     run = toy_run / "run"
-    assert [row["step"] for row in metrics(run)] == list(range(1, 221))
+    assert [row["step"] for row in metrics(run)] == list(range(1, 321))
     described = json.loads((run / "run.json").read_text())
     assert (described["seed"], described["versions"]["torch"]) == (0, torch.__version__.split("+")[0])
     assert described["recipe"]["loss"]["temperature"] == 0.1
@@ -120,12 +120,8 @@ def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_good_checkpoint(reci
     assert not Path("runs/r/model.safetensors").exists()
 
 
-def test_fine_tuning_the_default_model_keeps_its_settings_and_history(toy_run):
+def test_fine_tuning_the_default_model_keeps_its_settings_and_history():
     data = toys.write_coco(Path("data"), range(4))
-    content = json.loads((data / "annotations.json").read_text())
-    for annotation in content["annotations"]:
-        annotation["bbox"][3] = 64
-    (data / "annotations.json").write_text(json.dumps(content))
     Path("mine.toml").write_text('extends = "coco"\nsteps = 1\n[scenes]\nper_step = 1\n[close_ups]\npeople = 2')
     tuned = read_info(Path(abos("train", "--recipe", "mine.toml", "--root", data).out.strip()))
     default = read_info(find_model("default"))

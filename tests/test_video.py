@@ -25,12 +25,14 @@ FORMS = [
 
 
 def numbered(times):
-    """Each frame's brightness is its number."""
-    return ((seconds, np.full((64, 64, 3), 20 + 4 * number, np.uint8)) for number, seconds in enumerate(times))
+    """Each frame shows its number, as eight bars."""
+    for number, seconds in enumerate(times):
+        bits = np.unpackbits(np.uint8(number)) * np.uint8(200)
+        yield seconds, np.broadcast_to(bits.repeat(16)[:, None], (64, 128, 3))
 
 
 def number_of(frame):
-    return round((frame.pixels.mean() - 19.5) / 4)
+    return np.packbits(frame.pixels[32, 8::16, 0] > 100).item()
 
 
 @pytest.mark.parametrize(("name", "codec"), FORMS)

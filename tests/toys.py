@@ -9,7 +9,7 @@ from PIL import Image
 
 COLOURS = [(220, 30, 30), (30, 200, 40), (30, 50, 230), (240, 230, 30), (20, 20, 20), (245, 245, 245)]
 RECIPE = """
-steps = 220
+steps = 320
 sources = [{ name = "toys", format = "coco", scenes = 1, identities = 1 }]
 
 [network]
@@ -22,6 +22,7 @@ p1_channels = 32
 p1_kernel = 1
 head_channels = 32
 head_depth = 2
+head_norm = "batch"
 shared_tower = true
 embedding = "close-up"
 close_up = [64, 32]
@@ -31,7 +32,7 @@ embedding_size = 16
 fit = [960, 960]
 scale_limits = [0.5, 1]
 tallest = 240
-min_confidence = 0.45
+min_confidence = 0.55
 nms_iou = 0.3
 voting_iou = 0.5
 
@@ -43,6 +44,7 @@ person_height = [44, 72]
 [close_ups]
 people = 6
 views = 2
+shortest = 40
 occluded = 0
 
 [optimiser]
@@ -59,7 +61,7 @@ def box_at(x, y):
 
 def scene(people, size=(128, 192), seed=0):
     """`people` maps an identity to the x, y of its top left corner."""
-    coarse = np.random.default_rng(seed).integers(100, 150, (size[0] // 16 + 1, size[1] // 16 + 1, 3), np.uint8)
+    coarse = np.random.default_rng(seed).integers(115, 135, (size[0] // 16 + 1, size[1] // 16 + 1, 3), np.uint8)
     pixels = np.array(Image.fromarray(coarse).resize(size[::-1]))
     for identity, (x, y) in people.items():
         pixels[y : y + 28, x : x + 22] = COLOURS[identity]

@@ -48,7 +48,7 @@ def index(
     from abos_cli.store.erasing import scrub
     from abos_cli.store.reading import Reader
     from abos_cli.store.store import open_store
-    from abos_cli.store.vectors import Vectors
+    from abos_cli.store.vectors import last_person, shards
     from abos_models.files import sha256_of
 
     if not 0.001 <= fps <= 1000:
@@ -77,10 +77,12 @@ def index(
             table = sources and {"path": os.path.abspath(sources), "sha256": sha256_of(sources)}
             details = {"paths": list(map(str, roots)), "fps": fps, "sources": table}
             audit.append(opened, "index", reason, **details, include_forgotten=include_forgotten)
+        known = last_person(opened)
         waiting = indexer.plan(roots, entries, assigned)
         rate = _examine(indexer, waiting)
         if "torch" not in sys.modules:  # else the first search brings the index up to date
-            Vectors(opened).save()
+            for shard in shards(opened, after=known):
+                shard.save()
         complete = _summarise(reader, set(roots), sum(bool(entry.signature) for entry in waiting), rate)
     for root in absent:
         say(f"{root} does not exist. Whatever the store holds from there stays, marked missing.")

@@ -127,7 +127,10 @@ def search(
         _print_tables(answers, store)
     found = any(answer.candidates for answer in answers)
     if not found:
-        say("No candidates: " + ("none passes the filters." if searcher.vectors.last else "the store holds no people."))
+        say(
+            "No candidates: "
+            + ("none passes the filters." if searcher.vectors.shards else "the store holds no people.")
+        )
     return Exit.IN_PART if failed else Exit.DONE if found else Exit.NO_ROWS
 
 

@@ -1,9 +1,10 @@
 """Video, decoded in order so that every frame's number and timestamp are its own."""
 
 import math
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 from typing import BinaryIO
 
 import av
@@ -23,6 +24,7 @@ OPTIONS = {
 }
 STILL_BRANDS = ("heic", "heix", "mif1", "avif")  # pictures in the container of MP4
 LONGEST_KEY_GAP = 10  # seconds; a transport stream seeks to any frame, and can be decoded only from the next key frame
+MOST_REORDERED = 17  # frames that H.264 may hold back, and the next
 SLACK = 1.0  # seconds by which a whole file may fall short of its stated length
 
 
@@ -56,6 +58,48 @@ class Sampler:
         return self.slot != last
 
 
+class _Decoding:
+    """One pass over a stream, past any damage. It yields each frame with its pts, and notes what was wrong."""
+
+    def __init__(self, container: InputContainer, stream: av.VideoStream) -> None:
+        self.container, self.stream = container, stream
+        self.avi = container.format.name == "avi"
+        self.damaged, self.reached = 0, 0.0
+        # FFmpeg shortens a broken-off AVI's duration to fit, but leaves its count of frames.
+        length = stream.frames * (stream.time_base or 0) if self.avi else (container.duration or 0) / av.time_base
+        self.stated = float(length)
+
+    def __iter__(self) -> Iterator[tuple[av.VideoFrame, int | None]]:
+        # AVI gives each stored frame a time slot. Where frames are reordered, the nth one shown takes the nth slot.
+        slots: deque[int | None] = deque(maxlen=MOST_REORDERED)
+        for packet in chain(self._packets(), [None]):  # None draws out the frames that the decoder still holds
+            if self.avi and packet is not None:
+                packet.pts = packet.dts
+                slots.append(packet.dts)
+            try:
+                pictures = self.stream.decode(packet)
+            except av.FFmpegError:
+                self.damaged += 1
+                if slots:
+                    slots.pop()
+                continue
+            self.damaged += (packet is not None and packet.is_corrupt) or any(p.is_corrupt for p in pictures)
+            for picture in pictures:
+                slot = slots.popleft() if slots else None
+                yield picture, slot if self.avi and self.stream.codec_context.has_b_frames else picture.pts
+
+    def _packets(self) -> Iterator[av.Packet]:
+        """The stream's own. The others show how far the file goes, since its sound may outlast its picture."""
+        try:
+            for packet in self.container.demux():
+                if packet.time_base and (at := packet.dts if packet.pts is None else packet.pts) is not None:
+                    self.reached = max(self.reached, float((at + (packet.duration or 0)) * packet.time_base))
+                if packet.stream.index == self.stream.index and packet.size:
+                    yield packet
+        except (av.FFmpegError, IndexError):  # PyAV's IndexError: a stream that the header did not announce
+            self.damaged += 1
+
+
 class Video:
     def __init__(self, file: BinaryIO, form: str | None = None) -> None:
         self.file, self.form = file, form
@@ -63,7 +107,6 @@ class Video:
         with self._open() as container:
             self.streams = [s.index for s in container.streams.video if not s.disposition & s.disposition.attached_pic]
             self.raw = container.format.name in RAW_STREAMS
-            self.duration = None if self.raw or not container.duration else container.duration / av.time_base
             if container.metadata.get("major_brand") in STILL_BRANDS:
                 raise UnreadableError("a damaged HEIF or AVIF picture")
             for stream in container.streams.video[:1]:
@@ -90,52 +133,22 @@ class Video:
 
     def frames(self, wanted: Callable[[int, float | None], bool]) -> Iterator[Frame]:
         """Decode every frame, and yield those whose number and seconds are `wanted`."""
-        first = None
-        number = -1
-        for number, (picture, pts) in enumerate(self._decode()):
-            seconds = None
-            if pts is not None and picture.time_base:
-                first = pts if first is None else first
-                seconds = round(float((pts - first) * picture.time_base), 6)
-            if wanted(number, seconds):
-                yield Frame(_upright(picture), number, seconds, pts)
+        first, number = None, -1
+        with self._open() as container:
+            decoding = _Decoding(container, self._stream(container))
+            for number, (picture, stamp) in enumerate(decoding):
+                pts, seconds = None if self.raw else stamp, None
+                if pts is not None and decoding.stream.time_base:
+                    first = pts if first is None else first
+                    seconds = round(float((pts - first) * decoding.stream.time_base), 6)
+                if wanted(number, seconds):
+                    yield Frame(_upright(picture), number, seconds, pts)
         if number < 0:
             raise UnreadableError("a video in which no frame can be decoded")
-
-    def _decode(self) -> Iterator[tuple[av.VideoFrame, int | None]]:
-        damaged, reached = 0, 0.0
-        with self._open() as container:
-            stream = self._stream(container)
-            avi = container.format.name == "avi"
-            slots: list[int] = []  # AVI has no timestamps: the nth frame shown has the time of the nth one stored
-            for packet in _packets(container):
-                if packet is None:
-                    damaged += 1
-                elif packet.time_base and (at := packet.dts if packet.pts is None else packet.pts) is not None:
-                    reached = max(reached, float((at + (packet.duration or 0)) * packet.time_base))
-                if packet is None or packet.stream.index != stream.index or not packet.size:
-                    continue
-                if avi and packet.dts is not None:
-                    slots.append(packet.dts)
-                try:
-                    pictures = stream.decode(packet)
-                except av.FFmpegError:
-                    damaged += 1
-                    del slots[-1:]
-                    continue
-                damaged += packet.is_corrupt or any(picture.is_corrupt for picture in pictures)
-                for picture in pictures:
-                    picture.time_base = stream.time_base
-                    yield picture, slots.pop(0) if slots else None if self.raw else picture.pts
-            with suppress(av.FFmpegError):
-                for picture in stream.decode(None):
-                    damaged += picture.is_corrupt
-                    picture.time_base = stream.time_base
-                    yield picture, slots.pop(0) if slots else None if self.raw else picture.pts
-            stated = float(stream.frames * stream.time_base) if avi and stream.time_base else self.duration
+        damaged, reached, stated = decoding.damaged, decoding.reached, 0 if self.raw else decoding.stated
         gaps = {
             f"damaged in {damaged} place{'s' * (damaged > 1)}": damaged,
-            f"cut short at {reached:.1f} s of {stated or 0:.1f} s": stated and reached < stated - SLACK,
+            f"cut short at {reached:.1f} s of {stated:.1f} s": reached < stated - SLACK,
             f"only the first of its {len(self.streams)} video streams was read": len(self.streams) > 1,
         }
         self.gap = "; ".join(text for text, present in gaps.items() if present) or None
@@ -161,14 +174,6 @@ class Video:
                 if picture and (frame := Frame(_upright(picture), number)).checksum == checksum:
                     return frame
         return None
-
-
-def _packets(container: InputContainer) -> Iterator[av.Packet | None]:
-    """Of every stream. None, last, if the file breaks off in the middle of one."""
-    try:
-        yield from container.demux()
-    except (av.FFmpegError, IndexError):  # PyAV's IndexError: a stream that the header did not announce
-        yield None
 
 
 def _upright(picture: av.VideoFrame) -> np.ndarray:

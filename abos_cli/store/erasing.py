@@ -26,7 +26,8 @@ def select(files: list[File], paths: list[Path]) -> list[File]:
 def erase(store: Store, files: list[File], everything: bool, reason: str | None) -> None:
     """For the holder of the writer's lock. Only the hashes stay, so that `index` can leave the files out."""
     hashes = sorted({file.sha256 for file in files if file.sha256})
-    (store.folder / VECTORS).unlink(missing_ok=True)
+    for path in store.folder.glob(VECTORS):
+        path.unlink()
     with store.transaction():
         store.db.executemany("INSERT OR IGNORE INTO forgotten VALUES (?)", [(sha256,) for sha256 in hashes])
         store.db.execute(

@@ -113,8 +113,11 @@ class Writer:
             "WHERE id = ?",
             (os.fsencode(path), signature, content.id, number),
         )
-        query = "INSERT OR IGNORE INTO detections (person, file) SELECT id, ? FROM people WHERE content = ? ORDER BY id"
-        self.db.execute(query, (number, content.id))
+        self.db.execute(
+            "INSERT INTO detections (person, file) SELECT id, ?1 FROM people WHERE content = ?2 "
+            "AND id NOT IN (SELECT person FROM detections WHERE file = ?1) ORDER BY id",
+            (number, content.id),
+        )
         return content
 
     def _left_behind(self, content: int, path: Path) -> int | None:

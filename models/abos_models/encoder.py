@@ -89,7 +89,7 @@ class Encoder:
         boxes = boxes.clip(0, np.tile(picture.shape[1::-1], 2).astype(np.float32))
         rows, boxes = suppress(boxes, rest[0], settings.nms_iou, settings.voting_iou)
         whole = (boxes[:, 2:] - boxes[:, :2] >= NARROWEST).all(1)
-        return [boxes[whole], *(column[rows[whole]] for column in rest)]
+        return [boxes[whole].round(1), *(column[rows[whole]] for column in rest)]
 
     def _read_points(self, picture: Pixels, boxes: Floats) -> Floats:
         """The single pass's embedding for each box: at the point that detects it best, or else at its centre."""

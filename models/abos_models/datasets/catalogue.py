@@ -29,7 +29,7 @@ SETS = {
         ((2900, 6978), (187, 6978), (290, 6978)),
     ),
     "market1501": Facts(
-        "Market-1501's download is linked from https://kaiyangzhou.github.io/deep-person-reid/datasets.html",
+        "Market-1501 is at http://www.liangzheng.org/Project/project_reid.html",
         ("standard",),
         ((3368, 15913),),
     ),

@@ -38,7 +38,7 @@ class Abos(nn.Module):
 
     def embed_close_ups(self, close_ups: Tensor) -> Tensor:
         """The close-up pass: [N, D] unit vectors."""
-        return self.pooling(self.pyramid(self.stages(close_ups), close_up=True))
+        return self.answer_close_ups(self.stages(close_ups))
 
     def answer_scene(self, stages: list[Tensor]) -> tuple[Tensor, ...]:
         """Inference on one scene, as `encoder.Runtime.scene` describes it."""
@@ -47,8 +47,8 @@ class Abos(nn.Module):
         found = (predicted.person.sigmoid() * predicted.centreness.sigmoid()).sqrt()[0], predicted.boxes[0]
         return found if self.settings.embedding == "close-up" else (*found, embed_points(p1)[0])
 
-    def answer_close_ups(self, close_ups: Tensor, stages: list[Tensor]) -> Tensor:
-        """Inference on close-ups, as `encoder.Runtime.close_ups` describes it."""
+    def answer_close_ups(self, stages: list[Tensor]) -> Tensor:
+        """The close-up pass after the backbone."""
         return self.pooling(self.pyramid(stages, close_up=True))
 
 

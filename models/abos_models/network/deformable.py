@@ -13,7 +13,8 @@ def deform_conv3x3(x: Tensor, offsets: Tensor, weight: Tensor, bias: Tensor | No
 
     `offsets` is [N, 18, h, w]: (dy, dx) in input pixels for each tap in reading order, as torchvision lays them out.
     """
-    n, channels, height, width = x.shape
+    n, _, height, width = x.shape
+    out, channels = map(int, weight.shape[:2])  # as plain numbers, so that an ONNX graph knows them
     h, w = offsets.shape[2:]
     dy, dx = offsets.float().reshape(n, 9, 2, h, w).unbind(2)  # [N, 9, h, w]
     taps = torch.arange(9, device=x.device)[:, None, None]
@@ -21,7 +22,7 @@ def deform_conv3x3(x: Tensor, offsets: Tensor, weight: Tensor, bias: Tensor | No
     columns = torch.arange(w, device=x.device) * stride + taps % 3 - 1 + dx
     grid = torch.stack([(2 * columns + 1) / width - 1, (2 * rows + 1) / height - 1], -1)
     samples = F.grid_sample(x, grid.reshape(n, 9 * h, w, 2), align_corners=False)  # [N, C, 9h, w]
-    return F.conv2d(samples.reshape(n, channels * 9, h, w), weight.reshape(-1, channels * 9, 1, 1), bias)
+    return F.conv2d(samples.reshape(n, channels * 9, h, w), weight.reshape(out, channels * 9, 1, 1), bias)
 
 
 class DeformableConv(nn.Conv2d):

@@ -8,6 +8,7 @@ usage: python -m abos_models.runtimes.convert CHECKPOINT > GRAPH
 """
 
 import io
+import os
 import sys
 import warnings
 from collections.abc import Callable
@@ -98,8 +99,8 @@ def convert(checkpoint: Path) -> bytes:
     scene = _compact(_trace(part, stages, list(OUTPUTS)[: 2 if close_up else 3], varying))
     closer = helper.make_graph([], "absent", [], [])
     if close_up:
-        part = _Part(network, lambda crops, *maps: network.answer_close_ups(crops, list(maps)))
-        closer = _compact(_trace(part, {"pictures": pictures} | stages, ["embeddings"], varying))
+        part = _Part(network, lambda *maps: network.answer_close_ups(list(maps)))
+        closer = _compact(_trace(part, stages, ["embeddings"], varying))
 
     branches = {"then_branch": _as_branch(closer, "close_up/"), "else_branch": _as_branch(scene, "scene/")}
     graph.node.append(helper.make_node("If", ["close_up"], list(OUTPUTS), **branches))
@@ -113,6 +114,8 @@ def convert(checkpoint: Path) -> bytes:
 
 if __name__ == "__main__":
     try:
-        sys.stdout.buffer.write(convert(Path(sys.argv[1])))
+        with open(os.dup(1), "wb") as result:
+            os.dup2(2, 1)  # whatever a library prints must not end up in the graph
+            result.write(convert(Path(sys.argv[1])))
     except (AbosError, OSError) as error:
         sys.exit(str(error))

@@ -20,5 +20,4 @@ class TorchRuntime:
 
     @torch.inference_mode()
     def close_ups(self, crops: Pixels) -> Floats:
-        pictures = torch.from_numpy(crops).to(self.device)
-        return self.network.answer_close_ups(pictures, self.network.stages(pictures)).cpu().numpy()
+        return self.network.embed_close_ups(torch.from_numpy(crops).to(self.device)).cpu().numpy()

@@ -22,7 +22,6 @@ from abos_models.training.recipe import Recipe, Source
 from abos_models.training.toim import UNLABELLED
 from abos_models.training.whole_scenes import make_whole_scene
 
-SHORTEST_VIEW = 64  # pixels; a smaller person in a scene makes no useful close-up
 EMPTY_SCENE_WEIGHT = 0.25  # against a scene with people
 
 
@@ -37,11 +36,6 @@ class Batch:
     close_up_labels: Tensor  # [K]
 
 
-def _clear(person: Person) -> bool:
-    x1, y1, x2, y2 = person.box
-    return not person.ignored and not person.occluded and y2 - y1 >= max(SHORTEST_VIEW, 1.5 * (x2 - x1))
-
-
 def _folder(source: Source, root: Path | None) -> Path:
     if source.folder is None:
         return root or data_folder() / source.format
@@ -50,7 +44,7 @@ def _folder(source: Source, root: Path | None) -> Path:
 
 def _stacked(patches: list[Patch]) -> Tensor:
     """Padded to the largest."""
-    size = np.array([patch.pixels.shape[:2] for patch in patches]).reshape(-1, 2).max(0, initial=0)
+    size = np.array([patch.pixels.shape[:2] for patch in patches] or [(0, 0)]).max(0)
     canvas = np.full((len(patches), *(-(-size // ALIGNMENT) * ALIGNMENT), 3), GREY, np.uint8)
     for place, patch in zip(canvas, patches, strict=True):
         place[: patch.pixels.shape[0], : patch.pixels.shape[1]] = patch.pixels
@@ -73,7 +67,9 @@ class Batches:
             scenes, crops = read_training(source.format, _folder(source, root))
             self.counts.append(f"{source.name}: {describe(scenes, crops)}")
             self.footage |= footage_of(source.format, scenes)
-            crops += [Crop(s.path, p.identity, p.box) for s in scenes for p in s.people if p.identity and _clear(p)]
+            crops += [
+                Crop(s.path, p.identity, p.box) for s in scenes for p in s.people if p.identity and self._clear(p)
+            ]
             if source.scenes and scenes:
                 weights = np.array([1 if any(not p.ignored for p in s.people) else EMPTY_SCENE_WEIGHT for s in scenes])
                 scene_weights.extend(source.scenes * weights / weights.sum())
@@ -92,7 +88,7 @@ class Batches:
             raise AbosError(
                 "the data has fewer than two people with an id"
                 + (
-                    f" who stand clear and at least {SHORTEST_VIEW} pixels tall"
+                    f" who stand clear and at least {recipe.close_ups.shortest} pixels tall"
                     if recipe.network.embedding == "close-up"
                     else ""
                 )
@@ -125,6 +121,11 @@ class Batches:
             torch.tensor(labels, dtype=torch.long),
         )
 
+    def _clear(self, person: Person) -> bool:
+        x1, y1, x2, y2 = person.box
+        upright = y2 - y1 >= max(self.recipe.close_ups.shortest, 1.5 * (x2 - x1))
+        return upright and not person.ignored and not person.occluded
+
     def _scene_rows(self, number: int, rng: Generator) -> list[int]:
         """Whole scenes come in epochs, each once. Patches are drawn by their sources' shares."""
         count, total = self.recipe.scenes.per_step, len(self.scenes)
@@ -145,7 +146,9 @@ class Batches:
             for view in (views[i] for i in np.resize(rng.permutation(len(views)), settings.views)):
                 crops.append(view.read())
                 labels.append(int(row))
-        strangers = [cut(pixels, p.box) for s, pixels in pictures for p in s.people if not p.identity and _clear(p)]
+        strangers = [
+            cut(pixels, p.box) for s, pixels in pictures for p in s.people if not p.identity and self._clear(p)
+        ]
         for i in rng.permutation(len(strangers))[: settings.unlabelled]:
             crops.append(strangers[i])
             labels.append(UNLABELLED)

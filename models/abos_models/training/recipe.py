@@ -37,6 +37,7 @@ class CloseUpSettings(Settings, frozen=True):
     people: Annotated[int, Meta(ge=2)] = 16
     views: Positive = 4
     unlabelled: Count = 2  # people without an identity, cut from the step's scenes for the queue
+    shortest: Positive = 64  # pixels; a smaller person in a scene makes no useful close-up
     occluded: Share = 0.3
 
 
