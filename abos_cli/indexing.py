@@ -49,7 +49,7 @@ class Indexer:
     def examine(self, entry: Entry, progress: Progress) -> None:
         """Whatever is wrong with the file ends up in the record. Only trouble with the store is raised."""
         if entry.state == "skipped":
-            self._skip(entry.path, None, entry.reason or "")
+            self._skip(entry.path, entry.reason or "")
             return
         reason = entry.reason
         if reason is None:
@@ -64,40 +64,40 @@ class Indexer:
         with self.store.transaction():
             self.writer.record_unopened(entry.path, reason)
 
-    def _skip(self, path: Path, stamp: str | None, reason: str) -> None:
+    def _skip(self, path: Path, reason: str) -> None:
         with self.store.transaction():
-            self.writer.record_skipped(path, stamp, reason)
+            self.writer.record_skipped(path, reason)
 
     def _examine(self, file: BinaryIO, path: Path, progress: Progress) -> None:
-        stamp = signature(os.fstat(file.fileno()))
-        media: Still | Video | UnreadableError
-        try:
-            media = open_media(file, path)
-        except NotMediaError as error:
-            return self._skip(path, stamp, str(error))
-        except UnreadableError as error:
-            media = error
-        if isinstance(media, Still) and media.own:
-            return self._skip(path, stamp, "made by abos")
-        sha256 = sha256_of(file)
-        if is_forgotten(self.store, sha256) and not self.include_forgotten and not isinstance(media, UnreadableError):
-            return self._skip(path, None, FORGOTTEN)
+        status = os.fstat(file.fileno())
+        stamp, sha256 = signature(status), sha256_of(file)
 
         def unchanged() -> None:
             if signature(os.fstat(file.fileno())) != stamp:
                 raise OSError(CHANGING)
 
         unchanged()
+        if status.st_size and not self.include_forgotten and is_forgotten(self.store, sha256):
+            self._skip(path, FORGOTTEN)
+            return
+        try:
+            media = open_media(file, path)
+            if isinstance(media, Still) and media.own:
+                raise NotMediaError("made by abos")
+        except (NotMediaError, UnreadableError) as error:
+            with self.store.transaction():
+                readmit(self.store, sha256)
+                state = "skipped" if isinstance(error, NotMediaError) else "failed"
+                self.writer.record_refused(path, stamp, sha256, state, str(error))
+            return
         with self.store.transaction():
             readmit(self.store, sha256)
-            content = self.writer.attach(path, stamp, sha256, retry=not isinstance(media, UnreadableError))
+            content = self.writer.attach(path, stamp, sha256)
             if path in self.sources:
                 self.writer.set_source(path, self.sources[path])
         if not content.needs_reading(self.fps):
-            return None
+            return
         try:
-            if isinstance(media, UnreadableError):
-                raise media
             if isinstance(media, Still):
                 self._read_still(media, content, unchanged)
                 progress(1)
@@ -106,7 +106,6 @@ class Indexer:
         except UnreadableError as error:
             with self.store.transaction():
                 self.writer.finish(content.id, "failed", str(error))
-        return None
 
     def _read_still(self, still: Still, content: Content, unchanged: Callable[[], None]) -> None:
         taken, frame = still.taken(), still.read()

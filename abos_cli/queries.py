@@ -25,7 +25,7 @@ from abos_models.errors import AbosError
 from abos_models.files import sha256_of
 from abos_models.pictures import Floats, Pixels, cut
 
-MOST = 0.6  # of the picture's height
+MOST = 0.6  # of the picture's height, or of its width
 NARROW = 0.55  # width over height; such a picture has no room for two people who span its height
 EDGE = 0.04  # of the width
 LARGEST_PIPED = 500_000_000  # bytes
@@ -89,7 +89,9 @@ def parse_box(text: str) -> Box:
 def choose_person(boxes: Floats, sure: Sequence[bool], height: int, width: int) -> Floats | None:
     """The box of a scene's one person, or None for a picture that is itself a crop."""
     tall = boxes[:, 3] - boxes[:, 1] >= MOST * height
-    if not any(sure) or (tall.any() and width <= NARROW * height):
+    wide = boxes[:, 2] - boxes[:, 0] >= MOST * width
+    fills = tall | wide if width <= NARROW * height else tall & wide
+    if not any(sure) or fills.any():
         return None
     boxes, tall = boxes[np.array(sure)], tall[np.array(sure)]
     central = (boxes[:, 0] < width / 2) & (boxes[:, 2] > width / 2)

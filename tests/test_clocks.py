@@ -28,6 +28,7 @@ def source_from(text, encoding="utf-8"):
         "\ufeff" + TABLE.replace("\n", "\r\n"),
         TABLE.replace(",", "\t"),
         TABLE.replace(",", ";").replace(".5", ",5").replace("2026-03-14", "14.03.2026"),
+        TABLE.replace("Gate é", "Gate\N{NO-BREAK SPACE}é").replace("-90.5", "-9.05E+01"),
         "sep=,\nCase 12, cameras\n\n" + TABLE + ",,,,\n\n",
         TABLE.replace("path,camera,start,zone,offset", "File Name, Camera, Start time, Time zone, Clock offset (s)"),
         TABLE.replace("2026-03-14 15:09:26", "3/14/2026 3:09:26 PM").replace("gate/v", ".\\Gate\\V"),

@@ -124,9 +124,11 @@ def test_cuhk03_np_raw():
     assert (test.queries[0].read() == crops[2, 3, 7]).all() and (test.gallery[0].read() == crops[2, 1, 1]).all()
 
 
-def test_mot():
+@pytest.mark.parametrize("separator", [",", ";", "\t"])
+def test_mot(separator):
     rows = ["1,1,11,11,22,56,1,1,1", "1,2,61,11,22,56,1,1,0.1", "1,3,91,11,22,56,0,8,1", "1,4,1,1,50,20,0,3,1"]
     rows += ["5,1,11,11,22,50,1,1,1", "30,1,11,11,22,50,1,1,0.5", "99,1,11,11,22,50,1,1,1"]
+    rows = [row.replace(",", separator) + separator for row in rows]
     for sequence in "a", "b":
         for frame in 1, 5, 30:
             toys.save_scene(Path(f"own/train/{sequence}/img1/{frame:06}.jpg"), {})

@@ -56,6 +56,8 @@ def test_copies_are_embedded_once_and_listed_under_each_path(drive):
 
 
 def test_an_unplugged_drive_loses_nothing_and_a_moved_one_keeps_its_ids(drive):
+    (drive / "notes.txt").write_text("seen at noon")
+    abos("index", "drive")
     before = listed()
     drive.rename("elsewhere")
     assert "marked missing" in abos("index", "drive", code=3).err
@@ -64,9 +66,7 @@ def test_an_unplugged_drive_loses_nothing_and_a_moved_one_keeps_its_ids(drive):
     Path("elsewhere/a.png").rename("elsewhere/renamed.png")
     abos("index", "elsewhere")
     assert [(row["id"], row["box"]) for row in listed()] == [(row["id"], row["box"]) for row in before]
-    assert {name: row["state"] for name, row in states().items()} == dict.fromkeys(
-        ("b.png", "c.png", "renamed.png"), "indexed"
-    )
+    assert [row["state"] for row in states().values()] == ["indexed", "skipped", "indexed", "indexed"]
     assert embedded() == 5
 
 
@@ -103,6 +103,9 @@ def test_every_file_gets_a_state_and_a_reason(drive):
         "concat.avi": ("failed", b"ffconcat version 1.0\nfile a.png\n"),
         "list.m3u8": ("skipped", f"#EXTM3U\n#EXT-X-TARGETDURATION:2\n#EXTINF:1,\n{secret}\n".encode()),
         "notes.txt": ("skipped", b"seen at noon"),
+        "scan.pdf": ("skipped", b"%PDF-1.4 " + picture * 5),
+        "Thumbs.db": ("skipped", b"\xd0\xcf\x11\xe0" + picture * 5),
+        "empty.txt": ("skipped", b""),
         "README": ("skipped", b"plug in and play\n"),
         "player.exe": ("skipped", b"MZ\0\0"),
         "._a.png": ("skipped", b"\0\5\26\7" + bytes(50)),
@@ -110,7 +113,8 @@ def test_every_file_gets_a_state_and_a_reason(drive):
     }
     for name, (_, content) in contents.items():
         (drive / name).write_bytes(content)
-    zipfile.ZipFile(drive / "more.zip", "w").close()
+    with zipfile.ZipFile(drive / "more.zip", "w") as archive:
+        archive.write(secret)
     (drive / "loop").symlink_to(drive)
     (drive / "outside.ts").symlink_to(secret)
     (drive / "dangling.jpg").symlink_to("nowhere")

@@ -117,6 +117,8 @@ def search(
         _write(drawn)
         if gaps := reader.gaps():
             say(f"Coverage has gaps: {counted(len(gaps), 'file')} failed or read only in part; see `abos status`.")
+        if missing := {c.detection.file for answer in answers for c in answer.candidates if c.detection.file.missing}:
+            say(f"The candidates include {counted(len(missing), 'missing file')}, known from the store alone.")
         if scope and scope.untimed:
             say(f"The time filter left out {counted(scope.untimed, 'file')} whose time is unknown.")
     if as_json:

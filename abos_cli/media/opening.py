@@ -1,5 +1,6 @@
 """Telling what a file is. Its content decides; its name only tells damaged media from what never was any."""
 
+from itertools import chain
 from pathlib import PurePath
 from typing import BinaryIO
 
@@ -31,6 +32,7 @@ NOT_MEDIA = {
 MAGIC = {b"%PDF": "a document", b"\x7fELF": "a program", b"MZ": "a program", b"SQLite format": "a database"}
 LITTER = {".ds_store", "thumbs.db", "ehthumbs.db", "desktop.ini", ".nomedia", ".localized", ".gitkeep"}
 VIDEO_BYTES_A_SECOND = 250_000
+STREAM_STARTS = (b"\0\0\1", b"\0\0\0\1", b"G")  # MPEG's start codes, and a transport stream's
 APPLE_DOUBLE = b"\x00\x05\x16\x07"
 BINARY = frozenset(range(32)) - frozenset(b"\t\n\f\r\x1b")
 
@@ -43,6 +45,14 @@ def expected_frames(path: PurePath, size: int, fps: float) -> float:
     return 1 if suffix in PICTURES else max(1, size / VIDEO_BYTES_A_SECOND * fps)
 
 
+def _known_kind(path: PurePath, head: bytes) -> str | None:
+    """What the file is if it is not media, as far as its name or its first bytes tell."""
+    if path.name.lower() in LITTER or path.name.startswith("._"):
+        return "system litter"
+    by_suffix = (kind for kind, suffixes in NOT_MEDIA.items() if path.suffix.lower() in suffixes)
+    return next(chain(by_suffix, (kind for magic, kind in MAGIC.items() if head.startswith(magic))), None)
+
+
 def open_media(file: BinaryIO, path: PurePath) -> Still | Video:
     """Reads headers only. Raises NotMediaError or UnreadableError, whose messages complete "the file is ..."."""
     suffix = path.suffix.lower()
@@ -53,21 +63,21 @@ def open_media(file: BinaryIO, path: PurePath) -> Still | Video:
         raise UnreadableError("a camera's raw file; develop it as JPEG or TIFF first")
     if head and suffix in MOTION_JPEG and (video := Video.open(file, "mjpeg")):
         return video
-    if head and (media := Still.open(file) or Video.open(file)):
-        return media
-    if path.name.lower() in LITTER or path.name.startswith("._"):
-        raise NotMediaError("system litter")
-    for kind, suffixes in NOT_MEDIA.items():
-        if suffix in suffixes:
-            raise NotMediaError(kind)
+    if head and (still := Still.open(file)):
+        return still
+    kind = _known_kind(path, head)
+    # FFmpeg finds a stream anywhere in a file, such as in a document or an archive. There, it has to come first.
+    doubted = kind or suffix in PICTURES | ARCHIVES
+    if head and (video := Video.open(file)) and (not doubted or video.has_header or head.startswith(STREAM_STARTS)):
+        return video
+    if (kind and suffix not in PICTURES | VIDEOS) or kind == "system litter":
+        raise NotMediaError(kind)
     if not head:
         raise UnreadableError("empty")
     if suffix in PICTURES | VIDEOS | MOTION_JPEG:
         raise UnreadableError(f"damaged, or not a {'picture' if suffix in PICTURES else 'video'} that abos can decode")
     if suffix in ARCHIVES:
         raise UnreadableError("an archive; unpack it to have its contents examined")
-    if known := next((kind for magic, kind in MAGIC.items() if head.startswith(magic)), None):
-        raise NotMediaError(known)
     if BINARY.isdisjoint(head):
         raise NotMediaError("text")
     raise UnreadableError("in an unknown format; if a recorder made it, export it as MP4 or AVI with its own player")

@@ -21,7 +21,7 @@ HEADINGS = {
     "zone": ("zone", "timezone", "tz"),
     "offset": ("offset", "clockoffset", "offsetseconds", "offsets", "clockoffsetseconds", "clockoffsets"),
 }
-OFFSET = re.compile(r"([+-]?)\s*(?:(\d+):([0-5]\d):)?(\d+(?:[.,]\d+)?)\s*s?")
+OFFSET = re.compile(r"([+-]?)\s*(?:(\d+):([0-5]\d):)?(\d+(?:[.,]\d+)?(?:[eE][+-]?\d\d?)?)\s*s?")
 LARGEST = 10_000_000  # bytes
 LARGEST_OFFSET = 100 * 365 * 86400  # a recorder that has lost its time starts again from 1970
 
@@ -35,13 +35,14 @@ class Row:
 
 def _parts(path: str) -> tuple[str, ...]:
     """Comparable whichever system wrote the path."""
-    parts = re.split(r"[/\\]", unicodedata.normalize("NFC", path).casefold())
+    parts = re.split(r"[/\\]", unicodedata.normalize("NFKC", path).casefold())
     return tuple(part for part in parts if part not in ("", ".", ".."))
 
 
-def _offset(text: str) -> float:
+def _offset(text: str, delimiter: str) -> float:
     found = OFFSET.fullmatch(text)
-    if not found or (not found[2] and re.fullmatch(r"[1-9]\d{0,2},\d{3}", found[4])):
+    grouping = "," if delimiter == "," else "[.,]"  # where the comma may be decimal, a point may mark thousands
+    if not found or (not found[2] and re.fullmatch(rf"[1-9]\d{{0,2}}{grouping}\d{{3}}", found[4])):
         raise AbosError(f'the offset "{text}" is unclear; write seconds like -90 or 1.5, or a time like -0:01:30')
     seconds = int(found[2] or 0) * 3600 + int(found[3] or 0) * 60 + float(found[4].replace(",", "."))
     if seconds > LARGEST_OFFSET:
@@ -49,13 +50,18 @@ def _offset(text: str) -> float:
     return -seconds if found[1] == "-" else seconds
 
 
-def _source(cells: dict[str, str]) -> Source:
+def _source(cells: dict[str, str], delimiter: str) -> Source:
     # Spreadsheets need an apostrophe to take +01:00 as text, and word processors write a true minus sign.
     zone, offset = (cells.get(name, "").lstrip("'").replace("\N{MINUS SIGN}", "-") for name in ("zone", "offset"))
     if zone:
         parse_zone(zone)
     start = parse_time(cells["start"], needs_clock=True).isoformat() if cells.get("start") else None
-    return Source(cells.get("camera") or None, start, zone or None, _offset(offset) if offset else None)
+    return Source(
+        " ".join(cells.get("camera", "").split()) or None,
+        start,
+        zone or None,
+        _offset(offset, delimiter) if offset else None,
+    )
 
 
 def _column(heading: str) -> str | None:
@@ -73,7 +79,7 @@ def read_sources(path: Path) -> list[Row]:
             for headings in reader:  # past any title
                 columns = [_column(heading) for heading in headings]
                 if "path" in columns and len(set(columns) - {None}) > 1:
-                    return _rows(path, columns, ((reader.line_num, cells) for cells in reader))
+                    return _rows(path, delimiter, columns, ((reader.line_num, cells) for cells in reader))
     except UnicodeDecodeError as error:
         raise AbosError(f'{path} is not UTF-8 text; save it as "CSV UTF-8"') from error
     except csv.Error as error:
@@ -81,7 +87,7 @@ def read_sources(path: Path) -> list[Row]:
     raise AbosError(f"{path} has no row of headings: it needs path, and any of camera, start, zone and offset")
 
 
-def _rows(path: Path, columns: list[str | None], lines: Iterable[tuple[int, list[str]]]) -> list[Row]:
+def _rows(path: Path, delimiter: str, columns: list[str | None], lines: Iterable[tuple[int, list[str]]]) -> list[Row]:
     if twice := next((column for column in HEADINGS if columns.count(column) > 1), None):
         raise AbosError(f"{path} has two columns for the {twice}")
     rows: dict[tuple[str, ...], Row] = {}
@@ -95,7 +101,7 @@ def _rows(path: Path, columns: list[str | None], lines: Iterable[tuple[int, list
         if not (parts := _parts(cells.get("path", ""))):
             raise AbosError(f"{place}: the path is empty")
         try:
-            row = Row(place, cells["path"], _source(cells))
+            row = Row(place, cells["path"], _source(cells, delimiter))
         except AbosError as error:
             raise AbosError(f"{place}: {error}") from error
         if rows.setdefault(parts, row).source != row.source:

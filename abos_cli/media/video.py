@@ -14,11 +14,12 @@ from av.container import InputContainer
 from abos_cli.media.frames import MAX_PIXELS, TOO_LARGE, Frame, UnreadableError
 
 ASSUMED_RATE = 25  # frames a second, for a stream without timestamps
+WITH_HEADER = ("mov", "matroska", "avi", "asf", "flv", "ogg")
 RAW_STREAMS = ("h264", "hevc", "mjpeg", "m4v", "mpegvideo")
 # Only formats that hold their own frames: no playlists or concatenation lists. With no protocol allowed, nothing
 # but the file that we opened can be read.
 OPTIONS = {
-    "format_whitelist": ",".join(("mov", "matroska", "avi", "mpegts", "mpeg", "asf", "flv", "ogg", *RAW_STREAMS)),
+    "format_whitelist": ",".join((*WITH_HEADER, "mpegts", "mpeg", *RAW_STREAMS)),
     "protocol_whitelist": "none",
     "max_pixels": str(MAX_PIXELS),
 }
@@ -107,6 +108,7 @@ class Video:
         with self._open() as container:
             self.streams = [s.index for s in container.streams.video if not s.disposition & s.disposition.attached_pic]
             self.raw = container.format.name in RAW_STREAMS
+            self.has_header = container.format.name.split(",")[0] in WITH_HEADER
             if container.metadata.get("major_brand") in STILL_BRANDS:
                 raise UnreadableError("a damaged HEIF or AVIF picture")
             for stream in container.streams.video[:1]:

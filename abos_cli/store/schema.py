@@ -16,7 +16,7 @@ MIGRATIONS = [
         sha256 TEXT NOT NULL UNIQUE,
         state TEXT NOT NULL,
         reason TEXT,
-        finished INTEGER NOT NULL DEFAULT 0,  -- reading it again would add nothing
+        finished INTEGER NOT NULL DEFAULT 0,  -- reading it would add nothing more
         fps REAL,  -- the highest rate at which a video was sampled
         taken TEXT  -- from EXIF
     );

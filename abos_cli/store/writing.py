@@ -46,7 +46,8 @@ class Writer:
         """The signature of each file that need not be read again while it stays the same."""
         query = """
             SELECT path, signature FROM files LEFT JOIN contents ON contents.id = content
-            WHERE NOT replaced AND signature IS NOT NULL AND (content IS NULL OR finished AND coalesce(fps, ?1) >= ?1)
+            WHERE NOT replaced AND signature IS NOT NULL
+                AND (files.state IS NOT NULL OR finished AND coalesce(fps, ?1) >= ?1)
         """
         return {Path(os.fsdecode(path)): signature for path, signature in self.db.execute(query, (fps,))}
 
@@ -86,17 +87,19 @@ class Writer:
         query = "UPDATE files SET signature = NULL, state = 'failed', reason = ? WHERE id = ?"
         self.db.execute(query, (reason, self._current(path)[0]))
 
-    def record_skipped(self, path: Path, signature: str | None, reason: str) -> None:
-        query = "UPDATE files SET signature = ?, content = NULL, state = 'skipped', reason = ? WHERE id = ?"
-        self.db.execute(query, (signature, reason, self._vacate(path)))
+    def record_skipped(self, path: Path, reason: str) -> None:
+        """Without any content. The next run looks at the path again."""
+        query = "UPDATE files SET signature = NULL, content = NULL, state = 'skipped', reason = ? WHERE id = ?"
+        self.db.execute(query, (reason, self._vacate(path)))
 
-    def attach(self, path: Path, signature: str, sha256: str, retry: bool) -> Content:
-        """Note what the path holds. A file that has left another path is recognised, and keeps its ids.
+    def record_refused(self, path: Path, signature: str, sha256: str, state: str, reason: str) -> None:
+        """The verdict is the path's, since it may rest on the name: the same bytes may be read under another."""
+        self.db.execute("INSERT OR IGNORE INTO contents (sha256, state) VALUES (?, 'failed')", (sha256,))
+        self.attach(path, signature, sha256)
+        self.db.execute("UPDATE files SET state = ?, reason = ? WHERE id = ?", (state, reason, self._current(path)[0]))
 
-        With `retry`, content that failed before, perhaps for its name, is to be read again.
-        """
-        if retry:
-            self.db.execute("UPDATE contents SET finished = 0 WHERE sha256 = ? AND state = 'failed'", (sha256,))
+    def attach(self, path: Path, signature: str, sha256: str) -> Content:
+        """Note what the path holds. A file that has left another path is recognised, and keeps its ids."""
         query = "INSERT OR IGNORE INTO contents (sha256, state, reason) VALUES (?, 'partial', ?)"
         self.db.execute(query, (sha256, INTERRUPTED))
         content = Content(

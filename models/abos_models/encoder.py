@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+import msgspec
 import numpy as np
 
 from abos_models.boxes import iou, suppress
 from abos_models.looks import first_scale, looks
 from abos_models.pictures import Floats, Pixels, cut, pad, resize
-from abos_models.settings import ALIGNMENT, STRIDE, ModelInfo
+from abos_models.settings import ALIGNMENT, STRIDE, InferenceSettings, ModelInfo
 
 BATCH = 16  # close-ups at a time
 NARROWEST = 4  # pixels; what is left of a box at the picture's edge may be no person's worth
@@ -46,12 +47,14 @@ class Encoder:
         self.close_up = self.info.network.embedding == "close-up"
 
     def find_people(self, picture: Pixels) -> People:
-        boxes, confidences, *embeddings = self._detect(picture)
+        boxes, confidences, *embeddings = self._detect(picture, self.info.inference)
         return People(boxes, confidences, self.embed_boxes(picture, boxes) if self.close_up else embeddings[0])
 
     def detect(self, picture: Pixels) -> tuple[Floats, Floats]:
-        """Boxes and confidences alone."""
-        boxes, confidences, *_ = self._detect(picture)
+        """Boxes and confidences alone. The picture may be a small crop, so it is not blown up to a scene's size."""
+        least, most = self.info.inference.scale_limits
+        settings = msgspec.structs.replace(self.info.inference, scale_limits=(min(least, 2), min(most, 2)))
+        boxes, confidences, *_ = self._detect(picture, settings)
         return boxes, confidences
 
     def embed_boxes(self, picture: Pixels, boxes: Floats) -> Floats:
@@ -78,8 +81,7 @@ class Encoder:
     def _scene(self, picture: Pixels) -> Sequence[Floats]:
         return self.runtime.scene(pad(picture, ALIGNMENT, self.info.network.mean))
 
-    def _detect(self, picture: Pixels) -> list[Floats]:
-        settings = self.info.inference
+    def _detect(self, picture: Pixels, settings: InferenceSettings) -> list[Floats]:
         found = []
         for look in looks(picture, settings):
             confidences, boxes, *embeddings = self._scene(look.pixels)

@@ -52,7 +52,7 @@ def read_coco(root: Path) -> list[Scene]:
     """`root` is the set's folder, or the JSON file itself under any name."""
     path = root if root.is_file() else locate(root, "annotations.json") / "annotations.json"
     try:
-        file = msgspec.json.decode(path.read_text("utf-8-sig"), type=_File)
+        file = msgspec.json.decode(path.read_text("utf-8-sig"), type=_File, strict=False)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise AbosError(f"{path} is not COCO JSON in UTF-8: {error}") from error
     wanted = {category.id for category in file.categories if category.name.strip().lower() in ("person", "pedestrian")}

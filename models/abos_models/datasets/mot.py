@@ -18,8 +18,10 @@ HIDDEN_BELOW, OCCLUDED_BELOW = 0.2, 0.7  # visible share of the box
 
 def _read_people(path: Path, sequence: str) -> dict[int, list[Person]]:
     people = defaultdict(list)
-    for line, row in enumerate(csv.reader(path.read_text("utf-8-sig", "replace").splitlines()), 1):
-        if not "".join(row).strip():
+    text = path.read_text("utf-8-sig", "replace")
+    delimiter = next((mark for mark in ";\t" if re.search(rf'\d"?{mark}\s*"?-?\d', text)), ",")
+    for line, row in enumerate(csv.reader((row.rstrip(",; \t") for row in text.splitlines()), delimiter=delimiter), 1):
+        if not row:
             continue
         try:
             values = [float(value) for value in row]
@@ -28,7 +30,7 @@ def _read_people(path: Path, sequence: str) -> dict[int, list[Person]]:
                 raise ValueError
         except ValueError as error:
             raise AbosError(
-                f"{path}, line {line}: expected numbers separated by commas (frame, id, x, y, width, height, ...)"
+                f"{path}, line {line}: expected plain numbers, like 1,7,364.5,192,28,82 (frame, id, x, y, width, height)"
             ) from error
         kind, visible = values[7:9] if len(values) == 9 else (UNSPECIFIED, 1)
         target = kind in (PEDESTRIAN, STATIC_PERSON, UNSPECIFIED)
@@ -40,6 +42,8 @@ def _read_people(path: Path, sequence: str) -> dict[int, list[Person]]:
             people[int(frame)].append(
                 Person(box, identity, hidden or unscored or not target, 0 <= visible < OCCLUDED_BELOW)
             )
+    if not people:
+        raise AbosError(f"{path} holds no person")
     return people
 
 

@@ -25,7 +25,7 @@ def _scene(folder: Path, name: str) -> Scene:
 
 def _split(folder: Path, split: str) -> list[Scene]:
     with matlab(folder / f"frame_{split}.mat", f"img_index_{split}") as cells:
-        names = [str(cell[0]) for cell in cells.ravel()]
+        names = [str(np.ravel(cell)[0]) for cell in cells.ravel()]
     return [_scene(folder, name) for name in names]
 
 
