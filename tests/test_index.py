@@ -106,6 +106,7 @@ def test_every_file_gets_a_state_and_a_reason(drive):
         "scan.pdf": ("skipped", b"%PDF-1.4 " + picture * 5),
         "Thumbs.db": ("skipped", b"\xd0\xcf\x11\xe0" + picture * 5),
         "empty.txt": ("skipped", b""),
+        "cars.txt": ("skipped", b"BMW, blue, seen at noon by the gate of the yard"),
         "README": ("skipped", b"plug in and play\n"),
         "player.exe": ("skipped", b"MZ\0\0"),
         "._a.png": ("skipped", b"\0\5\26\7" + bytes(50)),

@@ -63,9 +63,13 @@ def open_media(file: BinaryIO, path: PurePath) -> Still | Video:
         raise UnreadableError("a camera's raw file; develop it as JPEG or TIFF first")
     if head and suffix in MOTION_JPEG and (video := Video.open(file, "mjpeg")):
         return video
-    if head and (still := Still.open(file)):
-        return still
     kind = _known_kind(path, head)
+    try:
+        if head and (still := Still.open(file)):
+            return still
+    except UnreadableError:
+        if not kind:  # else it only begins like a picture, as a note about a BMW begins like a BMP
+            raise
     # FFmpeg finds a stream anywhere in a file, such as in a document or an archive. There, it has to come first.
     doubted = kind or suffix in PICTURES | ARCHIVES
     if head and (video := Video.open(file)) and (not doubted or video.has_header or head.startswith(STREAM_STARTS)):

@@ -30,7 +30,7 @@ def _read_people(path: Path, sequence: str) -> dict[int, list[Person]]:
                 raise ValueError
         except ValueError as error:
             raise AbosError(
-                f"{path}, line {line}: expected plain numbers, like 1,7,364.5,192,28,82 (frame, id, x, y, width, height)"
+                f"{path}, line {line}: expected plain numbers, like 1,7,36.5,19,28,82 (frame, id, x, y, width, height)"
             ) from error
         kind, visible = values[7:9] if len(values) == 9 else (UNSPECIFIED, 1)
         target = kind in (PEDESTRIAN, STATIC_PERSON, UNSPECIFIED)
