@@ -13,7 +13,7 @@ LOST_AFTER = 3.0  # seconds out of sight that end a sighting
 SLOP = 0.35  # how far a box may be from where it was expected, at once
 DRIFT = 0.9  # and further for each second
 WALK = 1.5  # a second; the reach of someone whose direction is not known yet
-ALIKE = 0.45  # the least similarity between a person and the sighting that they continue
+ALIKE = 0.55  # the least similarity between a person and the sighting that they continue
 MEMORY = 0.7  # of a sighting's appearance, against its newest view
 
 
