@@ -60,4 +60,5 @@ def _details(entry: dict[str, Any]) -> str:
 def _cells(entry: dict[str, Any]) -> dict[str, object]:
     model = entry["model"]["name"] if entry["intact"] else None
     shown = {name: entry.get(name) for name in ("time", "user", "action")}
+    shown["time"] = str(shown["time"]).replace("T", " ")
     return {"#": entry["number"], **shown, "model": model, "details": _details(entry), "reason": entry.get("reason")}

@@ -144,7 +144,10 @@ class Video:
                     first = pts if first is None else first
                     seconds = round(float((pts - first) * decoding.stream.time_base), 6)
                 if wanted(number, seconds):
-                    yield Frame(_upright(picture), number, seconds, pts)
+                    try:
+                        yield Frame(_upright(picture), number, seconds, pts)
+                    except av.FFmpegError:  # its colours cannot be converted
+                        decoding.damaged += 1
         if number < 0:
             raise UnreadableError("a video in which no frame can be decoded")
         damaged, reached, stated = decoding.damaged, decoding.reached, 0 if self.raw else decoding.stated

@@ -19,7 +19,7 @@ HIDDEN_BELOW, OCCLUDED_BELOW = 0.2, 0.7  # visible share of the box
 def _read_people(path: Path, sequence: str) -> dict[int, list[Person]]:
     people = defaultdict(list)
     text = path.read_text("utf-8-sig", "replace")
-    delimiter = next((mark for mark in ";\t" if re.search(rf'\d"?{mark}\s*"?-?\d', text)), ",")
+    delimiter = next((mark for mark in ";\t" if re.match(rf'\s*"?[\d.]+"?\s*{mark}', text)), ",")
     for line, row in enumerate(csv.reader((row.rstrip(",; \t") for row in text.splitlines()), delimiter=delimiter), 1):
         if not row:
             continue
