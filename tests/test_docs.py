@@ -1,0 +1,27 @@
+"""The docs keep up with the command line."""
+
+import re
+from pathlib import Path
+
+import typer
+
+from abos_cli.app import app
+
+ROOT = Path(__file__).parent.parent
+
+
+def test_the_options_page_has_every_option():
+    sections = dict(
+        re.findall(r"## `abos (\w+)`\n(.*?)(?=\n## |\Z)", (ROOT / "docs/options.md").read_text(), re.DOTALL)
+    )
+    commands = typer.main.get_command(app).commands
+    assert sections.keys() == commands.keys()
+    for name, command in commands.items():
+        options = {flag for parameter in command.params for flag in parameter.opts if flag.startswith("-")}
+        assert set(re.findall(r"^\* `(-[\w-]+)", sections[name], re.MULTILINE)) == options | {"--help"}
+
+
+def test_links_lead_somewhere():
+    pages = [*ROOT.glob("*.md"), *ROOT.glob("[a-z]*/*.md")]
+    links = [(page, link) for page in pages for link in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text("utf-8"))]
+    assert links and [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
