@@ -92,7 +92,10 @@ def test_two_processes_learn_what_one_does_with_twice_the_accumulation(recipe, t
     for annotation in content["annotations"][::3]:
         del annotation["person_id"]  # for the queue
     (data / "annotations.json").write_text(json.dumps(content))
-    text = "steps = 4" + SINGLE_PASS + '[optimiser]\nkind = "sgd"'
+    # With the paper's group norm, since a batch norm's running statistics are each process's own.
+    text = (
+        "steps = 4" + SINGLE_PASS.replace("[network]", '[network]\nhead_norm = "group"') + '[optimiser]\nkind = "sgd"'
+    )
     abos(*recipe("accumulate = 2\n" + text, "one", data))
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1"]
     torchrun += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"]
