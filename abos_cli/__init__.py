@@ -1,3 +1,3 @@
 """The `abos` command: find where a person appears in pictures and footage."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

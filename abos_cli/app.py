@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from abos_cli import __version__
-from abos_cli.commands import evaluate, export, forget, index, listing, log, search, status, train, verify
+from abos_cli.commands import evaluate, export, forget, index, listing, log, search, status, train, upgrade, verify
 from abos_cli.commands.options import Exit
 from abos_cli.output.terminal import say
 from abos_models.errors import AbosError
@@ -24,6 +24,7 @@ app.command("export")(export.export)
 app.command("verify")(verify.verify)
 app.command("log")(log.log)
 app.command("forget")(forget.forget)
+app.command("upgrade")(upgrade.upgrade)
 app.command("train")(train.train)
 app.command("eval")(evaluate.evaluate)
 

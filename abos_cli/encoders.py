@@ -10,12 +10,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
-import msgspec
 from platformdirs import user_cache_path
 
 from abos_cli import __version__
-from abos_cli.store.store import Store
+from abos_cli.store.store import Binding, Store
 from abos_models.encoder import Encoder
 from abos_models.errors import AbosError
 from abos_models.files import sha256_of, write_atomically
@@ -45,21 +45,30 @@ class Checkpoint:
         """Names what is cached of it. Another version of abos may convert or run it differently."""
         return f"{self.sha256[:32]}-{__version__}"
 
-    def graph(self, say: Say) -> bytes:
+    @property
+    def features_key(self) -> str:
+        """Models that differ in their re-rankers alone share their embeddings."""
+        return f"{(self.info.embeds_as or self.sha256)[:32]}-{__version__}"
+
+    def binding(self, say: Say) -> Binding:
+        reranker = self.graph(say, "reranker") if self.info.network.reranker else b""
+        return Binding(self.info, self.sha256, self.graph(say), reranker)
+
+    def graph(self, say: Say, part: Literal["network", "reranker"] = "network") -> bytes:
         """Converted once, by another process, into the user's cache. A cached graph's name ends in its own hash."""
         cache = cache_folder()
-        for path in cache.glob(f"{self.key}-*.onnx"):
-            if path.stem.endswith(hashlib.sha256(graph := path.read_bytes()).hexdigest()[:32]):
+        for path in cache.glob(f"{self.key}-{part}-*"):
+            if path.name.endswith(hashlib.sha256(graph := path.read_bytes()).hexdigest()[:32]):
                 return graph
-        say(f"Preparing the model {self.info.name}. This happens once.")
-        command = [sys.executable, "-P", "-m", "abos_models.runtimes.convert", str(self.path.absolute())]
+        say(f"Preparing the {'model' if part == 'network' else 're-ranker of'} {self.info.name}. This happens once.")
+        command = [sys.executable, "-P", "-m", "abos_models.runtimes.convert", str(self.path.absolute()), part]
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
         if done.returncode:
             cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2] or f"exit code {done.returncode}"
             raise AbosError(f"cannot prepare the model: {cause}")
         with suppress(OSError):  # without a cache, each new store converts again
             cache.mkdir(0o700, parents=True, exist_ok=True)
-            write_atomically(cache / f"{self.key}-{hashlib.sha256(done.stdout).hexdigest()[:32]}.onnx", done.stdout)
+            write_atomically(cache / f"{self.key}-{part}-{hashlib.sha256(done.stdout).hexdigest()[:32]}", done.stdout)
         return done.stdout
 
 
@@ -83,18 +92,20 @@ def on_accelerator(checkpoint: Checkpoint, device: str) -> Encoder | None:
     """None if `device` comes to the CPU."""
     if device == "cpu" or (device == "auto" and not _may_have_accelerator()):
         return None
+    from abos_models.checkpoint import load_model
     from abos_models.devices import pick_device
     from abos_models.runtimes.on_torch import TorchRuntime
 
     chosen = pick_device(device)
-    return None if chosen.type == "cpu" else Encoder(TorchRuntime(checkpoint.path, chosen))
+    return None if chosen.type == "cpu" else Encoder(TorchRuntime(*load_model(checkpoint.path), chosen))
 
 
 def stored_encoder(store: Store) -> Encoder:
     if (graph := store.graph()) is None:
         raise AbosError(
             f"the copy of the model in {store.folder} is missing or damaged; "
-            f"`abos index` restores it from the model {store.get('model_name') or 'default'}"
+            f"`abos index` restores it from the model {store.get('model_name') or 'default'}, "
+            "and `abos upgrade` replaces it"
         )
     return on_graph(graph)
 
@@ -106,15 +117,19 @@ def bind(store: Store, checkpoint: Checkpoint, asked_for: bool, device: str, say
     if same or (not store.value("SELECT 1 FROM contents WHERE state != 'failed'") and (asked_for or not bound)):
         accelerated = on_accelerator(checkpoint, device)
         if not same or store.graph() is None:
-            info = msgspec.json.encode(checkpoint.info).decode()
-            store.bind(checkpoint.info.name, checkpoint.sha256, info, checkpoint.graph(say))
+            with store.binding(checkpoint.binding(say)):
+                pass
         return lambda: accelerated or stored_encoder(store)
     made_with = f"{store.folder} was made with the model {store.get('model_name')} ({bound[:12]})"
     if asked_for:
         raise AbosError(
             f"{made_with}, not {checkpoint.info.name} ({checkpoint.sha256[:12]}); "
-            "leave out --model, or use another --store"
+            "leave out --model, use another --store, or move this one with `abos upgrade`"
         )
     if device in ("cuda", "mps") or store.graph() is None:
-        raise AbosError(f"{made_with}; give its file as --model to run on a GPU or to restore the store's copy")
+        raise AbosError(
+            f"{made_with}; to run on a GPU or restore its copy, give its file as --model or run `abos upgrade`"
+        )
+    if store.get("model_name") == checkpoint.info.name:
+        say("This store keeps an earlier default model. `abos upgrade` moves it to the current one.")
     return lambda: stored_encoder(store)

@@ -118,7 +118,7 @@ class Indexer:
     def _read_video(self, video: Video, content: Content, unchanged: Callable[[], None], progress: Progress) -> None:
         """Frames examined before, by a broken-off run or at a lower rate, are not embedded again, only followed."""
         fps = max(self.fps, content.fps or 0)
-        sampler, tracker = Sampler(fps), Tracker(fps)
+        sampler, tracker = Sampler(fps), Tracker(fps, self.store.info().inference.same_sighting)
         size = os.fstat(video.file.fileno()).st_size
         with self.store.transaction():
             self.writer.begin_video(content.id, fps)

@@ -17,13 +17,13 @@ from abos_cli.media.stills import Still
 from abos_cli.media.video import Video, pace
 from abos_cli.output.terminal import format_box
 from abos_cli.store.reading import Detection, Reader
-from abos_cli.store.vectors import embedding_of
+from abos_cli.store.vectors import embeddings_of
 from abos_cli.store.writing import thumbnail
 from abos_models.boxes import iou
 from abos_models.encoder import Encoder
 from abos_models.errors import AbosError
 from abos_models.files import sha256_of
-from abos_models.pictures import Floats, Pixels, cut
+from abos_models.pictures import Floats, Pixels, cut, unit
 
 MOST = 0.6  # of the picture's height, or of its width
 NARROW = 0.55  # width over height; such a picture has no room for two people who span its height
@@ -43,6 +43,7 @@ class View:
     sha256: str | None
     frame: int | None
     box: Box
+    sighting: int | None = None  # in the store
 
     def shows(self, detection: Detection) -> bool:
         """Whether the detection is this very picture, found in the gallery."""
@@ -63,8 +64,12 @@ class Query:
 
     @property
     def embedding(self) -> Floats:
-        total = np.sum([view.embedding for view in self.views], axis=0)
-        return total / max(np.linalg.norm(total), 1e-12)
+        return unit(np.sum([view.embedding for view in self.views], axis=0))
+
+    @property
+    def agreement(self) -> float:
+        """A cosine with `embedding`, times this, is the mean of the cosines with the views."""
+        return float(np.mean([view.embedding @ self.embedding for view in self.views]))
 
 
 @dataclass(frozen=True)
@@ -177,5 +182,5 @@ def view_of_file(name: str, pointer: Pointer, encoder: Encoder) -> View:
 
 def view_of_detection(reader: Reader, number: int) -> View:
     found = reader.detection(number)
-    embedding = embedding_of(reader.store, found.person)
-    return View(f"--id {number}", embedding, reader.thumbnail(found), found.file.sha256, found.frame, found.box)
+    embedding, jpeg = embeddings_of(reader.store, [found.person])[0], reader.thumbnail(found.person)
+    return View(f"--id {number}", embedding, jpeg, found.file.sha256, found.frame, found.box, found.sighting)

@@ -4,32 +4,48 @@ import fnmatch
 import math
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 
 import numpy as np
 
-from abos_cli.media.clocks import seconds_between
+from abos_cli.chance import STANDS_OUT, Basis, chance_in
+from abos_cli.media.clocks import seconds_between, time_origin
 from abos_cli.queries import Query
+from abos_cli.reranking import rescore
 from abos_cli.store.reading import Detection, File, Reader, Sighting
 from abos_cli.store.vectors import Vectors
 from abos_models.errors import AbosError
+from abos_models.reranking import SecondLook
 
 
 @dataclass(frozen=True)
 class Candidate:
     detection: Detection  # of a sighting, the frame most like the query
     rank: int
-    similarity: float
+    similarity: float  # by which it is ranked
+    cosine: float  # of its embedding and the query's: its similarity before any re-ranking
+    strangers: float | None  # how many rows of other people a search should be expected to have at this cosine
     sighting: Sighting | None
     is_query: bool  # the query's own picture, found in the gallery
+
+    @property
+    def stands_out(self) -> bool | None:
+        return None if self.strangers is None else self.strangers <= STANDS_OUT and not self.is_query
 
 
 @dataclass(frozen=True)
 class Answer:
     query: Query
     candidates: list[Candidate]
+    basis: Basis | None  # of the candidates' `strangers`
+    reranked: bool
+
+    @property
+    def nobody_stands_out(self) -> bool:
+        others = [candidate.stands_out for candidate in self.candidates if not candidate.is_query]
+        return bool(self.basis and others) and not any(others)
 
 
 @dataclass(frozen=True)
@@ -99,34 +115,47 @@ def scope_of(reader: Reader, filters: Filters) -> Scope:
 class Searcher:
     """Use it within one transaction."""
 
-    def __init__(self, reader: Reader, scope: Scope | None, top: int, floor: float, grouped: bool) -> None:
+    def __init__(
+        self, reader: Reader, scope: Scope | None, top: int, floor: float, grouped: bool, look: SecondLook | None
+    ) -> None:
         self.reader, self.scope, self.top, self.floor, self.grouped = reader, scope, top, floor, grouped
-        self.vectors = Vectors(reader.store)
+        self.look, self.vectors = look, Vectors(reader.store)
         self.among = None if scope is None else np.array(scope.people, np.int64)
+        self.chance = chance_in(reader, scope.people if scope else None, grouped)
 
     def answer(self, query: Query) -> Answer:
-        """A sighting of many frames is one row, so look further until the rows suffice."""
-        count = self.top
+        rows, cosines = self._nearest(query, max(self.top, self.look.candidates + 1 if self.look else 0))
+        scored = [(found, cosines[found.person]) for found in rows]
+        if self.look and rows:
+            count = self.look.candidates
+            rescored = zip(rows, rescore(self.look, self.reader, query, rows[:count]), strict=False)
+            least = scored[count][1] if scored[count:] else -1  # so that similarity still falls with rank
+            scored[:count] = [(found, max(new, least)) for found, new in sorted(rescored, key=lambda pair: -pair[1])]
+        agreement = query.agreement  # strangers are known one view against one
+        candidates = [
+            Candidate(
+                found,
+                rank,
+                similarity,
+                cosines[found.person],
+                self.chance.strangers(cosines[found.person] * agreement) if self.chance else None,
+                self.reader.sighting(found.sighting) if self.grouped and found.sighting else None,
+                any(view.shows(found) for view in query.views),
+            )
+            for rank, (found, similarity) in enumerate(scored[: self.top], 1)
+            if similarity >= self.floor
+        ]
+        return Answer(query, candidates, self.chance.basis if self.chance else None, self.look is not None)
+
+    def _nearest(self, query: Query, wanted: int) -> tuple[list[Detection], dict[int, float]]:
+        """Rows, and their people's cosines. A sighting of many frames is one row, so look until they suffice."""
+        count = wanted
         while True:
-            nearest = self.vectors.nearest(query.embedding, count, self.among)
-            similarities = {person: similarity for person, similarity in nearest.items() if similarity >= self.floor}
-            rows = self._rows(similarities)
-            if len(rows) >= self.top or len(similarities) < count:
-                break
+            cosines = self.vectors.nearest(query.embedding, count, self.among)
+            rows = self._rows(cosines)
+            if len(rows) >= wanted or len(cosines) < count:
+                return rows[:wanted], cosines
             count *= 4
-        return Answer(
-            query,
-            [
-                Candidate(
-                    found,
-                    rank,
-                    similarities[found.person],
-                    self.reader.sighting(found.sighting) if self.grouped and found.sighting else None,
-                    any(view.shows(found) for view in query.views),
-                )
-                for rank, found in enumerate(rows[: self.top], 1)
-            ],
-        )
 
     def _rows(self, similarities: dict[int, float]) -> list[Detection]:
         rows: dict[object, Detection] = {}
@@ -139,10 +168,10 @@ class Searcher:
 def in_time_order(answer: Answer) -> Answer:
     """Candidates with a wall-clock time first; then the others, by path and frame."""
     times = {candidate.rank: time for candidate in answer.candidates if (time := candidate.detection.time)}
-    origin = max(times.values(), key=lambda time: time.tzinfo is not None, default=None)  # lends its zone to the rest
+    origin = time_origin(times.values())
 
     def place(candidate: Candidate) -> tuple[float, Path, int]:
         elapsed = seconds_between(origin, times[candidate.rank]) if origin and candidate.rank in times else math.inf
         return elapsed, candidate.detection.file.path, candidate.detection.frame or 0
 
-    return Answer(answer.query, sorted(answer.candidates, key=place))
+    return replace(answer, candidates=sorted(answer.candidates, key=place))

@@ -13,7 +13,6 @@ LOST_AFTER = 3.0  # seconds out of sight that end a sighting
 SLOP = 0.35  # how far a box may be from where it was expected, at once
 DRIFT = 0.9  # and further for each second
 WALK = 1.5  # a second; the reach of someone whose direction is not known yet
-ALIKE = 0.55  # the least similarity between a person and the sighting that they continue
 MEMORY = 0.7  # of a sighting's appearance, against its newest view
 
 
@@ -25,7 +24,7 @@ class _Track:
     appearance: Floats
     velocity: Floats | None = None  # of the box, in pixels a second
 
-    def affinity(self, time: float, people: People) -> Floats:
+    def affinity(self, time: float, people: People, least: float) -> Floats:
         """How well each person would continue the track; negative where they cannot."""
         elapsed = time - self.time
         expected = self.box if self.velocity is None else self.box + self.velocity * elapsed
@@ -36,7 +35,7 @@ class _Track:
         similarity = people.embeddings @ self.appearance / np.linalg.norm(self.appearance)
         # Someone half hidden looks less like themselves, but is where they were expected.
         likeness = similarity + 0.25 * iou(expected, people.boxes)
-        possible = (distance < 1) & (likeness > ALIKE) & (np.abs(np.log(heights / height)) < 0.5 + 0.2 * elapsed)
+        possible = (distance < 1) & (likeness > least) & (np.abs(np.log(heights / height)) < 0.5 + 0.2 * elapsed)
         return np.where(possible, likeness + 0.3 * (1 - distance) - 0.05 * elapsed, -1).astype(np.float32)
 
     def advance(self, time: float, box: Floats, embedding: Floats) -> None:
@@ -52,8 +51,8 @@ class _Track:
 class Tracker:
     """Give it one video's frames in order. It holds only the people still in sight."""
 
-    def __init__(self, fps: float) -> None:
-        self.patience = max(LOST_AFTER, 1.5 / fps)
+    def __init__(self, fps: float, least_similarity: float) -> None:
+        self.patience, self.least = max(LOST_AFTER, 1.5 / fps), least_similarity
         self.tracks: list[_Track] = []
 
     def follow(self, time: float, ids: list[int], people: People) -> list[int]:
@@ -61,7 +60,7 @@ class Tracker:
         self.tracks = [track for track in self.tracks if 0 <= time - track.time <= self.patience]
         continued: dict[int, _Track] = {}
         if ids and self.tracks:
-            affinity = np.stack([track.affinity(time, people) for track in self.tracks])
+            affinity = np.stack([track.affinity(time, people, self.least) for track in self.tracks])
             while affinity.max() >= 0:
                 track, person = divmod(int(affinity.argmax()), len(ids))
                 continued[person] = self.tracks[track]

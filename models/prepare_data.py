@@ -3,7 +3,8 @@
 usage: python models/prepare_data.py CHECKOUTS DATA
 
 CHECKOUTS holds one checkout of each repository, under the repository's name. DATA receives the folders that the
-`default` recipe names. Test footage that lies beside the training data in those copies is left behind.
+`default` recipe names, and the two crop sets' test splits for `abos eval`. MOT16's test footage, which lies beside the
+training data in its copy, is left behind.
 """
 
 import json
@@ -21,6 +22,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 from scipy.io import loadmat
+
+from abos_models.datasets.cuhk03 import RAW_ROWS
 
 Annotation = dict[str, Any]
 Labelled = tuple[str, Image.Image, list[Annotation]]  # name, picture, people
@@ -109,11 +112,11 @@ def camvid(checkouts: Path) -> Iterator[Labelled]:
         yield path.stem, Image.open(path.parent.with_name(path.parent.name.removesuffix("annot")) / path.name), people
 
 
-def cuhk03_training(checkouts: Path, folder: Path) -> None:
-    """The crops of camera pair 1 that the CUHK03-NP split assigns to training."""
+def cuhk03_part(checkouts: Path, rows: str, folder: Path) -> None:
+    """The crops of camera pair 1 in one part of the CUHK03-NP split."""
     split = loadmat(checkouts / "person-re-ranking/evaluation/data/CUHK03/cuhk03_new_protocol_config_labeled.mat")
     folder.mkdir(parents=True, exist_ok=True)
-    for row in split["train_idx"].ravel():
+    for row in split[rows].ravel():
         pair, person, view, slot = map(int, re.findall(r"\d+", split["filelist"][row - 1, 0][0]))
         part, first = ("train", 1) if person < 744 else ("val", 744)
         path = checkouts / f"CUHK03_dataset/labeled/{part}/{person - first:04}_{slot - 1:02}.jpg"
@@ -126,9 +129,10 @@ def main(checkouts: Path, data: Path) -> None:
         write_coco(data / name, reader(checkouts))
     for name in MOT_SEQUENCES:
         shutil.copytree(checkouts / "GNN/data/MOT16/train" / name, data / "mot16-part" / name, dirs_exist_ok=True)
-    market = checkouts / "market1501/Market-1501-v15.09.15/bounding_box_train"
-    shutil.copytree(market, data / "market1501/bounding_box_train", dirs_exist_ok=True)
-    cuhk03_training(checkouts, data / "cuhk03-np/labeled/bounding_box_train")
+    for part, rows in RAW_ROWS.items():
+        market = checkouts / "market1501/Market-1501-v15.09.15" / part
+        shutil.copytree(market, data / "market1501" / part, dirs_exist_ok=True)
+        cuhk03_part(checkouts, rows, data / "cuhk03-np/labeled" / part)
 
 
 if __name__ == "__main__":

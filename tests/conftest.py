@@ -97,6 +97,14 @@ def toy(toy_run):
     return "--model", toy_run / "run/model.safetensors"
 
 
+@pytest.fixture(scope="session")
+def toy_reranker(toy_run):
+    """Arguments that index with the toy model and a re-ranker on top of it."""
+    (toy_run / "second.toml").write_text(toys.reranker_recipe(toy_run / "run/model.safetensors"))
+    done = abos("train", "--recipe", toy_run / "second.toml", "--root", toy_run / "data", "--out", toy_run / "second")
+    return "--model", Path(done.out.strip())
+
+
 @pytest.fixture
 def drive(toy):
     """Three toy pictures, indexed into the default store, and a query for person 0."""

@@ -34,7 +34,11 @@ def test_prw(root, ending):
         Person((50, 5, 71, 65)),
     )
     assert len(scenes[1].people) == 2  # a duplicate box stays
-    assert sorted(Batches(load_recipe("prw"), Path(root)).rows.values()) == [0, 1, 2]  # ids are not contiguous
+    assert sorted(Batches(load_recipe("prw"), Path(root), embed=None).rows.values()) == [
+        0,
+        1,
+        2,
+    ]  # ids are not contiguous
     (standard,) = read_test("prw", Path(root), None, None).questions
     assert standard.box == (0, 10, 20, 66)  # cut, and not the annotation's
     assert (standard.gallery.tolist(), standard.target_places.tolist()) == ([1, 2, 3, 4], [0, 1])

@@ -17,7 +17,8 @@ def test_suppression_keeps_boxes_apart_and_drops_only_covered_ones(seed):
     rng = np.random.default_rng(seed)
     corners = rng.uniform(0, 100, (150, 2))
     boxes, scores = np.hstack([corners, corners + rng.uniform(10, 50, (150, 2))]).astype(np.float32), rng.random(150)
-    kept, voted = suppress(boxes, scores, 0.4, 1)
+    kept, voted, confidences = suppress(boxes, scores, InferenceSettings(min_confidence=0, nms_iou=0.4))
+    np.testing.assert_allclose(confidences, scores[kept], rtol=1e-6)
     np.testing.assert_allclose(voted, boxes[kept], rtol=1e-6)
     overlaps = iou(boxes[:, None], boxes[kept]) > 0.4
     assert (overlaps[kept] == np.eye(len(kept))).all()
@@ -26,9 +27,21 @@ def test_suppression_keeps_boxes_apart_and_drops_only_covered_ones(seed):
 
 def test_voting_averages_close_guesses():
     boxes = np.array([[0, 0, 10, 100], [0, 5, 10, 105], [0, 40, 10, 140]], np.float32)
-    kept, voted = suppress(boxes, np.array([0.8, 0.4, 0.3]), 0.3, 0.6)
+    kept, voted, _ = suppress(boxes, np.array([0.8, 0.4, 0.39]), InferenceSettings(nms_iou=0.3, voting_iou=0.6))
     assert kept.tolist() == [0]
     np.testing.assert_allclose(voted, [[0, 1, 10, 101]])
+
+
+def test_a_lone_guess_needs_witnesses_and_a_neighbour_only_loses_confidence():
+    person, neighbour, lone = [0, 0, 30, 100], [10, 0, 40, 100], [200, 0, 230, 100]  # the first two overlap by half
+    boxes, scores = (
+        np.array([person] * 3 + [neighbour] * 2 + [lone], np.float32),
+        np.array([0.8, 0.9, 0.3, 0.7, 0.7, 0.7]),
+    )
+    settings = InferenceSettings(min_confidence=0.4, nms_iou=0.6, voting_iou=0.6, softness=0.7, witnesses=2)
+    kept, _, confidences = suppress(boxes, scores, settings)
+    assert kept.tolist() == [1, 3]
+    assert confidences == pytest.approx([0.85, 0.7 * np.exp(-0.25 / 0.7)])
 
 
 @pytest.mark.parametrize("size", [(1, 1), (3, 5000), (576, 768), (2160, 3840), (4000, 3000)])

@@ -118,7 +118,7 @@ def single_pass(tmp_path):
 def test_the_graph_agrees_with_torch(single_pass):
     rng = np.random.default_rng(0)
     for path in single_pass, find_model("default"):
-        graph, network = OnnxRuntime(convert(path)), TorchRuntime(path, torch.device("cpu"))
+        graph, network = OnnxRuntime(convert(path)), TorchRuntime(*load_model(path), torch.device("cpu"))
         assert graph.info == network.info
         for size in (32, 32), (96, 224):
             picture = rng.integers(0, 256, (*size, 3), np.uint8)
@@ -129,7 +129,7 @@ def test_the_graph_agrees_with_torch(single_pass):
 
 
 def test_the_single_pass_embeds_at_the_detecting_point_and_answers_crops(single_pass):
-    encoder = Encoder(TorchRuntime(single_pass, torch.device("cpu")))
+    encoder = Encoder(TorchRuntime(*load_model(single_pass), torch.device("cpu")))
     picture = np.random.default_rng(0).integers(0, 256, (96, 128, 3), np.uint8)
     people = encoder.find_people(picture)
     confidences, _, embeddings = encoder.runtime.scene(picture)

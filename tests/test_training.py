@@ -185,3 +185,20 @@ def test_loading_a_checkpoint_runs_no_code():
     Path("model.pth").write_bytes(pickle.dumps(Trap()))
     assert "not a safetensors file" in refused("eval", "--dataset", "prw", "--model", "model.pth")
     assert not Path("sprung").exists()
+
+
+def test_fine_tuning_begins_with_a_table_that_knows_its_people(recipe, toy_run):
+    abos(*recipe(f"steps = 1\nstart = {json.dumps(str(toy_run / 'run/model.safetensors'))}"))
+    assert metrics("runs/r")[0]["oim"] < metrics(toy_run / "run")[0]["oim"] / 4
+
+
+def test_a_branch_learns_alone_and_joins_the_embedding(recipe, toy_run):
+    start = toy_run / "run/checkpoint.safetensors"
+    text = f'steps = 40\nlearns = "branch"\nstart = {json.dumps(str(start))}\n[network]\nbranch_blocks = 1\n'
+    model = abos(*recipe(text + "[loss]\nlearned_table = true\nhandicap = 0.1")).out.strip()
+    before, after = load_file(start), checkpoint("r")
+    assert all(torch.equal(before[name], after[name]) for name in before if name.startswith("network."))
+    assert metrics("runs/r")[-1]["oim"] < metrics("runs/r")[0]["oim"] / 4
+    of_p1, of_branch = after["network.blend.weight"].chunk(2, 1)
+    assert of_p1.norm() > 1 and of_branch.norm() > 1
+    assert abos("eval", "--dataset", "coco", "--root", toy_run / "data", "--model", model, "--json").rows[0]["map"] > 95

@@ -55,6 +55,28 @@ frozen_stages = 0
 """
 
 
+def reranker_recipe(start, extends="reranker", steps=40, top="", settings=""):
+    return f"""
+extends = "{extends}"
+start = {json.dumps(str(start))}
+steps = {steps}
+sources = [{{ name = "toys", format = "coco", identities = 1 }}]
+{top}
+
+[close_ups]
+people = 5
+views = 3
+shortest = 40
+
+[network.reranker]
+crop = [48, 16]
+width = 4
+size = 16
+candidates = 30
+{settings}
+"""
+
+
 def box_at(x, y):
     return [x, y, x + 22, y + 56]
 

@@ -1,6 +1,5 @@
 """abos eval"""
 
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -44,6 +43,11 @@ def evaluate(
     gt_boxes: Annotated[
         bool, Option("--gt-boxes", help="Embed the true boxes, to see the embedding's error alone.")
     ] = False,
+    rerank: Annotated[bool, Option("--rerank", help="Score each query's top candidates again.")] = False,
+    occlude: Annotated[
+        Path | None, Option(metavar="DIR", help="Cover a third of each query with a piece of a picture from here.")
+    ] = None,
+    seed: Annotated[int, Option(metavar="N", min=0, help="For --occlude.")] = 0,
     plot: Annotated[Path | None, Option(metavar="FILE.png", help="cuhk-sysu: plot mAP against gallery size.")] = None,
     worst: Annotated[Path | None, Option(metavar="FILE.png", help="Draw the ten worst queries.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
@@ -58,6 +62,7 @@ def evaluate(
     from abos_models.datasets.cuhk_sysu import FULL, GALLERY_SIZES
     from abos_models.datasets.footage import overlap
     from abos_models.datasets.records import SearchTest, describe
+    from abos_models.evaluation.occlusion import occluded
     from abos_models.evaluation.scoring import sizes
     from abos_models.files import write_atomically
 
@@ -69,10 +74,17 @@ def evaluate(
     if gallery_size is not None:
         size = FULL if gallery_size in ("full", "-1") else int(gallery_size) if gallery_size.isdecimal() else 0
     checkpoint, root = Checkpoint.find(model), root or data_folder() / dataset
-    test = read_test(dataset, root, protocol, size)
+    if rerank and not checkpoint.info.network.reranker:
+        raise AbosError(f"the model {checkpoint.info.name} has no re-ranker; `abos train --recipe reranker` adds one")
+
+    def read(protocol: str | None, size: int | None) -> "SearchTest | CropTest":
+        test = read_test(dataset, root, protocol, size)
+        return occluded(test, occlude, seed) if occlude else test
+
+    test = read(protocol, size)
     scenes, crops = (test.scenes, []) if isinstance(test, SearchTest) else ([], test.gallery)
     say(f"{dataset}: {counted(sizes(test)[0], 'query', 'queries')}; {describe(scenes, crops)}")
-    result = _score(test, checkpoint, device, gt_boxes)
+    result = _score(test, checkpoint, device, gt_boxes, rerank)
 
     trained = overlap(checkpoint.info.footage, dataset, scenes)
     notes = [trained] if trained else []
@@ -88,6 +100,7 @@ def evaluate(
         **{name: round(value, 4) for name, value in result.figures.items()},
         "queries": len(result.outcomes),
         "gt_boxes": gt_boxes,
+        "rerank": rerank,
         "model": {"name": checkpoint.info.name, "sha256": checkpoint.sha256, "trained_on": checkpoint.info.trained_on},
         "trained_on_footage": bool(trained),
         "notes": notes,
@@ -96,8 +109,8 @@ def evaluate(
     if worst:
         write_atomically(worst, draw_worst(result))
     if plot:
-        tests = (read_test(dataset, root, None, size) for size in GALLERY_SIZES)
-        curve = [_score(each, checkpoint, device, gt_boxes).figures["map"] for each in tests]
+        tests = (read(None, size) for size in GALLERY_SIZES)
+        curve = [_score(each, checkpoint, device, gt_boxes, rerank).figures["map"] for each in tests]
         row["map_by_gallery_size"] = {size: round(value, 4) for size, value in zip(GALLERY_SIZES, curve, strict=True)}
         title = f"{checkpoint.info.name} on CUHK-SYSU"
         write_atomically(plot, line_charts({"mAP": (GALLERY_SIZES, curve)}, "gallery size", title, marked=True))
@@ -105,6 +118,7 @@ def evaluate(
         print_json_lines([row])
     else:
         title = f"{checkpoint.info.name} on {dataset}, protocol: {test.protocol}{', true boxes' if gt_boxes else ''}"
+        title += ", re-ranked" if rerank else ""
         figures = {TITLES[name]: f"{value:.2f}" for name, value in result.figures.items()}
         print_table([figures | {"queries": str(len(result.outcomes))}], title)
         for note in notes:
@@ -112,17 +126,15 @@ def evaluate(
     return Exit.DONE
 
 
-def _score(test: "SearchTest | CropTest", checkpoint: "Checkpoint", device: str, true_boxes: bool) -> "Result":
-    from abos_cli.encoders import cache_folder, on_accelerator, on_graph
-    from abos_cli.output.progress import Meter
-    from abos_models.evaluation.features import Features
+def _score(
+    test: "SearchTest | CropTest", checkpoint: "Checkpoint", device: str, true_boxes: bool, rerank: bool
+) -> "Result":
+    from abos_cli.features import features_of
     from abos_models.evaluation.scoring import score, sizes
+    from abos_models.reranking import SecondLook
+    from abos_models.runtimes.on_onnx import OnnxReranker
 
-    accelerated = on_accelerator(checkpoint, device)
-    with Meter("Embedding", total := sum(sizes(test)), "pictures") as meter:
-        features = Features(
-            cache(lambda: accelerated or on_graph(checkpoint.graph(say))),
-            cache_folder() / "features" / checkpoint.key,
-            lambda count: meter.update(meter.units + count, f"{meter.units + count:,} of {total:,}", count),
-        )
-        return score(test, features, true_boxes)
+    look = SecondLook(OnnxReranker(checkpoint.graph(say, "reranker"))) if rerank else None
+    queries, gallery = sizes(test)
+    with features_of(checkpoint, device, 3 * queries + 2 * gallery if rerank else queries + gallery) as features:
+        return score(test, features, true_boxes, look)

@@ -11,7 +11,7 @@ SHOWN = 5  # items of a list, in the table
 
 
 def log(as_json: JsonOption = False, store: StoreOption = None) -> Exit:
-    """Show every index, search, export and forget.
+    """Show every index, search, export, forget and upgrade.
 
     It also checks the chain of their hashes.
     """
@@ -54,6 +54,8 @@ def _details(entry: dict[str, Any]) -> str:
             return f"ids {_some(ids)} to {out}"
         case {"action": "forget", "files": files}:
             return counted(files, "file")
+        case {"action": "upgrade", "before": before, "model": now}:
+            return f"from {before['name']} ({str(before['sha256'])[:12]}) to {now['name']} ({now['sha256'][:12]})"
     return ""
 
 

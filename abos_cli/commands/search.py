@@ -1,8 +1,6 @@
 """abos search"""
 
 import math
-import os
-import sys
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -10,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Option
 
 from abos_cli.commands.options import Exit, JsonOption, ReasonOption, StoreOption
-from abos_cli.output.terminal import counted, inert, print_json_lines, print_table, say, shell_word
+from abos_cli.output.terminal import counted, say
 from abos_cli.store.layout import store_folder
 from abos_models.errors import AbosError
 
@@ -33,6 +31,10 @@ def search(
     ] = None,
     ids: Annotated[list[int] | None, Option("--id", metavar="N", help="A detection as the query. Repeatable.")] = None,
     combine: Annotated[bool, Option("--combine", help="Treat all queries as views of one person.")] = False,
+    rerank: Annotated[
+        bool | None,
+        Option("--rerank/--no-rerank", help="Score the top candidates again. Default: as the store's model has it."),
+    ] = None,
     top: Annotated[int, Option(metavar="N", min=1, help="Rows for each query.")] = 20,
     min_similarity: Annotated[
         float | None, Option(metavar="S", help="Leave out rows below this, from -1 to 1.")
@@ -64,8 +66,10 @@ def search(
     To find more, search again from the candidates that you accept: abos search --id 12 --id 40 --combine
     """
     from abos_cli.media.clocks import parse_time
+    from abos_cli.output.answers import print_json, print_paths, print_tables
     from abos_cli.output.own_files import check_destination
     from abos_cli.queries import Pointer, Query, parse_box
+    from abos_cli.reranking import stored_reranker
     from abos_cli.searching import Filters, Searcher, in_time_order, scope_of
     from abos_cli.store import audit
     from abos_cli.store.reading import Reader
@@ -99,7 +103,7 @@ def search(
             scope = scope_of(reader, filters) if filters else None
             views, failed = _views(reader, queries, pointer, ids)
             floor = -math.inf if min_similarity is None else min_similarity
-            searcher = Searcher(reader, scope, top, floor, grouped=not every_detection)
+            searcher = Searcher(reader, scope, top, floor, not every_detection, stored_reranker(reader, rerank))
             groups = [views] if combine and views else [[view] for view in views]
             answers = [searcher.answer(Query(group)) for group in groups]
             if sort == "time":
@@ -110,7 +114,16 @@ def search(
                 {"views": [view.for_log() for view in a.query.views], "ids": [c.detection.id for c in a.candidates]}
                 for a in answers
             ]
-            audit.append(opened, "search", reason, queries=results, failed=failed, top=top, filters=limits)
+            audit.append(
+                opened,
+                "search",
+                reason,
+                queries=results,
+                failed=failed,
+                top=top,
+                filters=limits,
+                rerank=searcher.look is not None,
+            )
         searcher.vectors.save_if_free()
         if not answers:
             return Exit.CANNOT_RUN
@@ -122,11 +135,11 @@ def search(
         if scope and scope.untimed:
             say(f"The time filter left out {counted(scope.untimed, 'file')} whose time is unknown.")
     if as_json:
-        _print_json(answers)
+        print_json(answers)
     elif paths:
-        _print_paths(answers, null)
+        print_paths(answers, null)
     else:
-        _print_tables(answers, store)
+        print_tables(answers, store)
     found = any(answer.candidates for answer in answers)
     if not found:
         say(
@@ -180,34 +193,3 @@ def _write(drawn: dict[Path, bytes]) -> None:
     for path, content in drawn.items():
         write_atomically(path, content)
         say(f"Wrote {path}")
-
-
-def _print_json(answers: "list[Answer]") -> None:
-    from abos_cli.output.rows import candidate_json
-
-    print_json_lines(candidate_json(answer, candidate) for answer in answers for candidate in answer.candidates)
-
-
-def _print_paths(answers: "list[Answer]", null: bool) -> None:
-    """A file whose path holds other content now is left out, since the next program would get the wrong file."""
-    files = list(dict.fromkeys(c.detection.file for answer in answers for c in answer.candidates))
-    if replaced := sum(file.replaced for file in files):
-        say(f"Left out {counted(replaced, 'path')} that other content has taken.")
-    names = [str(file.path) for file in files if not file.replaced]
-    if sys.stdout.isatty():
-        names = [inert(name) for name in names]
-    elif not null and any("\n" in name for name in names):
-        raise AbosError("a path has a line break in it; use --paths -0")
-    sys.stdout.buffer.write(b"".join(os.fsencode(name) + (b"\0" if null else b"\n") for name in names))
-
-
-def _print_tables(answers: "list[Answer]", store: Path | None) -> None:
-    from abos_cli.output.rows import candidate_cells
-
-    for answer in answers:
-        if answer.candidates:
-            print_table(map(candidate_cells, answer.candidates), f"Candidates for {answer.query.label}")
-    if any(answer.candidates for answer in answers):
-        sys.stdout.flush()
-        where = f" --store {shell_word(store)}" if store else ""
-        say(f"To find more, search from the candidates that you accept: abos search --id N --id M --combine{where}")

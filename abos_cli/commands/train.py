@@ -1,13 +1,19 @@
 """abos train"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from abos_cli.commands.options import Dataset, DeviceOption, Exit, RootOption
 from abos_cli.output.terminal import inert, say
 from abos_models.errors import AbosError
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from abos_models.datasets.records import Crop
+    from abos_models.pictures import Floats
 
 
 def train(
@@ -29,9 +35,15 @@ def train(
         raise AbosError("give --dataset NAME or --recipe NAME|FILE")
     chosen = load_recipe(dataset or recipe or "")
 
+    from abos_cli.encoders import Checkpoint
+    from abos_cli.features import features_of
     from abos_models.training.run import open_run
 
-    with open_run(chosen, root, out or Path("runs", chosen.name), device, resume, say) as run:
+    def embed(crops: "Sequence[Crop]") -> "Floats":
+        with features_of(Checkpoint.find(chosen.start or ""), device, len(crops)) as features:
+            return features.of_crops(crops)
+
+    with open_run(chosen, root, out or Path("runs", chosen.name), device, resume, say, embed) as run:
         if not run.team.leads:
             for _ in run.steps():
                 pass

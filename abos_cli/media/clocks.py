@@ -1,6 +1,7 @@
 """Wall-clock time. It comes from a sources table or from EXIF, and never from a file's own dates."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo, available_timezones
@@ -37,6 +38,11 @@ def later(moment: datetime, seconds: float) -> datetime:
     if moment.tzinfo is None:
         return moment + timedelta(seconds=seconds)
     return (moment.astimezone(UTC) + timedelta(seconds=seconds)).astimezone(moment.tzinfo)
+
+
+def time_origin(times: Iterable[datetime]) -> datetime | None:
+    """The time to measure the others from: one with a zone if there is any, which it then lends to the rest."""
+    return max(times, key=lambda time: time.tzinfo is not None, default=None)
 
 
 def seconds_between(start: datetime, end: datetime) -> float:

@@ -98,7 +98,7 @@ def _fill(folder: Path, reader: Reader, detections: list[Detection], whole_scene
     rows = {}
     for found, pixels in original_frames(reader, detections, rehash=True):
         if isinstance(pixels, str):
-            check, image = pixels, Image.open(io.BytesIO(reader.thumbnail(found))).convert("RGB")
+            check, image = pixels, Image.open(io.BytesIO(reader.thumbnail(found.person))).convert("RGB")
         else:
             check, image = UNCHANGED, _still(found, pixels, whole_scenes)
         rows[found.id] = _row(reader, found, check)

@@ -44,6 +44,10 @@ class Meter:
     def rate(self) -> str:
         return f"{self.units / max(time.monotonic() - self.started, 1e-9):.1f} {self.unit}/s"
 
+    def advance(self, units: int) -> None:
+        """Where the work is counted in its units."""
+        self.update(self.units + units, f"{self.units + units:,} of {self.total:,}", units)
+
     def update(self, done: float, status: str, units: int = 1) -> None:
         self.units += units
         now = time.monotonic()

@@ -12,11 +12,11 @@ import jinja2
 from markupsafe import Markup
 from PIL import Image, ImageDraw
 
-from abos_cli.media.clocks import seconds_between
+from abos_cli.media.clocks import seconds_between, time_origin
 from abos_cli.media.video import pace
 from abos_cli.originals import original_frames
 from abos_cli.output.own_files import PAGE_MARK
-from abos_cli.output.rows import candidate_cells, position
+from abos_cli.output.rows import candidate_cells, position, verdict
 from abos_cli.output.terminal import inert, shell_word
 from abos_cli.searching import Answer, Candidate
 from abos_cli.store.reading import Detection, Reader
@@ -82,7 +82,7 @@ def timeline(candidates: list[Candidate]) -> list[Lane]:
     """A lane per camera, all on one clock; then one for each video whose time is not known, on its own."""
     timed, untimed = defaultdict(list), defaultdict(list)
     ends = []
-    origin = max(filter(None, (c.detection.time for c in candidates)), key=lambda t: t.tzinfo is not None, default=None)
+    origin = time_origin(filter(None, (c.detection.time for c in candidates)))
     for candidate in candidates:
         file, (start, end) = candidate.detection.file, _extent(candidate)
         if origin and file.began and candidate.detection.time:
@@ -134,6 +134,7 @@ def render_report(reader: Reader, answers: list[Answer], filters: dict[str, obje
         gaps=reader.gaps(),
         most_gaps=MOST_GAPS,
         timeline=timeline,
+        verdict=verdict,
         cells=candidate_cells,
         data_url=_data_url,
         thumbnail=reader.thumbnail,

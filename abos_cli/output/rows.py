@@ -87,7 +87,42 @@ def detection_cells(found: Detection) -> Row:
 def candidate_json(answer: "Answer", candidate: "Candidate") -> Row:
     row = {"query": answer.query.label, "rank": candidate.rank, "similarity": round(candidate.similarity, 6)}
     sighting = vars(candidate.sighting) if candidate.sighting else None
-    return row | detection_json(candidate.detection) | {"sighting": sighting, "is_query": candidate.is_query}
+    return (
+        row
+        | detection_json(candidate.detection)
+        | {"sighting": sighting, "is_query": candidate.is_query}
+        | {"cosine": round(candidate.cosine, 6), "reranked": answer.reranked}
+        | {"strangers": None if candidate.strangers is None else float(f"{candidate.strangers:.3g}")}
+        | {"strangers_from": answer.basis, "stands_out": candidate.stands_out}
+    )
+
+
+def how_often(strangers: float) -> str:
+    """As often as a stranger scores so high. The footage cannot vouch for anything rarer than the first."""
+    if strangers < 1e-3:
+        return "under 1 in 1,000 searches"
+    if strangers < 2 / 3:
+        return f"1 in {float(f'{1 / strangers:.1g}'):,.0f} searches"
+    return f"{float(f'{strangers:.2g}'):,.0f} a search"
+
+
+def verdict(answer: "Answer") -> list[str]:
+    """What a reader should know about the candidates as a whole."""
+    if all(candidate.is_query for candidate in answer.candidates):
+        return []
+    if answer.basis is None:
+        return ["Too few people share a frame in this footage to tell whether any candidate stands out from strangers."]
+    notes = []
+    if answer.nobody_stands_out:
+        notes.append(
+            "No candidate stands out: strangers often score as high, so the person may not be in this footage."
+        )
+    if answer.basis == "model":
+        notes.append(
+            "Too few people share a frame in this footage to show how its strangers score; "
+            "the rates are from figures stored with the model."
+        )
+    return notes
 
 
 def candidate_cells(candidate: "Candidate") -> Row:
@@ -98,4 +133,5 @@ def candidate_cells(candidate: "Candidate") -> Row:
     if walk := candidate.sighting:
         seen = f"{position(walk.first_frame, walk.first_seconds)} to {position(walk.last_frame, walk.last_seconds)}"
     head: Row = {"rank": candidate.rank, "similarity": f"{candidate.similarity:.3f}"}
+    head["strangers as high"] = None if candidate.strangers is None else how_often(candidate.strangers)
     return head | cells | {"in sight": seen, "note": ", ".join(notes) or None}

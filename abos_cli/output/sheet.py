@@ -17,6 +17,7 @@ from abos_models.evaluation.scoring import Result
 MOST_TILES = 1000
 WORST = 10
 COLUMNS = 10
+NOBODY = "no candidate", "stands out"
 WIDTH, PICTURE, LINE, GAP = 104, 192, 15, 8
 HEIGHT = PICTURE + 4 * LINE + 2 * GAP
 INK, FAINT, PAPER, QUERY = "#1c2128", "#59636e", "#ffffff", "#e3ecfa"
@@ -64,8 +65,11 @@ def _caption(candidate: Candidate) -> list[str]:
 def draw_sheet(reader: Reader, answers: list[Answer]) -> bytes:
     groups = [
         (
-            [(view.jpeg, ["query", view.label]) for view in answer.query.views],
-            [(reader.thumbnail(candidate.detection), _caption(candidate)) for candidate in answer.candidates],
+            [
+                (view.jpeg, ["query", view.label, *(NOBODY if answer.nobody_stands_out else ())])
+                for view in answer.query.views
+            ],
+            [(reader.thumbnail(candidate.detection.person), _caption(candidate)) for candidate in answer.candidates],
         )
         for answer in answers
     ]

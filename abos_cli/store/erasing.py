@@ -5,9 +5,9 @@ import os
 from pathlib import Path
 
 from abos_cli.store import audit
-from abos_cli.store.layout import VECTORS
 from abos_cli.store.reading import File
 from abos_cli.store.store import Store
+from abos_cli.store.vectors import discard_index
 from abos_models.errors import AbosError
 
 
@@ -26,15 +26,13 @@ def select(files: list[File], paths: list[Path]) -> list[File]:
 def erase(store: Store, files: list[File], everything: bool, reason: str | None) -> None:
     """For the holder of the writer's lock. Only the hashes stay, so that `index` can leave the files out."""
     hashes = sorted({file.sha256 for file in files if file.sha256})
-    for path in store.folder.glob(VECTORS):
-        path.unlink()
     with store.transaction():
         store.db.executemany("INSERT OR IGNORE INTO forgotten VALUES (?)", [(sha256,) for sha256 in hashes])
         store.db.execute(
             "DELETE FROM files WHERE id IN (SELECT value FROM json_each(?))", (json.dumps([f.id for f in files]),)
         )
         store.db.execute("DELETE FROM contents WHERE NOT EXISTS (SELECT 1 FROM files WHERE content = contents.id)")
-        store.put("erasures", (store.get("erasures") or 0) + 1)
+        discard_index(store)
         store.put("unscrubbed", 1)
         audit.append(store, "forget", reason, all=everything, files=len(files), sha256=hashes)
     scrub(store)

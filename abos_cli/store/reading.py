@@ -151,9 +151,17 @@ class Reader:
         query = "SELECT min(frame), max(frame), min(seconds), max(seconds), count(*) FROM people WHERE sighting = ?"
         return Sighting(*self.db.execute(query, (number,)).fetchone())
 
-    def thumbnail(self, detection: Detection) -> bytes:
+    def spread_over(self, sighting: int, count: int) -> list[int]:
+        """At most so many of a sighting's people, spread evenly over it."""
+        people = self.db.execute("SELECT id FROM people WHERE sighting = ? ORDER BY id", (sighting,)).fetchall()
+        return sorted({people[(2 * i + 1) * len(people) // (2 * count)][0] for i in range(count)})
+
+    def not_upgraded(self, file: File) -> Iterator[Detection]:
+        return self._detections("WHERE file = ? AND person NOT IN (SELECT person FROM next_embeddings)", file.id)
+
+    def thumbnail(self, person: int) -> bytes:
         """A JPEG of the box alone."""
-        return self.store.value("SELECT jpeg FROM thumbnails WHERE person = ?", detection.person)
+        return self.store.value("SELECT jpeg FROM thumbnails WHERE person = ?", person)
 
     def frame_marks(self, detection: Detection) -> tuple[int | None, int]:
         """The pts and checksum by which its video frame is found again."""

@@ -72,7 +72,15 @@ MIGRATIONS = [
 
     CREATE TABLE forgotten (sha256 TEXT PRIMARY KEY) WITHOUT ROWID;
     CREATE TABLE log (number INTEGER PRIMARY KEY, entry TEXT NOT NULL, hash TEXT NOT NULL);
+    """,
     """
+    -- During `abos upgrade`: the next model's embeddings. Two commands may apply this migration at once.
+    CREATE TABLE IF NOT EXISTS next_embeddings (
+        person INTEGER PRIMARY KEY REFERENCES people ON DELETE CASCADE,
+        vector BLOB NOT NULL,
+        from_source INTEGER NOT NULL  -- and not from the thumbnail
+    );
+    """,
 ]
 
 

@@ -4,18 +4,31 @@ import hashlib
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from filelock import FileLock, Timeout
 
-from abos_cli.store.layout import GRAPH, LOCK, RECORD, VECTORS
+from abos_cli.store.layout import GRAPH, LOCK, NEXT_GRAPH, RECORD, VECTORS
 from abos_cli.store.schema import migrate
 from abos_models.errors import AbosError
 from abos_models.files import write_atomically
+from abos_models.settings import ModelInfo
 
 PATIENCE = 10  # seconds that a writer waits for another
+
+
+@dataclass(frozen=True)
+class Binding:
+    """All that a store keeps of its model."""
+
+    info: ModelInfo
+    sha256: str
+    graph: bytes
+    reranker: bytes  # empty if it has none
 
 
 class Store:
@@ -37,26 +50,45 @@ class Store:
     def get(self, key: str) -> Any:
         return self.value("SELECT value FROM meta WHERE key = ?", key)
 
-    def put(self, key: str, value: str | int) -> None:
+    def put(self, key: str, value: str | int | bytes) -> None:
         self.db.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", (key, value))
 
     def model(self) -> dict[str, str]:
         """The name and SHA-256 of the checkpoint that the store is bound to."""
         return {"name": self.get("model_name"), "sha256": self.get("model_sha256")}
 
+    def info(self) -> ModelInfo:
+        return msgspec.json.decode(self.get("model_info"), type=ModelInfo)
+
+    def _own_graph(self, name: str) -> bytes | None:
+        with suppress(FileNotFoundError):
+            graph = (self.folder / name).read_bytes()
+            if hashlib.sha256(graph).hexdigest() == self.get("graph_sha256"):
+                return graph
+        return None
+
     def graph(self) -> bytes | None:
         """The store's own copy of its model, unless that is absent or damaged."""
-        path = self.folder / GRAPH
-        graph = path.read_bytes() if path.exists() else b""
-        return graph if hashlib.sha256(graph).hexdigest() == self.get("graph_sha256") else None
+        return self._own_graph(NEXT_GRAPH) or self._own_graph(GRAPH)
 
-    def bind(self, name: str, sha256: str, info: str, graph: bytes) -> None:
-        write_atomically(self.folder / GRAPH, graph)
+    @contextmanager
+    def binding(self, model: Binding) -> Iterator[None]:
+        """A transaction that also binds the store to a model. The earlier graph stays until it has gone through."""
+        write_atomically(self.folder / NEXT_GRAPH, model.graph)
         with self.transaction():
-            self.put("model_name", name)
-            self.put("model_sha256", sha256)
-            self.put("model_info", info)
-            self.put("graph_sha256", hashlib.sha256(graph).hexdigest())
+            self.put("model_name", model.info.name)
+            self.put("model_sha256", model.sha256)
+            self.put("model_info", msgspec.json.encode(model.info).decode())
+            self.put("graph_sha256", hashlib.sha256(model.graph).hexdigest())
+            self.put("reranker", model.reranker)
+            yield
+        self.settle_graph()
+
+    def settle_graph(self) -> None:
+        """For the holder of the writer's lock. It completes or undoes a binding that was broken off."""
+        if self._own_graph(NEXT_GRAPH):
+            os.replace(self.folder / NEXT_GRAPH, self.folder / GRAPH)
+        (self.folder / NEXT_GRAPH).unlink(missing_ok=True)
 
 
 def writer_lock(folder: Path, patience: float) -> FileLock:
@@ -86,7 +118,7 @@ def open_store(folder: Path, *, write: bool = False, create: bool = False) -> It
                 stack.enter_context(writer_lock(folder, PATIENCE))
             except Timeout as error:
                 raise AbosError(f"another abos is writing to {folder}; try again when it has finished") from error
-            for name in GRAPH, VECTORS:  # left by a writer that was killed
+            for name in GRAPH, NEXT_GRAPH, VECTORS:  # left by a writer that was killed
                 for part in folder.glob(f".{name}.*.part"):
                     part.unlink()
         try:
@@ -95,6 +127,9 @@ def open_store(folder: Path, *, write: bool = False, create: bool = False) -> It
             if not create and not db.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
                 raise absent  # its maker is still at work, or was killed at once
             migrate(db, str(folder))
-            yield Store(folder, db)
+            store = Store(folder, db)
+            if write:
+                store.settle_graph()
+            yield store
         except sqlite3.DatabaseError as error:
             raise AbosError(f"cannot use the store at {folder}: {error}") from error

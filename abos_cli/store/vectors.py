@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 from abos_cli.store.layout import VECTORS
 from abos_cli.store.store import Store, writer_lock
 from abos_models.files import write_atomically
-
-Floats = NDArray[np.float32]
+from abos_models.pictures import Floats, unit
 
 TRAILER = struct.Struct("<qI")  # after FAISS's own bytes: the last person in the index, and a CRC-32
 SHARD = 32_768  # people's ids in one file
@@ -26,11 +25,18 @@ def pack(embedding: Floats) -> bytes:
 def unpack(vectors: Sequence[bytes]) -> Floats:
     """As rows of unit length."""
     rows = np.frombuffer(b"".join(vectors), "<f2").reshape(len(vectors), -1 if vectors else 0).astype(np.float32)
-    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-12)
+    return unit(rows)
 
 
-def embedding_of(store: Store, person: int) -> Floats:
-    return unpack([store.value("SELECT vector FROM embeddings WHERE person = ?", person)])[0]
+def embeddings_of(store: Store, people: Sequence[int]) -> Floats:
+    return unpack([store.value("SELECT vector FROM embeddings WHERE person = ?", person) for person in people])
+
+
+def discard_index(store: Store) -> None:
+    """Within a transaction that removes or changes embeddings. No search that began before it saves its index after."""
+    for path in store.folder.glob(VECTORS):
+        path.unlink()
+    store.put("erasures", (store.get("erasures") or 0) + 1)
 
 
 def _checksum(store: Store, body: bytes | memoryview, last: int) -> int:

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from abos_models.pictures import Floats
+from abos_models.settings import InferenceSettings
 
 
 def iou(a: Floats, b: Floats) -> Floats:
@@ -13,17 +14,34 @@ def iou(a: Floats, b: Floats) -> Floats:
     return shared / np.maximum(areas - shared, 1e-9)
 
 
-def suppress(boxes: Floats, scores: Floats, nms_iou: float, voting_iou: float) -> tuple[NDArray[np.intp], Floats]:
-    """Greedy non-maximum suppression with box voting (Gidaris and Komodakis 2015).
+def least_vote(settings: InferenceSettings) -> float:
+    """The confidence below which a guess plays no part. One too weak to be a box may still bear witness to another."""
+    return settings.min_confidence * (1 if settings.witnesses == 1 else 0.6)
 
-    Returns the rows kept, best first, and each one's box averaged with the close guesses that it suppressed.
+
+def suppress(boxes: Floats, scores: Floats, settings: InferenceSettings) -> tuple[NDArray[np.intp], Floats, Floats]:
+    """Greedy suppression, hard and soft (Bodla et al. 2017), with box voting (Gidaris and Komodakis 2015).
+
+    Returns the rows kept, best first; each one's box, averaged with the close guesses that it suppressed; and its
+    confidence. A person draws many guesses and a chance pattern few, so that is the mean of the best of them.
     """
-    left = np.argsort(-scores, kind="stable")
-    kept, voted = [], []
+    left, standing = np.flatnonzero(scores >= least_vote(settings)), scores.copy()
+    kept, voted, confidences = [], [], []
     while len(left):
-        overlap = iou(boxes[left[0]], boxes[left])
-        voters = np.union1d(left[:1], left[overlap > voting_iou])
-        kept.append(left[0])
-        voted.append(np.average(boxes[voters], axis=0, weights=scores[voters] ** 2))
-        left = left[1:][overlap[1:] <= nms_iou]
-    return np.array(kept, np.intp), np.array(voted, np.float32).reshape(-1, 4)
+        best = left[standing[left].argmax()]
+        overlap = iou(boxes[best], boxes[left])
+        voters = left[(overlap > settings.voting_iou) | (left == best)]
+        confidence = np.sort(standing[voters])[-settings.witnesses :].sum() / settings.witnesses
+        if confidence >= settings.min_confidence:
+            kept.append(best)
+            voted.append(np.average(boxes[voters], axis=0, weights=scores[voters] ** 2))
+            confidences.append(confidence)
+        if settings.softness:
+            standing[left] *= np.exp(-(overlap**2) / settings.softness)
+        left = left[(overlap <= settings.nms_iou) & (left != best) & (standing[left] >= least_vote(settings))]
+    order = np.argsort(-np.array(confidences), kind="stable")
+    return (
+        np.array(kept, np.intp)[order],
+        np.array(voted, np.float32).reshape(-1, 4)[order],
+        np.array(confidences, np.float32)[order],
+    )

@@ -10,10 +10,10 @@ from typing import Protocol
 import msgspec
 import numpy as np
 
-from abos_models.boxes import iou, suppress
+from abos_models.boxes import iou, least_vote, suppress
 from abos_models.looks import first_scale, looks
-from abos_models.pictures import Floats, Pixels, cut, pad, resize
-from abos_models.settings import ALIGNMENT, STRIDE, InferenceSettings, ModelInfo
+from abos_models.pictures import Floats, Pixels, aligned, cut, pad, resize
+from abos_models.settings import STRIDE, InferenceSettings, ModelInfo
 
 BATCH = 16  # close-ups at a time
 NARROWEST = 4  # pixels; what is left of a box at the picture's edge may be no person's worth
@@ -79,26 +79,26 @@ class Encoder:
         return np.concatenate(parts)
 
     def _scene(self, picture: Pixels) -> Sequence[Floats]:
-        return self.runtime.scene(pad(picture, ALIGNMENT, self.info.network.mean))
+        return self.runtime.scene(pad(picture, self.info.network.mean))
 
     def _detect(self, picture: Pixels, settings: InferenceSettings) -> list[Floats]:
         found = []
         for look in looks(picture, settings):
             confidences, boxes, *embeddings = self._scene(look.pixels)
-            keep = (confidences >= settings.min_confidence) & look.answers_for(boxes)
+            keep = (confidences >= least_vote(settings)) & look.answers_for(boxes)
             found.append([look.to_picture(boxes[keep]), confidences[keep], *(x[keep] for x in embeddings)])
-        boxes, *rest = (np.concatenate(column) for column in zip(*found, strict=True))
+        boxes, confidences, *rest = (np.concatenate(column) for column in zip(*found, strict=True))
         boxes = boxes.clip(0, np.tile(picture.shape[1::-1], 2).astype(np.float32))
-        rows, boxes = suppress(boxes, rest[0], settings.nms_iou, settings.voting_iou)
+        rows, boxes, confidences = suppress(boxes, confidences, settings)
         whole = (boxes[:, 2:] - boxes[:, :2] >= NARROWEST).all(1)
-        return [boxes[whole].round(1), *(column[rows[whole]] for column in rest)]
+        return [boxes[whole].round(1), confidences[whole], *(column[rows[whole]] for column in rest)]
 
     def _read_points(self, picture: Pixels, boxes: Floats) -> Floats:
         """The single pass's embedding for each box: at the point that detects it best, or else at its centre."""
         height, width = picture.shape[:2]
         confidences, guesses, embeddings = self._scene(picture)
         x, y = (((boxes[:, :2] + boxes[:, 2:]) / 2).clip(0, (width - 1, height - 1)) // STRIDE).astype(int).T
-        centres = y * (-(-width // ALIGNMENT) * ALIGNMENT // STRIDE) + x
+        centres = y * (aligned(width) // STRIDE) + x
         overlap = iou(boxes[:, None], guesses)  # [M, R]
         merit = np.where(overlap >= 0.5, overlap * confidences, 0)
         return embeddings[np.where(merit.any(1), merit.argmax(1), centres)]

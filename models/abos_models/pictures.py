@@ -7,8 +7,15 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from abos_models.settings import ALIGNMENT
+
 Pixels = NDArray[np.uint8]  # [H, W, 3] RGB
 Floats = NDArray[np.float32]
+
+
+def unit(vectors: Floats) -> Floats:
+    """Scaled to a length of one, along the last axis."""
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
 
 
 def resize(picture: Pixels, height: int, width: int) -> Pixels:
@@ -24,10 +31,15 @@ def cut(picture: Pixels, box: Sequence[float] | Floats) -> Pixels:
     return picture[y1 : max(y1 + 1, round(box[3])), x1 : max(x1 + 1, round(box[2]))]
 
 
-def pad(picture: Pixels, multiple: int, colour: Sequence[float]) -> Pixels:
-    """Extend to the right and below until both sides are multiples of `multiple`."""
+def aligned(side: int) -> int:
+    """The next length that the network takes."""
+    return math.ceil(side / ALIGNMENT) * ALIGNMENT
+
+
+def pad(picture: Pixels, colour: Sequence[float]) -> Pixels:
+    """Extend to the right and below until both sides are aligned."""
     height, width = picture.shape[:2]
-    canvas = np.empty((math.ceil(height / multiple) * multiple, math.ceil(width / multiple) * multiple, 3), np.uint8)
+    canvas = np.empty((aligned(height), aligned(width), 3), np.uint8)
     canvas[:] = np.round(colour)
     canvas[:height, :width] = picture
     return canvas

@@ -7,7 +7,9 @@ from msgspec import Meta, Struct
 Count = Annotated[int, Meta(ge=0)]
 Positive = Annotated[int, Meta(gt=0)]
 Side = Annotated[int, Meta(gt=0, multiple_of=32)]
+Tile = Annotated[int, Meta(gt=0, multiple_of=16)]
 Share = Annotated[float, Meta(ge=0, le=1)]
+Weight = Annotated[float, Meta(ge=0)]
 Size = Annotated[float, Meta(gt=0)]
 
 STRIDE = 8  # of P1, in input pixels
@@ -16,6 +18,19 @@ ALIGNMENT = 32  # the stride of C4: input sides are multiples of it
 
 class Settings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     """Immutable and validated when read, so that a misspelt key is an error."""
+
+
+class RerankerSettings(Settings, frozen=True):
+    """The memory-attention re-ranker. The defaults are the second paper's system, as docs/reranking.md reads it."""
+
+    candidates: Annotated[int, Meta(gt=0, le=1000)] = 100  # the rows that it scores again
+    crop: tuple[Tile, Tile] = (96, 48)  # height, width
+    width: Positive = 64  # of its first convolutions
+    size: Positive = 256  # of a reading
+    rounds: Positive = 2
+    decoder: Literal["discriminative", "generative"] = "discriminative"
+    mutual: bool = False  # the discriminative decoder's candidates go through the rounds too
+    embedding_share: Annotated[float, Meta(ge=0, lt=1)] = 0  # of the model's embedding, against the reading
 
 
 class NetworkSettings(Settings, frozen=True):
@@ -41,8 +56,10 @@ class NetworkSettings(Settings, frozen=True):
     close_up: tuple[Side, Side] = (128, 64)  # height, width
     stripes: Positive = 4
     embedding_size: Positive = 256  # of the close-up pass; the single pass has p1_channels
+    branch_blocks: Count = 0  # of the close-up pass's own third stage; 0 leaves the branch out
     mean: tuple[float, float, float] = (123.675, 116.28, 103.53)  # RGB, on a scale of 0-255
     std: tuple[Size, Size, Size] = (58.395, 57.12, 57.375)
+    reranker: RerankerSettings | None = None
 
     @property
     def dimensions(self) -> int:
@@ -52,6 +69,10 @@ class NetworkSettings(Settings, frozen=True):
     def __post_init__(self) -> None:
         if self.close_up[0] // STRIDE % self.stripes:
             raise ValueError(f"stripes must divide the {self.close_up[0] // STRIDE} rows of a close-up's P1")
+        if self.branch_blocks and (self.embedding != "close-up" or self.branch_blocks > self.blocks[2]):
+            raise ValueError(f"a branch needs the close-up pass, and has at most {self.blocks[2]} blocks")
+        if self.branch_blocks and self.close_up[0] // (2 * STRIDE) % self.stripes:
+            raise ValueError(f"stripes must divide the {self.close_up[0] // (2 * STRIDE)} rows of the branch")
 
 
 class InferenceSettings(Settings, frozen=True):
@@ -65,6 +86,10 @@ class InferenceSettings(Settings, frozen=True):
     sure_confidence: Share = 0.5  # a person in a query picture counts from here
     nms_iou: Share = 0.5
     voting_iou: Share = 1  # a box is averaged with those that overlap it by more than this
+    softness: Weight = 0  # above 0, a box loses confidence by its overlap with better ones: sigma of Gaussian soft-NMS
+    witnesses: Positive = 1  # a box's confidence is the mean of its best votes, of which it needs this many
+    same_sighting: Share = 0.55  # the least similarity between a person and the sighting that they continue
+    rerank: bool = False  # whether a search re-ranks unless it is told otherwise
     usual_height: Positive = 160  # a single-pass network is shown a cropped query at this height
 
 
@@ -75,3 +100,5 @@ class ModelInfo(Settings, frozen=True, kw_only=True):
     trained_on: tuple[str, ...]  # the training sets' names
     footage: tuple[str, ...] = ()  # from `datasets.footage`
     steps: Count  # of training
+    strangers: tuple[float, ...] = ()  # `strangers.quantiles` in its training scenes
+    embeds_as: str | None = None  # the SHA-256 of a model that this one equals, apart from the re-ranker

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from abos_models.errors import AbosError
+from abos_models.hardships import cover
 from abos_models.pictures import Floats, Pixels, cut
 
 Box = tuple[float, float, float, float]
@@ -31,6 +32,19 @@ class Scene:
 
 
 @dataclass(frozen=True)
+class Cover:
+    """A piece of a scene that hides part of a query."""
+
+    scene: Path
+    sha256: str  # of the scene, so that features are not cached for one that has changed
+    share: float
+    seed: tuple[int, int]
+
+    def put_on(self, crop: Pixels) -> None:
+        cover(crop, read_rgb(self.scene), self.share, np.random.default_rng(self.seed))
+
+
+@dataclass(frozen=True)
 class Crop:
     """One view of a known person: a whole file, a box in a scene, or an array in an HDF5 file."""
 
@@ -39,8 +53,15 @@ class Crop:
     box: Box | None = None
     camera: str | None = None
     array: str | None = None
+    cover: Cover | None = None
 
     def read(self) -> Pixels:
+        pixels = self._uncovered()
+        if self.cover:
+            self.cover.put_on(pixels)
+        return pixels
+
+    def _uncovered(self) -> Pixels:
         if self.array:
             import h5py
 
@@ -58,6 +79,17 @@ class Question:
     gallery: NDArray[np.int32]  # rows of the test's scenes; one that is listed twice is scored twice
     target_places: NDArray[np.intp]  # where in `gallery` the person is
     target_boxes: Floats
+    cover: Cover | None = None
+
+    @property
+    def crop(self) -> Crop:
+        return Crop(self.path, "", self.box, cover=self.cover)
+
+    def read_scene(self) -> Pixels:
+        pixels = read_rgb(self.path)
+        if self.cover:
+            self.cover.put_on(cut(pixels, self.box))
+        return pixels
 
 
 @dataclass(frozen=True)

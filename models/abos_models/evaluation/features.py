@@ -16,6 +16,7 @@ from abos_models.datasets.records import Crop, Question, Scene, read_rgb
 from abos_models.encoder import BATCH, Encoder, People
 from abos_models.files import write_atomically
 from abos_models.pictures import Floats
+from abos_models.settings import InferenceSettings
 
 PART = 256  # pictures
 
@@ -28,6 +29,7 @@ class Features:
     load_encoder: Callable[[], Encoder]  # called only if something is not cached
     folder: Path  # this model's own
     advance: Callable[[int], None]  # told of each picture done
+    inference: InferenceSettings  # what is found in scenes depends on it too
 
     def of_scenes(self, scenes: Sequence[Scene], true_boxes: bool) -> list[People]:
         def given(scene: Scene) -> Floats:
@@ -46,7 +48,7 @@ class Features:
             columns = zip(*((people.boxes, people.confidences, people.embeddings) for people in found), strict=True)
             return [np.cumsum([len(people.boxes) for people in found]), *map(np.concatenate, columns)]
 
-        parts = self._cached(scenes, lambda scene: given(scene).tolist() if true_boxes else "detected", encode)
+        parts = self._cached(scenes, lambda scene: (self.inference, true_boxes and given(scene).tolist()), encode)
         return [
             People(*arrays)
             for ends, *columns in parts
@@ -57,11 +59,12 @@ class Features:
         def encode(encoder: Encoder, part: Sequence[Question]) -> Arrays:
             embeddings = []
             for question in part:
-                embeddings.append(encoder.embed_boxes(read_rgb(question.path), np.array([question.box], np.float32)))
+                embeddings.append(encoder.embed_boxes(question.read_scene(), np.array([question.box], np.float32)))
                 self.advance(1)
             return [np.concatenate(embeddings)]
 
-        return np.concatenate([part[0] for part in self._cached(questions, lambda q: ("query", q.box), encode)])
+        parts = self._cached(questions, lambda q: ("query", self.inference, q.box, q.cover), encode)
+        return np.concatenate([part[0] for part in parts])
 
     def of_crops(self, crops: Sequence[Crop]) -> Floats:
         def encode(encoder: Encoder, part: Sequence[Crop]) -> Arrays:
@@ -71,7 +74,10 @@ class Features:
                 self.advance(len(embeddings[-1]))
             return [np.concatenate(embeddings)]
 
-        return np.concatenate([part[0] for part in self._cached(crops, lambda crop: ("crop", crop.array), encode)])
+        parts = self._cached(
+            crops, lambda crop: (self.inference.usual_height, crop.array, crop.box, crop.cover), encode
+        )
+        return np.concatenate([part[0] for part in parts])
 
     def _cached(
         self,

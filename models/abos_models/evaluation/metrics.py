@@ -3,7 +3,7 @@
 Axes: G detections or crops of the gallery, D embedding size, Q queries.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +15,7 @@ from abos_models.encoder import People
 from abos_models.pictures import Floats
 
 Rows = NDArray[np.intp]
+Rescore = Callable[[int, Floats, Rows], Floats]  # a query, its similarities and its gallery, to new similarities
 
 CHUNK = 256  # queries whose similarities are held at once
 SHOWN = 8
@@ -73,11 +74,15 @@ def _similarities(queries: Floats, gallery: Floats) -> Iterator[Floats]:
         yield from queries[start : start + CHUNK] @ gallery.T
 
 
-def score_search(questions: Sequence[Question], queries: Floats, gallery: Gallery) -> list[Outcome]:
+def score_search(
+    questions: Sequence[Question], queries: Floats, gallery: Gallery, rescore: Rescore | None = None
+) -> list[Outcome]:
     """In a scene with the person, the right candidate is the most similar one among those that overlap them enough."""
     outcomes = []
     for number, similarities in enumerate(_similarities(queries, gallery.embeddings)):
         question = questions[number]
+        if rescore:
+            similarities = rescore(number, similarities, gallery.rows(question.gallery))
         scenes = question.gallery[question.target_places]
         rows, target = gallery.rows(scenes), np.repeat(np.arange(len(scenes)), gallery.counts[scenes])
         truth = question.target_boxes[target].astype(np.float64)
@@ -91,12 +96,14 @@ def score_search(questions: Sequence[Question], queries: Floats, gallery: Galler
     return outcomes
 
 
-def score_crops(test: CropTest, queries: Floats, gallery: Floats) -> list[Outcome]:
+def score_crops(test: CropTest, queries: Floats, gallery: Floats, rescore: Rescore | None = None) -> list[Outcome]:
     """The person's other crops from the query's camera are left out. A query with no answer left is skipped."""
     identities = np.array([crop.identity for crop in test.gallery])
     cameras = np.array([crop.camera for crop in test.gallery])
     outcomes = []
     for number, similarities in enumerate(_similarities(queries, gallery)):
+        if rescore:  # before anything is left out, since only the labels say what
+            similarities = rescore(number, similarities, np.arange(len(gallery)))
         same = np.flatnonzero(identities == test.queries[number].identity)
         own_camera = cameras[same] == test.queries[number].camera
         if len(right := same[~own_camera]):

@@ -3,10 +3,13 @@
 Axes: N pictures, H x W pixels (multiples of 32), R points of P1, D embedding size.
 """
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from abos_models.memory.reranker import Reranker
 from abos_models.network.backbone import ResNet
+from abos_models.network.branch import Branch
 from abos_models.network.head import Head, Predictions
 from abos_models.network.pooling import StripePooling
 from abos_models.network.pyramid import Pyramid
@@ -24,12 +27,18 @@ class Abos(nn.Module):
         self.head = Head(settings)
         if settings.embedding == "close-up":
             self.pooling = StripePooling(settings.p1_channels, settings.stripes, settings.embedding_size)
+        if settings.branch_blocks:
+            self.branch = Branch(settings, self.backbone.channels)
+            self.blend = nn.Linear(2 * settings.embedding_size, settings.embedding_size, bias=False)
+            nn.init.eye_(self.blend.weight)  # until it is fitted, the embedding is P1's alone
+        if settings.reranker:
+            self.reranker = Reranker(settings.reranker)
 
-    def stages(self, pictures: Tensor) -> list[Tensor]:
-        """C1-C4."""
+    def stages(self, pictures: Tensor, depth: int = 4) -> list[Tensor]:
+        """C1-C4, or the first `depth` of them."""
         x = pictures.float()
         x = (x - x.new_tensor(self.settings.mean)) / x.new_tensor(self.settings.std)
-        return self.backbone(x.permute(0, 3, 1, 2))
+        return self.backbone(x.permute(0, 3, 1, 2), depth)
 
     def detect(self, scenes: Tensor) -> tuple[Predictions, Tensor]:
         """What each point predicts, and P1."""
@@ -49,7 +58,13 @@ class Abos(nn.Module):
 
     def answer_close_ups(self, stages: list[Tensor]) -> Tensor:
         """The close-up pass after the backbone."""
-        return self.pooling(self.pyramid(stages, close_up=True))
+        parts = self.close_up_parts(stages)
+        return F.normalize(self.blend(parts).float()) if self.settings.branch_blocks else parts
+
+    def close_up_parts(self, stages: list[Tensor]) -> Tensor:
+        """P1's embedding, followed by the branch's if there is one."""
+        pooled = self.pooling(self.pyramid(stages, close_up=True))
+        return torch.cat([pooled, self.branch(*stages[:2])], 1) if self.settings.branch_blocks else pooled
 
 
 def embed_points(p1: Tensor) -> Tensor:

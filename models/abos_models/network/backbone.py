@@ -61,10 +61,10 @@ class ResNet(nn.Module):
         for module in [self.conv1, self.bn1, *self.stages()[:stages]] if stages else []:
             module.requires_grad_(False)
 
-    def forward(self, x: Tensor) -> list[Tensor]:
+    def forward(self, x: Tensor, depth: int = 4) -> list[Tensor]:
         x = F.max_pool2d(_normalised(self.conv1, self.bn1, x).relu_(), 3, 2, 1)
         maps = []
-        for stage in self.stages():
+        for stage in self.stages()[:depth]:
             x = stage(x)
             maps.append(x)
         return maps

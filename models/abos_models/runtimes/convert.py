@@ -1,10 +1,10 @@
-"""A checkpoint as one ONNX graph.
+"""A checkpoint's network as one ONNX graph, and its re-ranker as two more.
 
-Inputs: `pictures`, uint8 [N, H, W, 3], and `close_up`, a boolean that picks the pass. Outputs: `confidences`, `boxes`
-and `embeddings`; those that a pass does not give are empty. The backbone stands once, and an If node holds the two
-passes' own layers. The model's settings are in the metadata, under `info`.
+The network's inputs: `pictures`, uint8 [N, H, W, 3], and `close_up`, a boolean that picks the pass. Outputs:
+`confidences`, `boxes` and `embeddings`; those that a pass does not give are empty. The backbone stands once, and an If
+node holds the two passes' own layers. The model's settings are in the metadata, under `info`.
 
-usage: python -m abos_models.runtimes.convert CHECKPOINT > GRAPH
+usage: python -m abos_models.runtimes.convert CHECKPOINT network|reranker > GRAPH
 """
 
 import io
@@ -23,7 +23,7 @@ from torch import Tensor, nn
 
 from abos_models.checkpoint import SMALLEST_QUANTISED, load_model, quantise
 from abos_models.errors import AbosError
-from abos_models.network.abos import Abos
+from abos_models.runtimes.on_onnx import SCORE_INPUTS, RerankerGraphs
 
 OPSET = 18
 STAGES = ["c1", "c2", "c3", "c4"]
@@ -31,7 +31,7 @@ OUTPUTS = {"confidences": 1, "boxes": 2, "embeddings": 2}  # and their ranks
 
 
 class _Part(nn.Module):
-    def __init__(self, network: Abos, function: Callable[..., object]) -> None:
+    def __init__(self, network: nn.Module, function: Callable[..., object]) -> None:
         super().__init__()
         self.network, self.function = network, function
 
@@ -87,6 +87,12 @@ def _compact(graph: onnx.GraphProto) -> onnx.GraphProto:
     return graph
 
 
+def _serialised(graph: onnx.GraphProto, **metadata: str) -> bytes:
+    model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", OPSET)], producer_name="abos")
+    helper.set_model_props(model, metadata)
+    return model.SerializeToString()
+
+
 def convert(checkpoint: Path) -> bytes:
     network, info = load_model(checkpoint)
     pictures = torch.zeros((2, *info.network.close_up, 3), dtype=torch.uint8)
@@ -107,15 +113,25 @@ def convert(checkpoint: Path) -> bytes:
     graph.input.append(helper.make_tensor_value_info("close_up", TensorProto.BOOL, []))
     del graph.output[:]
     graph.output.extend(helper.make_tensor_value_info(n, TensorProto.FLOAT, [None] * r) for n, r in OUTPUTS.items())
-    model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", OPSET)], producer_name="abos")
-    helper.set_model_props(model, {"info": msgspec.json.encode(info).decode()})
-    return model.SerializeToString()
+    return _serialised(graph, info=msgspec.json.encode(info).decode())
+
+
+def convert_reranker(checkpoint: Path) -> bytes:
+    network, info = load_model(checkpoint)
+    if not (settings := info.network.reranker):
+        raise AbosError(f"{checkpoint} has no re-ranker")
+    reranker, crops = network.reranker, torch.zeros((3, *settings.crop, 3), dtype=torch.uint8)
+    shortlist = *reranker.describe(crops), torch.zeros(3, info.network.dimensions), torch.arange(3), torch.arange(2)
+    inputs = dict(zip(SCORE_INPUTS, shortlist, strict=True))
+    describe = _trace(_Part(reranker, reranker.describe), {"crops": crops}, list(inputs)[:3], {"crops": [0]})
+    score = _trace(_Part(reranker, reranker.score), inputs, ["scores"], {name: [0] for name in inputs})
+    return msgspec.msgpack.encode(RerankerGraphs(settings, _serialised(_compact(describe)), _serialised(score)))
 
 
 if __name__ == "__main__":
     try:
         with open(os.dup(1), "wb") as result:
             os.dup2(2, 1)  # whatever a library prints must not end up in the graph
-            result.write(convert(Path(sys.argv[1])))
+            result.write({"network": convert, "reranker": convert_reranker}[sys.argv[2]](Path(sys.argv[1])))
     except (AbosError, OSError) as error:
         sys.exit(str(error))

@@ -1,17 +1,15 @@
-"""A checkpoint, run by torch."""
-
-from pathlib import Path
+"""A network, run by torch."""
 
 import torch
 
-from abos_models.checkpoint import load_model
+from abos_models.network.abos import Abos
 from abos_models.pictures import Floats, Pixels
+from abos_models.settings import ModelInfo
 
 
 class TorchRuntime:
-    def __init__(self, checkpoint: Path, device: torch.device) -> None:
-        network, self.info = load_model(checkpoint)
-        self.network, self.device = network.to(device), device
+    def __init__(self, network: Abos, info: ModelInfo, device: torch.device) -> None:
+        self.network, self.info, self.device = network.to(device), info, device
 
     @torch.inference_mode()
     def scene(self, picture: Pixels) -> list[Floats]:

@@ -1,12 +1,21 @@
 """The optimiser, its schedule, and its state as plain tensors."""
 
+from collections.abc import Callable
+from functools import partial
 from itertools import product
 
 import torch
 from torch import Tensor
 
-from abos_models.network.abos import Abos
+from abos_models.memory.quickprop import Quickprop
 from abos_models.training.recipe import OptimiserSettings
+
+PRETRAINED = "backbone.", "branch.stage."  # these learn at the backbone's rate
+KINDS: dict[str, Callable[..., torch.optim.Optimizer]] = {
+    "adamw": partial(torch.optim.AdamW, betas=(0.9, 0.99), fused=True),
+    "sgd": partial(torch.optim.SGD, momentum=0.9),
+    "quickprop": partial(Quickprop, momentum=0.9),
+}
 
 
 def rate_share(step: int, steps: int, settings: OptimiserSettings, waits: int = 0) -> float:
@@ -18,14 +27,11 @@ def rate_share(step: int, steps: int, settings: OptimiserSettings, waits: int = 
 
 
 class Optimiser:
-    def __init__(self, network: Abos, settings: OptimiserSettings, steps: int, device: torch.device) -> None:
-        self.settings, self.steps, self.device = settings, steps, device
-        self.parameters = dict(network.named_parameters())
+    def __init__(self, parameters: dict[str, Tensor], settings: OptimiserSettings, steps: int) -> None:
+        self.parameters, self.settings, self.steps = parameters, settings, steps
         groups = [
             {
-                "params": [
-                    p for name, p in self.parameters.items() if (name.startswith("backbone."), p.ndim > 1) == kind
-                ],
+                "params": [p for name, p in parameters.items() if (name.startswith(PRETRAINED), p.ndim > 1) == kind],
                 "peak": (settings.backbone_rate if kind[0] else settings.rate)
                 * (1 if kind[1] else settings.bias_factor),
                 "waits": settings.backbone_waits if kind[0] else 0,
@@ -33,11 +39,7 @@ class Optimiser:
             }
             for kind in product((True, False), repeat=2)  # in the backbone? a weight, and not a bias or a norm's scale?
         ]
-        self.inner = (
-            torch.optim.SGD(groups, momentum=0.9)
-            if settings.kind == "sgd"
-            else torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
-        )
+        self.inner = KINDS[settings.kind](groups)
 
     def set_rates(self, step: int) -> None:
         for group in self.inner.param_groups:
@@ -56,5 +58,5 @@ class Optimiser:
                 name, key = label.removeprefix("optimiser.").split("/")
                 parameter = self.parameters[name]
                 # The fused optimiser needs each moment laid out in memory as its parameter is.
-                like = torch.empty_like(parameter) if saved.ndim else torch.empty((), device=self.device)
+                like = torch.empty_like(parameter) if saved.ndim else parameter.new_empty(())
                 self.inner.state[parameter][key] = like.copy_(saved)

@@ -1,13 +1,18 @@
-"""The weights that a run starts from: a pretrained ResNet, or a whole model."""
+"""The weights that a run starts from: a pretrained ResNet, a whole model, or a re-ranker's first filters."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
+import torch
 from huggingface_hub import hf_hub_download
 from safetensors import SafetensorError
 from safetensors.torch import load_file
+from torch import Tensor
+from torch.nn import functional as F
 
 from abos_models.checkpoint import read_weights
 from abos_models.errors import AbosError
+from abos_models.memory.deconvolution import learn_filters
 from abos_models.network.abos import Abos
 from abos_models.network.backbone import ResNet
 
@@ -28,10 +33,30 @@ def load_backbone(backbone: ResNet, name: str) -> None:
             tensor.copy_(tensors[prefix + key])
 
 
-def load_start(network: Abos, path: Path) -> None:
-    """A plain model may start a deformable one, whose offsets begin at zero."""
-    offsets = {name: tensor for name, tensor in network.state_dict().items() if ".offsets." in name}
+def load_start(network: Abos, path: Path, learns: str) -> None:
+    """The network may add offsets, which begin at zero, and the part that `learns`. A re-ranker always begins anew."""
+    new = {"network": (), "branch": ("branch.", "blend."), "reranker": ("reranker.",)}[learns]
+    added = {name: x for name, x in network.state_dict().items() if ".offsets." in name or name.startswith(new)}
+    weights = {name: x for name, x in read_weights(path).items() if learns != "reranker" or not name.startswith(new)}
     try:
-        network.load_state_dict(offsets | read_weights(path))
+        network.load_state_dict(added | weights)
     except RuntimeError as error:
         raise AbosError(f"the recipe's [network] does not fit the model that it starts from, {path}") from error
+    if learns == "branch" and "blend.weight" not in weights:
+        network.branch.copy_stage(network.backbone)
+
+
+@torch.no_grad()
+def set_filters(network: Abos, kind: str, close_ups: Iterable[Tensor]) -> None:
+    """Of a new re-ranker's first two convolutions."""
+    regions = network.reranker.regions
+    first, second = regions.first_convolutions()
+    if kind == "learned":
+        learn_filters(first, second, map(regions.scaled, close_ups))
+    elif kind == "pretrained":
+        if network.settings.width != first.out_channels:
+            raise AbosError(f"pretrained filters need a re-ranker as wide as the backbone: {network.settings.width}")
+        for own, name in (first, "conv1.weight"), (second, "layer1.0.conv2.weight"):
+            own.weight.copy_(network.backbone.get_parameter(name))
+    for own in first, second:  # ahead of a batch norm, a filter's length only decides how fast it turns
+        own.weight.copy_(F.normalize(own.weight.flatten(1)).view(own.weight.shape))

@@ -10,11 +10,19 @@ from msgspec import Meta
 
 from abos_models.errors import AbosError
 from abos_models.model_file import find_model, read_info
-from abos_models.settings import Count, InferenceSettings, NetworkSettings, Positive, Settings, Share, Side, Size
+from abos_models.settings import (
+    Count,
+    InferenceSettings,
+    NetworkSettings,
+    Positive,
+    Settings,
+    Share,
+    Side,
+    Size,
+    Weight,
+)
 
 BUILT_IN = Path(__file__).parent.parent / "recipes"
-
-Weight = Annotated[float, Meta(ge=0)]
 
 
 class Source(Settings, frozen=True):
@@ -39,20 +47,23 @@ class CloseUpSettings(Settings, frozen=True):
     unlabelled: Count = 2  # people without an identity, cut from the step's scenes for the queue
     shortest: Positive = 64  # pixels; a smaller person in a scene makes no useful close-up
     occluded: Share = 0.3
+    scatter: Size = 1  # for a re-ranker: the factor by which the model's embeddings of a person are moved apart
 
 
 class LossSettings(Settings, frozen=True):
     temperature: Size = 0.1  # tau in Eq. 5
     momentum: Share = 0.5  # of the lookup table
+    learned_table: bool = False  # the optimiser moves its rows, as a classifier's, and momentum plays no part
     queue: Positive = 500
     focus: Weight = 0  # gamma of AlignPS's focal OIM; 0 is Eq. 6
+    handicap: Weight = 0  # taken off the right person's cosine, as in CosFace; 0 is Eq. 5
     triplet: bool = True
     margin: Weight = 0.3  # M in Eq. 8
     identity_weight: Weight = 1  # of TOIM, against the detection losses
 
 
 class OptimiserSettings(Settings, frozen=True):
-    kind: Literal["adamw", "sgd"] = "adamw"
+    kind: Literal["adamw", "sgd", "quickprop"] = "adamw"
     rate: Size = 1e-3
     backbone_rate: Weight = 1e-4
     bias_factor: Size = 1  # on the rates of biases and norms, which have no weight decay
@@ -74,6 +85,10 @@ class Recipe(Settings, frozen=True, kw_only=True):
     seed: Count = 0
     start: str | None = None  # a model to fine-tune; or instead:
     backbone: str | None = None  # a Hugging Face model or a safetensors file that holds a ResNet
+    # The close-up branch, or a new re-ranker, may learn alone, on top of `start`. Scenes then serve only as occluders.
+    learns: Literal["network", "branch", "reranker"] = "network"
+    branch_share: Share = 0.6  # after the branch has learned: its weight in the embedding, against P1's
+    filters: Literal["learned", "random", "pretrained"] = "learned"  # a new re-ranker's first; pretrained are start's
     accumulate: Positive = 1  # batches whose gradients make one step
     precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"  # auto is mixed on CUDA, else float32
     checkpoint_every: Positive = 100
@@ -87,13 +102,23 @@ class Recipe(Settings, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if bool(self.steps) == bool(self.epochs):
             raise ValueError("give either steps or epochs")
+        if self.learns == "branch" and not (self.start and self.network.branch_blocks):
+            raise ValueError('learns = "branch" needs a start and network.branch_blocks')
+        if self.learns == "reranker" and not (self.start and self.network.reranker):
+            raise ValueError('learns = "reranker" needs a start and [network.reranker]')
+        if not self.start and (self.network.reranker or self.network.branch_blocks):
+            raise ValueError("a branch or a re-ranker is added to a trained model; give it as start")
+        if self.inference.rerank and not self.network.reranker:
+            raise ValueError("inference.rerank needs [network.reranker]")
 
 
 def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     """Tables are merged key by key. Either of steps and epochs replaces both."""
     length = {"steps": 0, "epochs": 0} if changes.keys() & {"steps", "epochs"} else {}
     tables = {
-        key: base[key] | x for key, x in changes.items() if isinstance(x, dict) and isinstance(base.get(key), dict)
+        key: _merged(base[key], x)
+        for key, x in changes.items()
+        if isinstance(x, dict) and isinstance(base.get(key), dict)
     }
     return base | length | changes | tables
 
@@ -118,7 +143,10 @@ def load_recipe(name: str) -> Recipe:
     content = _read(name)
     if start := content.get("start"):
         info = read_info(find_model(str(start)))
-        content = _merged(msgspec.to_builtins({"network": info.network, "inference": info.inference}), content)
+        inherited = msgspec.to_builtins({"network": info.network, "inference": info.inference})
+        if content.get("learns") == "reranker":  # a new one, which has not earned its place in every search
+            inherited = _merged(inherited, {"network": {"reranker": None}, "inference": {"rerank": False}})
+        content = _merged(inherited, content)
     try:
         return msgspec.convert(content, Recipe)
     except msgspec.ValidationError as error:

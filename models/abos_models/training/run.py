@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import torch
@@ -15,19 +16,29 @@ from safetensors.torch import load_file
 
 from abos_models.checkpoint import read_weights, save_checkpoint, save_model
 from abos_models.devices import pick_device
+from abos_models.encoder import Encoder
 from abos_models.errors import AbosError
+from abos_models.files import sha256_of
 from abos_models.model_file import find_model, read_info, read_metadata
 from abos_models.network.abos import Abos
+from abos_models.runtimes.on_torch import TorchRuntime
 from abos_models.settings import ModelInfo
-from abos_models.training.batches import Batch, Batches
+from abos_models.training.batches import Batch, Batches, Embed
 from abos_models.training.journal import Journal
-from abos_models.training.pretrained import load_backbone, load_start
+from abos_models.training.measuring import fit_blend, measure_strangers
+from abos_models.training.pretrained import load_backbone, load_start, set_filters
 from abos_models.training.recipe import Recipe
 from abos_models.training.team import Team, join_team
 from abos_models.training.trainer import Trainer
 
-MAY_CHANGE = ("steps", "epochs", "checkpoint_every", "inference")  # between a run and its resumption
+MAY_CHANGE = ("steps", "epochs", "checkpoint_every", "inference", "branch_share")  # between a run and its resumption
 LOADERS = 8  # threads that make batches ahead, for a GPU
+FILTER_BATCHES, FILTER_CROPS = 40, 12  # what the deconvolution network learns from
+
+
+def _network_identity(model: Path) -> str | None:
+    """What `ModelInfo.embeds_as` is for a re-ranker on top of it. A checkpoint's weights change as they are rounded."""
+    return None if "recipe" in read_metadata(model) else read_info(model).embeds_as or sha256_of(model)
 
 
 class Run:
@@ -52,9 +63,16 @@ class Run:
             network.load_state_dict(read_weights(self.checkpoint))
         elif recipe.start:
             earlier = read_info(find_model(recipe.start))
-            load_start(network, find_model(recipe.start))
+            load_start(network, find_model(recipe.start), recipe.learns)
+            if recipe.learns == "reranker":
+                unlabelled = (batches[number].close_ups for number in range(FILTER_BATCHES))
+                set_filters(network, recipe.filters, (x[:: -(-len(x) // FILTER_CROPS)] for x in unlabelled))
         elif recipe.backbone:
             load_backbone(network.backbone, recipe.backbone)
+        self.measured: dict[str, Any] = {}  # parts of the model's info
+        if earlier and recipe.learns == "reranker":
+            same = earlier.embeds_as if self.step else _network_identity(find_model(recipe.start or ""))
+            self.measured = {"strangers": earlier.strangers, "embeds_as": same}
         if earlier:
             self.trained_on[:0] = earlier.trained_on
             self.footage.update(earlier.footage)
@@ -63,6 +81,8 @@ class Run:
         self.trainer = Trainer(network, recipe, len(batches.rows), team)
         if self.step:
             self.trainer.restore(load_file(self.checkpoint))
+        elif earlier and batches.views and earlier.network == recipe.network and recipe.learns != "reranker":
+            self.trainer.fill_table(list(batches.views.values()))
 
     def _check_same_run(self) -> None:
         metadata = read_metadata(self.checkpoint)
@@ -98,7 +118,21 @@ class Run:
                 self._record(losses)
             yield losses
         if self.team.leads:
-            save_model(self.model, self.trainer.network, self._info())
+            self._finish()
+
+    def _finish(self) -> None:
+        network = self.trainer.network.eval()
+        if self.recipe.learns == "branch":
+            self._blend()
+        if self.recipe.learns != "reranker":
+            encoder = Encoder(TorchRuntime(network, self._info(), self.team.device))
+            self.measured["strangers"] = measure_strangers(encoder, [scene for _, scene in self.batches.scenes])
+        save_model(self.model, network, self._info())
+
+    def _blend(self) -> None:
+        """The checkpoint gets the blend too, since it may serve as a model."""
+        fit_blend(self.trainer.network, list(self.batches.views.values()), self.recipe.branch_share)
+        self._save_checkpoint()
 
     def _batches_ahead(self) -> Iterator[list[Batch]]:
         """Batches are numbered so that two processes learn from what one would with twice the accumulation."""
@@ -119,9 +153,12 @@ class Run:
     def _record(self, losses: dict[str, float]) -> None:
         self.journal.add(self.step, losses)
         if self.step % self.recipe.checkpoint_every == 0 or self.step == self.recipe.steps:
-            run = {"recipe": msgspec.json.encode(self.recipe).decode(), "processes": str(self.team.size)}
-            save_checkpoint(self.checkpoint, self.trainer.network, self._info(), self.trainer.state(), run)
+            self._save_checkpoint()
             self.journal.draw(self.recipe.name)
+
+    def _save_checkpoint(self) -> None:
+        run = {"recipe": msgspec.json.encode(self.recipe).decode(), "processes": str(self.team.size)}
+        save_checkpoint(self.checkpoint, self.trainer.network, self._info(), self.trainer.state(), run)
 
     def _info(self) -> ModelInfo:
         return ModelInfo(
@@ -131,12 +168,13 @@ class Run:
             trained_on=tuple(dict.fromkeys(self.trained_on)),
             footage=tuple(sorted(self.footage)),
             steps=self.step,
+            **self.measured,
         )
 
 
 @contextmanager
 def open_run(
-    recipe: Recipe, root: Path | None, out: Path, device: str, resume: bool, say: Callable[[str], None]
+    recipe: Recipe, root: Path | None, out: Path, device: str, resume: bool, say: Callable[[str], None], embed: Embed
 ) -> Iterator[Run]:
     with ExitStack() as stack:
         team = stack.enter_context(join_team(pick_device(device)))
@@ -144,7 +182,7 @@ def open_run(
             raise AbosError(f"{out} holds a run already; add --resume, or give another --out")
         if (out / "model.safetensors").exists() and not (out / "checkpoint.safetensors").exists():
             raise AbosError(f"{out} holds a finished model but no checkpoint to resume from; give another --out")
-        batches = Batches(recipe, root)
+        batches = Batches(recipe, root, embed)
         if team.leads:
             for line in batches.counts:
                 say(line)

@@ -22,13 +22,17 @@ class Toim(nn.Module):
     def __init__(self, people: int, size: int, settings: LossSettings) -> None:
         super().__init__()
         self.settings = settings
-        self.register_buffer("table", torch.zeros(people, size))
+        if settings.learned_table:
+            self.table = nn.Parameter(F.normalize(torch.randn(people, size)))
+        else:
+            self.register_buffer("table", torch.zeros(people, size))
         self.register_buffer("queue", torch.zeros(settings.queue, size))
         self.register_buffer("cursor", torch.tensor(0))
 
     def losses(self, features: Tensor, labels: Tensor) -> dict[str, Tensor]:
         features, labels = features[labels >= 0], labels[labels >= 0]
-        logits = features @ torch.cat([self.table, self.queue]).T / self.settings.temperature
+        cosines = features @ torch.cat([F.normalize(self.table), self.queue]).T
+        logits = (cosines - self.settings.handicap * F.one_hot(labels, cosines.shape[1])) / self.settings.temperature
         surprise = F.cross_entropy(logits, labels, reduction="none")  # Eq. 5 and 6
         if self.settings.focus:
             surprise = surprise * (1 - (-surprise).exp()) ** self.settings.focus
@@ -43,7 +47,7 @@ class Toim(nn.Module):
         if len(people) < 2:
             return features.sum() * 0
         people = people[self.table[people].any(1)]  # a row is empty until its person has been seen
-        similarity = features @ torch.cat([features, self.table[people]]).T
+        similarity = features @ torch.cat([features, F.normalize(self.table[people].detach())]).T
         distances = (2 - 2 * similarity).clamp(min=1e-6).sqrt()
         same = labels[:, None] == torch.cat([labels, people])
         positive, negative = distances.masked_fill(~same, 0).amax(1), distances.masked_fill(same, 2).amin(1)
@@ -52,7 +56,7 @@ class Toim(nn.Module):
     @torch.no_grad()
     def remember(self, features: Tensor, labels: Tensor) -> None:
         """Move each known person's row toward their mean feature, and queue the others' features."""
-        for person in labels[labels >= 0].unique():
+        for person in () if self.settings.learned_table else labels[labels >= 0].unique():
             seen = F.normalize(features[labels == person].mean(0), dim=0)
             self.table[person] = F.normalize(torch.lerp(seen, self.table[person], self.settings.momentum), dim=0)
         strangers = features[labels == UNLABELLED][-len(self.queue) :]

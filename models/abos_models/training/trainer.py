@@ -5,15 +5,20 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
+from abos_models.datasets.records import Crop
 from abos_models.errors import AbosError
 from abos_models.network.abos import Abos, embed_points
 from abos_models.training.batches import Batch
 from abos_models.training.detection_loss import assign, detection_losses
+from abos_models.training.measuring import embed_people
 from abos_models.training.optimiser import Optimiser
 from abos_models.training.recipe import Recipe
 from abos_models.training.team import Team
 from abos_models.training.toim import Toim
+
+CLOSE_UP_ALONE = "pooling.", "branch.", "blend.", "reranker."
 
 
 def _precision(name: str, device: torch.device) -> torch.dtype:
@@ -28,10 +33,10 @@ class Trainer:
     def __init__(self, network: Abos, recipe: Recipe, people: int, team: Team) -> None:
         self.recipe, self.team, self.device = recipe, team, team.device
         self.network = network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        close_up = recipe.network.embedding == "close-up"
-        size = recipe.network.embedding_size if close_up else recipe.network.p1_channels
+        size = network.reranker.encoder.size if recipe.learns == "reranker" else recipe.network.dimensions
         self.toim = Toim(people, size, recipe.loss).to(self.device)
-        self.optimiser = Optimiser(network, recipe.optimiser, recipe.steps, self.device)
+        self.parameters: dict[str, Tensor] = dict([*network.named_parameters(), *self.toim.named_parameters("toim")])
+        self.optimiser = Optimiser(self.parameters, recipe.optimiser, recipe.steps)
         self.precision = _precision(recipe.precision, self.device)
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.precision == torch.float16)
 
@@ -41,9 +46,9 @@ class Trainer:
         own = [self._backward(batch, share=1 / len(batches)) for batch in batches]
         losses, features, labels = zip(*(part for parts in self.team.gather(own) for part in parts), strict=True)
         means = {name: sum(each[name] for each in losses) / len(losses) for name in losses[0]}
-        self.team.average([p.grad for p in self.network.parameters() if p.grad is not None])
+        self.team.average([p.grad for p in self.parameters.values() if p.grad is not None])
         self.scaler.unscale_(self.optimiser.inner)
-        norm = torch.nn.utils.clip_grad_norm_(self.network.parameters(), self.recipe.optimiser.clip).item()
+        norm = torch.nn.utils.clip_grad_norm_(self.parameters.values(), self.recipe.optimiser.clip).item()
         # In float16 an overflowing gradient is routine: the scaler skips the step and scales less.
         means["gradient"] = 0 if self.scaler.is_enabled() and not math.isfinite(norm) else norm
         if broken := [name for name, value in means.items() if not math.isfinite(value)]:
@@ -64,7 +69,7 @@ class Trainer:
         self.network.backbone.freeze(4 if step < settings.backbone_waits else settings.frozen_stages)
         if not has_scenes:  # nothing would keep the detector from decaying, so change nothing that it uses
             for name, parameter in self.network.named_parameters():
-                parameter.requires_grad_(name.startswith("pooling.") or ".norms.1." in name)
+                parameter.requires_grad_(name.startswith(CLOSE_UP_ALONE) or ".norms.1." in name)
         self.optimiser.set_rates(step)
 
     def _backward(self, batch: Batch, share: float) -> tuple[dict[str, float], Tensor, Tensor]:
@@ -73,15 +78,38 @@ class Trainer:
         if len(batch.scenes):
             losses, features, labels = self._scene_losses(batch)
         if len(batch.close_ups):
-            with self._autocast():
-                features = self.network.embed_close_ups(batch.close_ups.to(self.device))
             labels = batch.close_up_labels.to(self.device)
+            if self.recipe.learns == "reranker":
+                losses, features = self._answer_losses(batch, labels)
+            else:
+                features = self._embed(batch.close_ups)
         identity = self.toim.losses(features, labels)
         total = torch.stack(
             [*losses.values(), *(self.recipe.loss.identity_weight * x for x in identity.values())]
         ).sum()
         self.scaler.scale(total * share).backward()
         return {name: loss.item() for name, loss in (losses | identity).items()}, features.detach().cpu(), labels.cpu()
+
+    def _answer_losses(self, batch: Batch, labels: Tensor) -> tuple[dict[str, Tensor], Tensor]:
+        """Every close-up is a question, and the others are its memory and its candidates. Also returns the readings."""
+        reranker, each = self.network.reranker, torch.arange(len(labels), device=self.device)
+        with self._autocast():
+            described = reranker.describe(batch.close_ups.to(self.device))
+        encoded = reranker.encode(*described, batch.embeddings.to(self.device), each)
+        right = (labels[:, None] == labels) & (each[:, None] != each)
+        return {"answer": reranker.decoder.loss(encoded, right)}, described[0]
+
+    def fill_table(self, people: Sequence[Sequence[Crop]]) -> None:
+        """From the network as it is. Against empty or random rows, the first steps would undo what it has learned."""
+        self.network.eval()
+        views = embed_people(self._embed, people, 2, self.recipe.network.close_up)
+        self.toim.table.detach().copy_(F.normalize(views.mean(1)))
+
+    def _embed(self, close_ups: Tensor) -> Tensor:
+        with self._autocast():
+            if self.recipe.learns == "branch":
+                return self.network.branch(*self.network.stages(close_ups.to(self.device), depth=2))
+            return self.network.embed_close_ups(close_ups.to(self.device))
 
     def _autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, self.precision, enabled=self.precision != torch.float32)

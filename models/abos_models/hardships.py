@@ -1,0 +1,31 @@
+"""What makes a person hard to find: cover, darkness, and no colour. Training and evaluation both apply them."""
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from abos_models.pictures import Pixels, resize
+
+NOISE = 3  # a sensor's, on a scale of 0-255
+
+
+def cover(crop: Pixels, scene: Pixels, share: float, rng: Generator) -> None:
+    """Hide `share` of the crop behind a piece of the scene: a rectangle of any shape that fits, anywhere."""
+    height, width = crop.shape[:2]
+    columns = max(1, round(width * share ** rng.random()))
+    rows = int(np.clip(round(share * height * width / columns), 1, height))
+    top, left = rng.integers(height - rows + 1), rng.integers(width - columns + 1)
+    # The piece is at the scale of a person who is a fifth to a half as tall as the scene.
+    size = np.clip(np.array([rows, columns]) * rng.uniform(0.2, 0.5) * len(scene) / height, 1, scene.shape[:2])
+    tall, wide = size.astype(int)
+    y, x = rng.integers(scene.shape[0] - tall + 1), rng.integers(scene.shape[1] - wide + 1)
+    crop[top : top + rows, left : left + columns] = resize(scene[y : y + tall, x : x + wide], rows, columns)
+
+
+def darkened(picture: Pixels, gain: float, rng: Generator) -> Pixels:
+    noise = NOISE * rng.standard_normal(picture.shape, np.float32)
+    return (picture * np.float32(gain) + noise).round().clip(0, 255).astype(np.uint8)
+
+
+def greyed(picture: Pixels) -> Pixels:
+    return np.repeat(cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)[..., None], 3, 2).astype(np.uint8)

@@ -1,0 +1,44 @@
+"""The whole system: crops to regions and readings, and a shortlist of those to scores.
+
+Axes: N pictures, Q questions, T stripes, W columns, S the size of a reading, D the size of a model's embedding.
+"""
+
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from abos_models.memory.decoders import Discriminative, Encoded, Generative
+from abos_models.memory.regions import Regions
+from abos_models.memory.rounds import MemoryEncoder
+from abos_models.settings import RerankerSettings
+
+
+class Reranker(nn.Module):
+    def __init__(self, settings: RerankerSettings) -> None:
+        super().__init__()
+        size = settings.size
+        self.regions = Regions(settings)
+        self.project = nn.Linear(size, size)  # Eq. 22
+        self.centre = nn.BatchNorm1d(size, affine=False)
+        self.reader = nn.LSTM(size, size, batch_first=True)  # of questions, facts and answers alike
+        stripes = settings.crop[0] // 16
+        self.summary = nn.Sequential(nn.Linear(stripes * size, size, bias=False), nn.BatchNorm1d(size, affine=False))
+        self.encoder = MemoryEncoder(settings)
+        self.decoder = Discriminative(settings.mutual) if settings.decoder == "discriminative" else Generative(size)
+
+    def describe(self, crops: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """What does not depend on the question: unit readings [N, S], stripes [N, T, S] and regions [N, T * W, S]."""
+        grid = self.regions(crops)
+        stripes = self.centre(grid.mean(2).transpose(1, 2)).transpose(1, 2)
+        outputs, _ = self.reader(stripes)
+        readings = F.normalize(self.summary((outputs + stripes).flatten(1)).float())
+        return readings, stripes.float(), self.project(grid).tanh().flatten(1, 2).float()
+
+    def encode(self, readings: Tensor, stripes: Tensor, regions: Tensor, embeddings: Tensor, groups: Tensor) -> Encoded:
+        """Pictures with the same number in `groups` [N] are known to show one person."""
+        facts = self.encoder.state(readings, embeddings)
+        return Encoded(facts, self.encoder(facts, regions, groups[:, None] == groups), stripes)
+
+    def score(self, *shortlist_and_questions: Tensor) -> Tensor:
+        """Each picture's mean score [N] for the questions, which are rows of the shortlist that `encode` takes."""
+        *shortlist, questions = shortlist_and_questions
+        return self.decoder(self.encode(*shortlist), questions).mean(0)

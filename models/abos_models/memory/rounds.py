@@ -1,0 +1,81 @@
+"""The encoder (section 3.1): rounds of attention to a behaviour memory and a visual memory.
+
+Axes: N pictures, R regions, S the size of a reading, D the size of a model's embedding.
+"""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from abos_models.settings import RerankerSettings
+
+HIDDEN = 32  # of the visual attention
+
+
+class BehaviourAttention(nn.Module):
+    """Which of the pictures at hand are other views of each one's person.
+
+    A softmax over plain similarities would go almost wholly to the nearest picture, which adds least, and would settle
+    on a stranger where there is nobody else. So two gates level the weights: a view must be similar enough, and each
+    must be among the other's nearest. A picture always attends to itself, which is all that an empty history leaves.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.least = nn.Parameter(torch.tensor(0.55))  # similarity
+        self.neighbours = nn.Parameter(torch.tensor(math.log(6)))
+        self.sharpness = nn.Parameter(torch.tensor([15.0, 3.0]).log())
+
+    def forward(self, states: Tensor, same: Tensor) -> Tensor:
+        """Weights [N, N] whose rows sum to one. `same` marks the pairs that are known to show one person."""
+        similarity = states @ states.T
+        places = similarity.argsort(1, descending=True).argsort(1).float().add(1).log()
+        alike, near = similarity - self.least, self.neighbours - (places + places.T) / 2
+        sharpness = self.sharpness.exp()
+        logits = -F.softplus(-sharpness[0] * alike) - F.softplus(-sharpness[1] * near)
+        return logits.masked_fill(same, 0).softmax(1)
+
+
+class VisualAttention(nn.Module):
+    """Which regions of its own picture each reading should look at again (Eq. 27-30)."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.region = nn.Linear(size, HIDDEN, bias=False)
+        self.question = nn.Linear(size, HIDDEN)
+        self.merit = nn.Linear(HIDDEN, 1, bias=False)
+
+    def forward(self, readings: Tensor, regions: Tensor) -> Tensor:
+        """Weights [N, R] whose rows sum to one."""
+        return self.merit((self.region(regions) + self.question(readings)[:, None]).tanh())[..., 0].softmax(1)
+
+
+class MemoryEncoder(nn.Module):
+    """A state is a unit vector: a picture's reading, followed by the model's embedding if the re-ranker uses it."""
+
+    def __init__(self, settings: RerankerSettings) -> None:
+        super().__init__()
+        self.size, self.share = settings.size, settings.embedding_share
+        self.behaviour = nn.ModuleList(BehaviourAttention() for _ in range(settings.rounds))
+        self.visual = nn.ModuleList(VisualAttention(self.size) for _ in range(settings.rounds))
+        self.recall = nn.Linear(self.size, self.size, bias=False)
+        self.output = nn.Linear(self.size, self.size)  # Eq. 31
+        for parameter in *self.recall.parameters(), *self.output.parameters():
+            nn.init.zeros_(parameter)  # both are added to a reading, and begin by changing nothing
+
+    def state(self, readings: Tensor, embeddings: Tensor) -> Tensor:
+        return torch.cat([readings * math.sqrt(1 - self.share), embeddings * math.sqrt(self.share)], 1)
+
+    def forward(self, facts: Tensor, regions: Tensor, same: Tensor) -> Tensor:
+        """Each picture's encoding [N, S + D], with all the pictures' states as its behaviour memory."""
+        states, scale = facts, math.sqrt((1 - self.share) / self.size)
+        for behaviour, visual in zip(self.behaviour, self.visual, strict=True):
+            states = F.normalize(behaviour(states, same) @ facts)
+            readings, rest = states[:, : self.size], states[:, self.size :]
+            seen = (visual(readings / scale, regions)[..., None] * regions).sum(1)
+            readings = readings + scale * self.recall(seen)
+            states = F.normalize(torch.cat([readings, rest], 1))
+        readings = readings + scale * self.output(readings / scale).tanh()
+        return F.normalize(torch.cat([readings, rest], 1))

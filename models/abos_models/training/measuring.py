@@ -1,0 +1,58 @@
+"""What is measured, and not learned, around a run: a first lookup table, the blend, and strangers' similarities."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from abos_models.datasets.records import Crop, Scene, read_rgb
+from abos_models.encoder import BATCH, Encoder
+from abos_models.network.abos import Abos
+from abos_models.pictures import resize
+from abos_models.strangers import FEWEST_PAIRS, apart, quantiles
+
+MOST_SCENES = 300
+SHORTEST = 40  # pixels
+
+
+@torch.no_grad()
+def embed_people(
+    embed: Callable[[Tensor], Tensor], people: Sequence[Sequence[Crop]], views: int, size: tuple[int, int]
+) -> Tensor:
+    """[people, views, D], from views spread evenly over each person's."""
+    crops = [known[i * len(known) // views] for known in people for i in range(views)]
+    batches = (
+        np.stack([resize(crop.read(), *size) for crop in crops[i : i + BATCH]]) for i in range(0, len(crops), BATCH)
+    )
+    return torch.cat([embed(torch.from_numpy(batch)) for batch in batches]).view(len(people), views, -1)
+
+
+@torch.no_grad()
+def fit_blend(network: Abos, people: Sequence[Sequence[Crop]], branch_share: float) -> None:
+    """Weigh P1's embedding and the branch's, and keep the directions in which the two together vary most."""
+    blend, size = network.eval().blend.weight, network.settings.embedding_size
+    weights = blend.new_tensor([1 - branch_share, branch_share]).sqrt().repeat_interleave(size)
+
+    def parts(close_ups: Tensor) -> Tensor:
+        return network.close_up_parts(network.stages(close_ups.to(blend.device))) * weights
+
+    seen = embed_people(parts, people, 2, network.settings.close_up).flatten(0, 1).cpu()
+    directions = torch.linalg.eigh(seen.T @ seen).eigenvectors[:, -size:].T
+    blend.copy_(F.normalize(directions).to(blend.device) * weights)
+
+
+def measure_strangers(encoder: Encoder, scenes: Sequence[Scene]) -> tuple[float, ...]:
+    """`strangers.quantiles` of the upright people who share a scene; nothing if they are too few."""
+    crowds = []
+    for scene in scenes:
+        boxes = np.array([person.box for person in scene.people if not person.ignored], np.float32).reshape(-1, 4)
+        widths, heights = (boxes[:, 2:] - boxes[:, :2]).T
+        if len(boxes := boxes[heights >= np.maximum(SHORTEST, 1.5 * widths)][:8]) > 1:
+            crowds.append((scene, boxes))
+    similarities = []
+    for scene, boxes in crowds[:: len(crowds) // MOST_SCENES + 1]:
+        embeddings = encoder.embed_boxes(read_rgb(scene.path), boxes)
+        similarities += (embeddings @ embeddings.T)[np.triu(apart(boxes))].tolist()
+    return quantiles(similarities) if len(similarities) >= FEWEST_PAIRS else ()

@@ -1,0 +1,119 @@
+"""`abos upgrade`, and stores from before it."""
+
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+from unittest.mock import patch
+
+import pytest
+
+import toys
+from abos_cli import upgrading
+from abos_cli.store.schema import MIGRATIONS
+from conftest import abos, refused
+
+
+@pytest.fixture(scope="module")
+def other(toy_run):
+    """Another toy model, whose embeddings have another length."""
+    (toy_run / "other.toml").write_text('extends = "toy.toml"\nsteps = 30\n[network]\nembedding_size = 24')
+    done = abos("train", "--recipe", toy_run / "other.toml", "--root", toy_run / "data", "--out", toy_run / "other")
+    return "--model", done.out.strip()
+
+
+@pytest.fixture
+def case(drive):
+    toys.write_video(drive / "clip.mp4", toys.passers_by())
+    shutil.copy(drive / "a.png", drive / "copy.png")
+    abos("index", drive)
+    return drive
+
+
+def answers(store=".abos"):
+    commands = ["list"], ["search", "q.png", "--top", 100, "--every-detection"], ["search", "--id", 1]
+    return [abos(*command, "--json", "--store", store).rows for command in commands]
+
+
+def test_an_upgrade_keeps_ids_and_boxes_and_can_be_undone_exactly(case, toy, other):
+    before = answers()
+    assert "add --model default" in refused("upgrade")
+    assert "small picture" not in abos("upgrade", *other, "--reason", "newer").err
+    after = answers()
+    assert after[0] == before[0] and after[1] != before[1]
+    by_id = abos("search", "--id", 1, "--json").rows
+    by_box = abos("search", by_id[0]["path"], "--box", ",".join(map(str, before[0][0]["box"])), "--json").rows
+    assert [row["similarity"] for row in by_box] == pytest.approx([row["similarity"] for row in by_id], abs=2e-3)
+    assert "already" in abos("upgrade", *other).err
+    assert "abos upgrade" in refused("index", case, *toy)
+    (entry,) = (row for row in abos("log", "--json").rows if row["action"] == "upgrade")
+    assert (entry["before"]["name"], entry["model"]["name"], entry["reason"]) == ("toy", "other", "newer")
+    assert "from toy" in abos("log").out
+    abos("upgrade", *toy)
+    for again, first in zip(answers()[1:], before[1:], strict=True):
+        assert {r["id"]: r["similarity"] for r in again} == pytest.approx(
+            {r["id"]: r["similarity"] for r in first}, abs=1e-3
+        )
+    assert sorted(path.name for path in Path(".abos").glob("*.onnx")) == ["encoder.onnx"]
+
+
+def test_without_its_sources_it_uses_the_small_pictures(case, toy_reranker):
+    before = answers()[1]
+    (case / "a.png").unlink()  # its copy serves
+    (case / "clip.mp4").unlink()
+    toys.save_scene(case / "b.png", {4: (30, 50)})
+    gone = sum(Path(row["path"]).name in ("clip.mp4", "b.png") for row in before)
+    assert f"For {gone} of them" in abos("upgrade", *toy_reranker).err
+    after = {row["id"]: row["similarity"] for row in answers()[1]}
+    assert after == pytest.approx({row["id"]: row["similarity"] for row in before}, abs=0.15)
+    abos("search", "q.png", "--rerank")
+
+
+@pytest.mark.parametrize(
+    ("target", "calls", "done"),
+    [("upgrading.pack", 9, False), ("upgrading.audit.append", 0, False), ("store.store.Store.settle_graph", 1, True)],
+)
+def test_a_broken_off_upgrade_leaves_one_model_or_the_other_and_goes_on(case, other, target, calls, done):
+    shutil.copytree(".abos", "whole")
+    abos("upgrade", *other, "--store", "whole")
+    before, after = answers(), answers("whole")
+    left = iter(range(calls, -1, -1))
+    real = upgrading.pack if target.endswith("pack") else lambda *_: None
+
+    def fail_later(*arguments, **_):
+        if not next(left):
+            raise KeyboardInterrupt
+        return real(*arguments)
+
+    with patch(f"abos_cli.{target}", fail_later):
+        abos("upgrade", *other, code=130)
+    assert answers() == (after if done else before)
+    abos("upgrade", *other)
+    assert answers() == after
+
+
+def test_forgetting_reaches_a_broken_off_upgrades_embeddings(case, other):
+    with patch("abos_cli.upgrading.finish", side_effect=KeyboardInterrupt):
+        abos("upgrade", *other, code=130)
+    with closing(sqlite3.connect(".abos/abos.sqlite")) as db:
+        vectors = [vector for (vector,) in db.execute("SELECT vector FROM next_embeddings")]
+    abos("forget", "--all", "--yes")
+    left = b"".join(path.read_bytes() for path in Path(".abos").iterdir())
+    assert vectors and not any(vector in left for vector in vectors)
+
+
+def test_a_store_of_format_1_opens_whole_and_upgrades(case, other):
+    before = answers()
+    Path(".abos/abos.sqlite").rename("now.sqlite")
+    with closing(sqlite3.connect(".abos/abos.sqlite", isolation_level=None)) as db:
+        db.executescript(f"{MIGRATIONS[0]}; PRAGMA user_version = 1; PRAGMA application_id = {int.from_bytes(b'abos')}")
+        db.execute("ATTACH 'now.sqlite' AS now")
+        for (table,) in db.execute("SELECT name FROM main.sqlite_master WHERE sql LIKE '%TABLE%'").fetchall():
+            if table != "sqlite_sequence":
+                db.execute(f"INSERT INTO main.{table} SELECT * FROM now.{table}")
+        db.execute("DELETE FROM main.meta WHERE key = 'reranker'")
+        newer = ", ".join(f"'$.{key}'" for key in ("strangers", "embeds_as", "network.reranker", "inference.rerank"))
+        db.execute(f"UPDATE main.meta SET value = json_remove(value, {newer}) WHERE key = 'model_info'")
+    assert answers() == before
+    abos("upgrade", *other)
+    assert answers()[0] == before[0]
