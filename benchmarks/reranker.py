@@ -21,7 +21,7 @@ from abos_models.reranking import SecondLook
 from abos_models.runtimes.convert import convert_reranker
 from abos_models.runtimes.on_onnx import OnnxReranker
 
-STEPS = 200
+STEPS = 300
 PAPER, ON_TOP = 'extends = "memory"\n', 'extends = "reranker"\n'
 VARIANTS = {
     "paper": PAPER,

@@ -10,10 +10,13 @@ from PIL import Image
 
 import native
 import toys
+from abos_models.datasets.catalogue import read_test
 from abos_models.datasets.records import Crop, CropTest, Person, Question, Scene
 from abos_models.encoder import People
 from abos_models.evaluation.metrics import Gallery, score_crops, score_detection, score_search, summarise
+from abos_models.evaluation.occlusion import occluded
 from abos_models.hardships import cover
+from abos_models.pictures import cut
 from conftest import abos, refused
 
 HERE, NEAR, THERE = [0, 0, 40, 100], [0, 10, 40, 110], [100, 0, 140, 100]
@@ -165,33 +168,43 @@ def test_refusals(arguments, cause):
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_a_cover_hides_a_third_of_a_crop_in_one_piece(seed):
+@pytest.mark.parametrize("place", ["anywhere", "edge"])
+def test_a_cover_hides_a_third_of_a_crop_in_one_piece(seed, place):
     rng = np.random.default_rng(seed)
     crop, scene = (
         np.zeros((*rng.integers(40, 200, 2), 3), np.uint8),
         np.full((*rng.integers(1, 400, 2), 3), 9, np.uint8),
     )
-    cover(crop, scene, 1 / 3, rng)
+    cover(crop, scene, 1 / 3, rng, place)
     rows, columns = np.nonzero(crop[..., 0])
     assert (crop > 0).mean() == pytest.approx(1 / 3, abs=0.015)
     assert len(rows) == (np.ptp(rows) + 1) * (np.ptp(columns) + 1)
+    assert place == "anywhere" or crop[0, 0, 0] or crop[-1, -1, 0]
 
 
-@pytest.mark.parametrize("dataset", ["coco", "market1501"])
-def test_occluded_queries_are_seeded_and_score_lower(toy, dataset):
-    toys.write_coco(Path("data/coco"), range(100, 112))
+def test_in_a_scene_the_cover_stays_inside_the_querys_box():
+    test = read_test("coco", toys.write_coco(Path("data"), range(6)), None, None)
+    Path("scenes").mkdir()
+    Image.new("RGB", (90, 90), (1, 2, 3)).save("scenes/wall.png")
+    for question in occluded(test, Path("scenes"), "anywhere", 0).questions:
+        hidden = (question.read_scene() == (1, 2, 3)).all(2)
+        assert hidden.sum() == cut(hidden, question.box).sum() == pytest.approx(22 * 56 / 3, rel=0.06)
+        assert (question.crop.read() == cut(question.read_scene(), question.box)).all()
+
+
+def test_occluded_queries_are_seeded_and_score_lower(toy):
     for who in range(6):
         toys.save_crop(Path(f"data/market1501/bounding_box_test/000{who + 1}_c2s1_000001_00.jpg"), who)
         for view in range(8):
             toys.save_crop(Path(f"data/market1501/query/000{who + 1}_c1s1_00000{view}_00.jpg"), who)
     Path("scenes").mkdir()
-    arguments = "eval", "--dataset", dataset, *toy, "--json"
+    arguments = "eval", "--dataset", "market1501", *toy, "--json"
     assert "give a folder with JPEG or PNG" in refused(*arguments, "--occlude", "scenes")
     for colour in toys.COLOURS:
         Image.new("RGB", (90, 90), colour).save(f"scenes/{colour}.png")
     clear = abos(*arguments).rows[0]
     first, *others = (abos(*arguments, "--occlude", "scenes", "--seed", seed).rows[0] for seed in range(4))
-    assert "a third of each query covered (seed 0)" in first["protocol"]
+    assert "a third of each query covered (anywhere, seed 0)" in first["protocol"]
     assert len({row["map"] for row in (first, *others)}) > 1 and min(row["map"] for row in others) < clear["map"]
     with patch.dict(os.environ, ABOS_CACHE="fresh"):
         assert abos(*arguments, "--occlude", "scenes").rows == [first]

@@ -1,7 +1,7 @@
 """abos eval"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
@@ -47,6 +47,9 @@ def evaluate(
     occlude: Annotated[
         Path | None, Option(metavar="DIR", help="Cover a third of each query with a piece of a picture from here.")
     ] = None,
+    cover: Annotated[
+        Literal["anywhere", "edge"], Option(help="For --occlude: a rectangle anywhere, or a band along one edge.")
+    ] = "anywhere",
     seed: Annotated[int, Option(metavar="N", min=0, help="For --occlude.")] = 0,
     plot: Annotated[Path | None, Option(metavar="FILE.png", help="cuhk-sysu: plot mAP against gallery size.")] = None,
     worst: Annotated[Path | None, Option(metavar="FILE.png", help="Draw the ten worst queries.")] = None,
@@ -79,7 +82,7 @@ def evaluate(
 
     def read(protocol: str | None, size: int | None) -> "SearchTest | CropTest":
         test = read_test(dataset, root, protocol, size)
-        return occluded(test, occlude, seed) if occlude else test
+        return occluded(test, occlude, cover, seed) if occlude else test
 
     test = read(protocol, size)
     scenes, crops = (test.scenes, []) if isinstance(test, SearchTest) else ([], test.gallery)

@@ -1,5 +1,7 @@
 """What makes a person hard to find: cover, darkness, and no colour. Training and evaluation both apply them."""
 
+from typing import Literal
+
 import cv2
 import numpy as np
 from numpy.random import Generator
@@ -8,13 +10,18 @@ from abos_models.pictures import Pixels, resize
 
 NOISE = 3  # a sensor's, on a scale of 0-255
 
+Place = Literal["anywhere", "edge"]  # a rectangle of any shape that fits, or a band along one of the four edges
 
-def cover(crop: Pixels, scene: Pixels, share: float, rng: Generator) -> None:
-    """Hide `share` of the crop behind a piece of the scene: a rectangle of any shape that fits, anywhere."""
+
+def cover(crop: Pixels, scene: Pixels, share: float, rng: Generator, place: Place = "anywhere") -> None:
+    """Hide `share` of the crop behind a piece of the scene."""
     height, width = crop.shape[:2]
-    columns = max(1, round(width * share ** rng.random()))
+    columns = max(1, round(width * share ** (rng.random() if place == "anywhere" else rng.integers(2))))
     rows = int(np.clip(round(share * height * width / columns), 1, height))
-    top, left = rng.integers(height - rows + 1), rng.integers(width - columns + 1)
+    if place == "anywhere":
+        top, left = rng.integers(height - rows + 1), rng.integers(width - columns + 1)
+    else:
+        top, left = rng.integers(2) * np.array([height - rows, width - columns])
     # The piece is at the scale of a person who is a fifth to a half as tall as the scene.
     size = np.clip(np.array([rows, columns]) * rng.uniform(0.2, 0.5) * len(scene) / height, 1, scene.shape[:2])
     tall, wide = size.astype(int)

@@ -45,6 +45,6 @@ class SecondLook:
     def score(self, description: Description, embeddings: Floats, groups: Sequence[int], questions: int) -> Floats:
         """[N], from -1 to 1, against the first `questions` pictures. Those in one group are views of one person."""
         columns = (np.asarray(column, np.float32) for column in (*description, embeddings))
-        return self.runtime.score(*columns, np.array(groups, np.int64), np.arange(questions, dtype=np.int64)).clip(
-            -1, 1
-        )
+        scores = self.runtime.score(*columns, np.array(groups, np.int64), np.arange(questions, dtype=np.int64))
+        cosines = (embeddings[:questions] @ embeddings.T).mean(0)
+        return (scores + self.runtime.settings.cosine_share * (cosines - scores)).clip(-1, 1)

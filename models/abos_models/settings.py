@@ -31,6 +31,7 @@ class RerankerSettings(Settings, frozen=True):
     decoder: Literal["discriminative", "generative"] = "discriminative"
     mutual: bool = False  # the discriminative decoder's candidates go through the rounds too
     embedding_share: Annotated[float, Meta(ge=0, lt=1)] = 0  # of the model's embedding, against the reading
+    cosine_share: Share = 0  # of the embeddings' plain cosine in the final score. It plays no part in training
 
 
 class NetworkSettings(Settings, frozen=True):

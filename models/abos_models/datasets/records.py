@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from abos_models.errors import AbosError
-from abos_models.hardships import cover
+from abos_models.hardships import Place, cover
 from abos_models.pictures import Floats, Pixels, cut
 
 Box = tuple[float, float, float, float]
@@ -38,10 +38,11 @@ class Cover:
     scene: Path
     sha256: str  # of the scene, so that features are not cached for one that has changed
     share: float
+    place: Place
     seed: tuple[int, int]
 
     def put_on(self, crop: Pixels) -> None:
-        cover(crop, read_rgb(self.scene), self.share, np.random.default_rng(self.seed))
+        cover(crop, read_rgb(self.scene), self.share, np.random.default_rng(self.seed), self.place)
 
 
 @dataclass(frozen=True)

@@ -24,8 +24,8 @@ class BehaviourAttention(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.least = nn.Parameter(torch.tensor(0.55))  # similarity
-        self.neighbours = nn.Parameter(torch.tensor(math.log(6)))
+        self.least = nn.Parameter(torch.tensor(0.65))  # similarity
+        self.neighbours = nn.Parameter(torch.tensor(math.log(10)))
         self.sharpness = nn.Parameter(torch.tensor([15.0, 3.0]).log())
 
     def forward(self, states: Tensor, same: Tensor) -> Tensor:

@@ -27,14 +27,14 @@ def _reframed(crop: Pixels, rng: Generator) -> Pixels:
 
 
 def _occlude(crop: Pixels, scene: Pixels, cutouts: list[Cutout], rng: Generator) -> None:
-    """Put a passer-by at one side, or a piece of a scene anywhere."""
+    """Put a passer-by at one side, or a piece of a scene along an edge or anywhere."""
     height, width = crop.shape[:2]
-    if cutouts and rng.random() < 0.35:
+    if cutouts and rng.random() < 0.25:
         x = width * (0.5 + rng.choice([-1, 1]) * rng.uniform(0.42, 0.7))
         y, tall = height * rng.uniform(0.5, 0.85), height * rng.uniform(0.9, 1.25)
         cutouts[rng.integers(len(cutouts))].paste(crop, x, y, tall, rng)
     else:
-        cover(crop, scene, rng.uniform(0.08, 0.38), rng)
+        cover(crop, scene, rng.uniform(0.12, 0.42), rng, "edge" if rng.random() < 0.3 else "anywhere")
 
 
 def make_close_up(

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from abos_models.datasets.records import Crop, Scene, read_rgb
 from abos_models.encoder import BATCH, Encoder
@@ -13,6 +12,7 @@ from abos_models.network.abos import Abos
 from abos_models.pictures import resize
 from abos_models.strangers import FEWEST_PAIRS, apart, quantiles
 
+EMPHASIS = 0.1  # a direction of the blend weighs its variance to this power: the strong ones carry over best
 MOST_SCENES = 300
 SHORTEST = 40  # pixels
 
@@ -39,8 +39,9 @@ def fit_blend(network: Abos, people: Sequence[Sequence[Crop]], branch_share: flo
         return network.close_up_parts(network.stages(close_ups.to(blend.device))) * weights
 
     seen = embed_people(parts, people, 2, network.settings.close_up).flatten(0, 1).cpu()
-    directions = torch.linalg.eigh(seen.T @ seen).eigenvectors[:, -size:].T
-    blend.copy_(F.normalize(directions).to(blend.device) * weights)
+    variances, directions = torch.linalg.eigh(seen.T @ seen)
+    emphasis = (variances[-size:, None] / variances[-1]).clamp(min=1e-3) ** EMPHASIS
+    blend.copy_((emphasis * directions[:, -size:].T).to(blend.device) * weights)
 
 
 def measure_strangers(encoder: Encoder, scenes: Sequence[Scene]) -> tuple[float, ...]:

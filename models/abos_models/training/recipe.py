@@ -87,7 +87,7 @@ class Recipe(Settings, frozen=True, kw_only=True):
     backbone: str | None = None  # a Hugging Face model or a safetensors file that holds a ResNet
     # The close-up branch, or a new re-ranker, may learn alone, on top of `start`. Scenes then serve only as occluders.
     learns: Literal["network", "branch", "reranker"] = "network"
-    branch_share: Share = 0.6  # after the branch has learned: its weight in the embedding, against P1's
+    branch_share: Share = 0.5  # after the branch has learned: its weight in the embedding, against P1's
     filters: Literal["learned", "random", "pretrained"] = "learned"  # a new re-ranker's first; pretrained are start's
     accumulate: Positive = 1  # batches whose gradients make one step
     precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"  # auto is mixed on CUDA, else float32
