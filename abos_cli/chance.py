@@ -8,8 +8,10 @@ from typing import Literal
 
 import numpy as np
 
+from abos_cli.filters import Scope
+from abos_cli.store.embeddings import embeddings_of, last_person
 from abos_cli.store.reading import Reader
-from abos_cli.store.vectors import embeddings_of, last_person
+from abos_cli.store.store import Store
 from abos_models.pictures import Floats
 from abos_models.strangers import FEWEST_PAIRS, apart, quantiles, share_above
 
@@ -17,6 +19,7 @@ STANDS_OUT = 0.2  # strangers a search, so at most one search in five for an abs
 FRAMES = 1000  # the most that are sampled, evenly over the store
 MOST_IN_FRAME = 20
 SIGHTING_FRAMES = 8  # that stand for a whole sighting
+COUNTED = 5000  # people. The rows among more are estimated from so many
 
 Basis = Literal["footage", "model"]
 
@@ -63,17 +66,48 @@ def _pairs(reader: Reader, sure: float, grouped: bool) -> tuple[list[float], int
     return similarities, len(different)
 
 
-def chance_in(reader: Reader, among: Sequence[int] | None, grouped: bool) -> Chance | None:
-    """For a search of those people, or of everyone. None if neither the footage nor the model can tell."""
+def _measured(reader: Reader, grouped: bool) -> tuple[list[int], list[float]]:
+    """What the record was like, and its strangers' quantiles then. They are empty if the footage cannot tell."""
+    store = reader.store
+    state = [last_person(store), store.get("erasures") or 0, grouped]
+    if (kept := json.loads(store.get("strangers") or "[]")) and kept[0] == state:
+        return kept
+    similarities, different = _pairs(reader, store.info().inference.sure_confidence, grouped)
+    return state, list(quantiles(similarities)) if different >= FEWEST_PAIRS else []
+
+
+def remember_strangers(store: Store) -> None:
+    """After the people have changed, so that searches need not measure them."""
+    if last_person(store):
+        measured = _measured(Reader(store), grouped=True)
+        with store.transaction():
+            store.put("strangers", json.dumps(measured))
+
+
+def _rows(store: Store, scope: Scope | None, grouped: bool) -> int:
+    ids = np.flatnonzero(scope.people) if scope else None
+    count = last_person(store) if ids is None else len(ids)
+    places = np.sort(np.random.default_rng(0).choice(count, COUNTED, False)) if count > COUNTED else np.arange(count)
+    query = """
+        SELECT person, file, seconds, coalesce(sighting, person) FROM json_each(?)
+        JOIN people ON people.id = value JOIN detections ON person = value
+    """
+    sample = store.db.execute(query, (json.dumps((places + 1 if ids is None else ids[places]).tolist()),))
+    rows = {
+        person: sighting if grouped else person
+        for person, file, seconds, sighting in sample
+        if scope is None or scope.admits(file, seconds)
+    }
+    firsts = sum(person == row for person, row in rows.items())  # each row has one
+    return max(1, len(set(rows.values())), round(firsts * count / max(1, len(places))))
+
+
+def chance_in(reader: Reader, scope: Scope | None, grouped: bool) -> Chance | None:
+    """None if neither the footage nor the model can tell."""
     if not last_person(reader.store):
         return None
-    info = reader.store.info()
-    rows = reader.store.value(
-        f"SELECT count({'DISTINCT coalesce(sighting, id)' if grouped else '*'}) FROM people"
-        + ("" if among is None else " WHERE id IN (SELECT value FROM json_each(?))"),
-        *([] if among is None else [json.dumps(among)]),
-    )
-    similarities, different = _pairs(reader, info.inference.sure_confidence, grouped)
-    if different >= FEWEST_PAIRS:
-        return Chance("footage", quantiles(similarities), rows)
-    return Chance("model", info.strangers, rows) if info.strangers else None
+    rows = _rows(reader.store, scope, grouped)
+    if known := _measured(reader, grouped)[1]:
+        return Chance("footage", known, rows)
+    stored = reader.store.info().strangers
+    return Chance("model", stored, rows) if stored else None

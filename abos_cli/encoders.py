@@ -1,4 +1,4 @@
-"""Giving a store its encoder. On a CPU that is the store's own graph, and torch stays out of this process."""
+"""Giving a store its model, and a model its runtime. On a CPU that is a graph, and torch stays out of this process."""
 
 import ctypes
 import hashlib
@@ -10,22 +10,28 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING
 
-from platformdirs import user_cache_path
+import msgspec
 
 from abos_cli import __version__
 from abos_cli.store.store import Binding, Store
-from abos_models.encoder import Encoder
+from abos_models.devices import pick_device
 from abos_models.errors import AbosError
 from abos_models.files import sha256_of, write_atomically
 from abos_models.model_file import find_model, read_info
+from abos_models.runtimes.graphs import Graphs
 from abos_models.settings import ModelInfo
+
+if TYPE_CHECKING:
+    from abos_models.encoder import Runtime
 
 Say = Callable[[str], None]
 
 
 def cache_folder() -> Path:
+    from platformdirs import user_cache_path
+
     return Path(os.environ.get("ABOS_CACHE") or user_cache_path("abos"))
 
 
@@ -51,31 +57,34 @@ class Checkpoint:
         return f"{(self.info.embeds_as or self.sha256)[:32]}-{__version__}"
 
     def binding(self, say: Say) -> Binding:
-        reranker = self.graph(say, "reranker") if self.info.network.reranker else b""
-        return Binding(self.info, self.sha256, self.graph(say), reranker)
+        graphs = self.graphs(say)
+        return Binding(self.info, self.sha256, graphs.network, graphs.reranker)
 
-    def graph(self, say: Say, part: Literal["network", "reranker"] = "network") -> bytes:
-        """Converted once, by another process, into the user's cache. A cached graph's name ends in its own hash."""
+    def graphs(self, say: Say) -> Graphs:
+        return msgspec.msgpack.decode(self._converted(say), type=Graphs)
+
+    def _converted(self, say: Say) -> bytes:
+        """Once, by another process, into the user's cache. The name there ends in the content's own hash."""
         cache = cache_folder()
-        for path in cache.glob(f"{self.key}-{part}-*"):
-            if path.name.endswith(hashlib.sha256(graph := path.read_bytes()).hexdigest()[:32]):
-                return graph
-        say(f"Preparing the {'model' if part == 'network' else 're-ranker of'} {self.info.name}. This happens once.")
-        command = [sys.executable, "-P", "-m", "abos_models.runtimes.convert", str(self.path.absolute()), part]
+        for path in cache.glob(f"{self.key}-*"):
+            if path.name.endswith(hashlib.sha256(packed := path.read_bytes()).hexdigest()[:32]):
+                return packed
+        say(f"Preparing the model {self.info.name}. This happens once.")
+        command = [sys.executable, "-P", "-m", "abos_models.runtimes.convert", str(self.path.absolute())]
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
         if done.returncode:
             cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2] or f"exit code {done.returncode}"
             raise AbosError(f"cannot prepare the model: {cause}")
         with suppress(OSError):  # without a cache, each new store converts again
             cache.mkdir(0o700, parents=True, exist_ok=True)
-            write_atomically(cache / f"{self.key}-{part}-{hashlib.sha256(done.stdout).hexdigest()[:32]}", done.stdout)
+            write_atomically(cache / f"{self.key}-{hashlib.sha256(done.stdout).hexdigest()[:32]}", done.stdout)
         return done.stdout
 
 
-def on_graph(graph: bytes) -> Encoder:
+def on_graph(graph: bytes, threads: int | None = None) -> "Runtime":
     from abos_models.runtimes.on_onnx import OnnxRuntime
 
-    return Encoder(OnnxRuntime(graph))
+    return OnnxRuntime(graph, threads)
 
 
 def _may_have_accelerator() -> bool:
@@ -88,48 +97,47 @@ def _may_have_accelerator() -> bool:
         return False
 
 
-def on_accelerator(checkpoint: Checkpoint, device: str) -> Encoder | None:
-    """None if `device` comes to the CPU."""
-    if device == "cpu" or (device == "auto" and not _may_have_accelerator()):
+def on_torch(checkpoint: Checkpoint, device: str, float32: bool = False) -> "Runtime | None":
+    """None if the work falls to the model's graph."""
+    if not float32 and (
+        device == "cpu" or (device == "auto" and not _may_have_accelerator()) or pick_device(device).type == "cpu"
+    ):
         return None
-    from abos_models.checkpoint import load_model
-    from abos_models.devices import pick_device
-    from abos_models.runtimes.on_torch import TorchRuntime
+    from abos_models.runtimes.on_torch import load_runtime
 
-    chosen = pick_device(device)
-    return None if chosen.type == "cpu" else Encoder(TorchRuntime(*load_model(checkpoint.path), chosen))
+    return load_runtime(checkpoint.path, device, float32)
 
 
-def stored_encoder(store: Store) -> Encoder:
+def stored_graph(store: Store) -> bytes:
     if (graph := store.graph()) is None:
         raise AbosError(
             f"the copy of the model in {store.folder} is missing or damaged; "
             f"`abos index` restores it from the model {store.get('model_name') or 'default'}, "
             "and `abos upgrade` replaces it"
         )
-    return on_graph(graph)
+    return graph
 
 
-def bind(store: Store, checkpoint: Checkpoint, asked_for: bool, device: str, say: Say) -> Callable[[], Encoder]:
-    """Bind a store to its model, or see that it is the one it has. Returns what loads the encoder to index with."""
+def bind(store: Store, checkpoint: Checkpoint, asked_for: bool, needed: bool, say: Say) -> bool:
+    """Bind a store to the checkpoint, unless it has another model. Returns whether it is the store's."""
     bound = store.get("model_sha256")
     same = bound == checkpoint.sha256
     if same or (not store.value("SELECT 1 FROM contents WHERE state != 'failed'") and (asked_for or not bound)):
-        accelerated = on_accelerator(checkpoint, device)
         if not same or store.graph() is None:
             with store.binding(checkpoint.binding(say)):
                 pass
-        return lambda: accelerated or stored_encoder(store)
+        return True
     made_with = f"{store.folder} was made with the model {store.get('model_name')} ({bound[:12]})"
     if asked_for:
         raise AbosError(
             f"{made_with}, not {checkpoint.info.name} ({checkpoint.sha256[:12]}); "
             "leave out --model, use another --store, or move this one with `abos upgrade`"
         )
-    if device in ("cuda", "mps") or store.graph() is None:
+    if needed or store.graph() is None:
         raise AbosError(
-            f"{made_with}; to run on a GPU or restore its copy, give its file as --model or run `abos upgrade`"
+            f"{made_with}; to run it on a GPU or in float32, or to restore its copy, give its file as --model "
+            "or run `abos upgrade`"
         )
     if store.get("model_name") == checkpoint.info.name:
         say("This store keeps an earlier default model. `abos upgrade` moves it to the current one.")
-    return lambda: stored_encoder(store)
+    return False

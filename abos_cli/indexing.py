@@ -1,147 +1,177 @@
-"""Files through the encoder into the store. Each picture and each video frame is one transaction."""
+"""Files through the workers into the store. Each picture and each video frame is one transaction.
+
+Files are hashed and handed out ahead of their turn, but the record changes in their order alone. So its ids are the
+same on one core, on many and on a cluster.
+"""
 
 import os
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
+from abos_cli.examining import Found, Job, Outcome, check_unchanged
 from abos_cli.media.clocks import Source
 from abos_cli.media.frames import NotMediaError, UnreadableError
 from abos_cli.media.opening import open_media
 from abos_cli.media.stills import Still
-from abos_cli.media.video import Sampler, Video, pace
-from abos_cli.media.walking import Entry, signature
+from abos_cli.media.video import pace
+from abos_cli.media.walking import Listing, Unopened, signature
 from abos_cli.sightings import Tracker
 from abos_cli.store.erasing import is_forgotten, readmit
+from abos_cli.store.filing import FORGOTTEN, Filer
+from abos_cli.store.shards import full_shards, refresh_index
 from abos_cli.store.store import Store
-from abos_cli.store.writing import Content, Writer
-from abos_models.encoder import Encoder
+from abos_cli.store.writing import Writer
+from abos_cli.workers import Task, Workers
 from abos_models.files import sha256_of
 
-FORGOTTEN = "forgotten earlier; `abos index --include-forgotten` brings it back"
-CHANGING = "changed while it was being read"
+Progress = Callable[[int, float, int], None]  # told a file's place, the share of it that is done, and new frames
 
-Progress = Callable[[float], None]  # called for each frame examined, with the share of its file that is done
+
+@dataclass(frozen=True)
+class Choices:
+    fps: float
+    examine_unchanged: bool
+    include_forgotten: bool
+    sources: dict[Path, Source]
+
+
+@dataclass(frozen=True)
+class _Hashed:
+    signature: str
+    sha256: str
+    refusal: Unopened | None = None
+    fps: float | None = None  # of a video that is to be read
+
+
+_Event = Unopened | _Hashed | Found | Outcome
+
+
+def _trouble(error: Exception) -> _Event:
+    if isinstance(error, UnreadableError):
+        return Outcome("failed", str(error))
+    if isinstance(error, OSError):
+        return Unopened("failed", f"cannot be read: {error.strerror or error}")
+    return Unopened("failed", "too large for this machine's memory")
+
+
+def _at_once(event: _Event) -> Task[_Event]:
+    return Task(lambda: [event])
+
+
+class _Entering:
+    """One file's way into the record."""
+
+    def __init__(self, store: Store, path: Path, source: Source | None) -> None:
+        self.store, self.path, self.source = store, path, source
+        self.filer, self.writer = Filer(store), Writer(store)
+        self.content, self.over = 0, False
+        self.tracker: Tracker | None = None
+
+    def events(self, task: Task[_Event]) -> Iterator[_Event]:
+        """Whatever is wrong with the file ends up in the record. Only trouble with the store is raised."""
+        try:
+            yield from () if self.over else task.wait()
+        except (UnreadableError, OSError, MemoryError) as error:
+            yield _trouble(error)
+
+    def record(self, event: _Event) -> None:
+        self.over = isinstance(event, Unopened | Outcome)
+        match event:
+            case Unopened("skipped", reason):
+                self.filer.record_skipped(self.path, reason)
+            case Unopened(_, reason):
+                self.filer.record_unopened(self.path, reason)
+            case _Hashed():
+                self._begin(event)
+            case Found():
+                self._add(event)
+            case Outcome():
+                self.writer.finish(self.content, event)
+
+    def _begin(self, hashed: _Hashed) -> None:
+        readmit(self.store, hashed.sha256)
+        if refusal := hashed.refusal:
+            self.filer.record_refused(self.path, hashed.signature, hashed.sha256, refusal.state, refusal.reason)
+            return
+        self.content = self.filer.attach(self.path, hashed.signature, hashed.sha256).id
+        if self.source:
+            self.filer.set_source(self.path, self.source)
+        if hashed.fps:
+            self.writer.begin_video(self.content, hashed.fps)
+            self.tracker = Tracker(hashed.fps, self.store.info().inference.same_sighting)
+
+    def _add(self, found: Found) -> None:
+        """Frames examined before, by a broken-off run or at a lower rate, are only followed."""
+        if found.people:
+            self.writer.add_frame(self.content, found)
+        if found.outcome:
+            self.writer.finish(self.content, found.outcome)
+        if self.tracker and found.number is not None:
+            ids, people = self.writer.people_in(self.content, found.number)
+            self.writer.set_sightings(ids, self.tracker.follow(pace(found.number, found.seconds), ids, people))
 
 
 class Indexer:
-    def __init__(self, store: Store, load_encoder: Callable[[], Encoder], fps: float, include_forgotten: bool) -> None:
-        self.store, self.writer = store, Writer(store)
-        self.encoder = cache(load_encoder)
-        self.fps, self.include_forgotten = fps, include_forgotten
-        self.sources: dict[Path, Source] = {}
+    def __init__(self, store: Store, workers: Workers, choices: Choices) -> None:
+        self.store, self.workers, self.choices = store, workers, choices
+        self.handed_out: set[str] = set()  # hashes; the record may not show them as read yet
+        self.shards = full_shards(store)
 
-    def plan(self, roots: list[Path], entries: list[Entry], sources: dict[Path, Source]) -> list[Entry]:
-        """The new and changed files, which the record marks as waiting."""
-        settled = self.writer.settled(self.fps)
-        waiting = [entry for entry in entries if entry.signature is None or settled.get(entry.path) != entry.signature]
-        with self.store.transaction():
-            self.writer.drop_entered_folders(roots, {entry.path for entry in entries})
-            for entry in waiting:
-                self.writer.expect(entry.path)
-            # A changed file gets its source once it is read. Until then its row describes the earlier content.
-            for path in sources.keys() - {entry.path for entry in waiting}:
-                self.writer.set_source(path, sources[path])
-        self.sources = sources
-        return waiting
+    def run(self, waiting: Listing, progress: Progress) -> None:
+        # A power cut may now cost the last frames, which the next run makes up for. It cannot damage the record.
+        self.store.db.execute("PRAGMA synchronous = NORMAL")
+        for (number, entering), task in self.workers.ahead(self._all_tasks(waiting)):
+            self._enter(entering, task, partial(progress, number))
 
-    def examine(self, entry: Entry, progress: Progress) -> None:
-        """Whatever is wrong with the file ends up in the record. Only trouble with the store is raised."""
-        if entry.state == "skipped":
-            self._skip(entry.path, entry.reason or "")
-            return
-        reason = entry.reason
-        if reason is None:
-            try:
-                with entry.path.open("rb") as file:
-                    self._examine(file, entry.path, progress)
-                return
-            except OSError as error:
-                reason = f"cannot be read: {error.strerror or error}"
-            except MemoryError:
-                reason = "too large for this machine's memory"
-        with self.store.transaction():
-            self.writer.record_unopened(entry.path, reason)
+    def _all_tasks(self, waiting: Listing) -> Iterator[tuple[tuple[int, _Entering], Task[_Event]]]:
+        for number, (name, listed) in enumerate(waiting.items()):
+            path = Path(os.fsdecode(name))
+            entering = _Entering(self.store, path, self.choices.sources.get(path))
+            for task in [_at_once(listed)] if isinstance(listed, Unopened) else self._tasks(path):
+                yield (number, entering), task
+                if entering.over:
+                    break
 
-    def _skip(self, path: Path, reason: str) -> None:
-        with self.store.transaction():
-            self.writer.record_skipped(path, reason)
+    def _enter(self, entering: _Entering, task: Task[_Event], progress: Callable[[float, int], None]) -> None:
+        for event in entering.events(task):
+            with self.store.transaction():
+                entering.record(event)
+            progress(task.share, isinstance(event, Found) and event.people is not None)
+        if (full := full_shards(self.store)) > self.shards:
+            refresh_index(self.store, self.shards)
+            self.shards = full
 
-    def _examine(self, file: BinaryIO, path: Path, progress: Progress) -> None:
+    def _tasks(self, path: Path) -> Iterator[Task[_Event]]:
+        try:
+            with path.open("rb") as file:
+                yield from self._tasks_of(file, path)
+        except (UnreadableError, OSError, MemoryError) as error:
+            yield _at_once(_trouble(error))
+
+    def _tasks_of(self, file: BinaryIO, path: Path) -> Iterator[Task[_Event]]:
         status = os.fstat(file.fileno())
-        stamp, sha256 = signature(status), sha256_of(file)
-
-        def unchanged() -> None:
-            if signature(os.fstat(file.fileno())) != stamp:
-                raise OSError(CHANGING)
-
-        unchanged()
-        if status.st_size and not self.include_forgotten and is_forgotten(self.store, sha256):
-            self._skip(path, FORGOTTEN)
+        hashed = _Hashed(signature(status), sha256_of(file))
+        check_unchanged(file, hashed.signature)
+        if status.st_size and not self.choices.include_forgotten and is_forgotten(self.store, hashed.sha256):
+            yield _at_once(Unopened("skipped", FORGOTTEN))
             return
         try:
             media = open_media(file, path)
             if isinstance(media, Still) and media.own:
                 raise NotMediaError("made by abos")
         except (NotMediaError, UnreadableError) as error:
-            with self.store.transaction():
-                readmit(self.store, sha256)
-                state = "skipped" if isinstance(error, NotMediaError) else "failed"
-                self.writer.record_refused(path, stamp, sha256, state, str(error))
+            refusal = Unopened("skipped" if isinstance(error, NotMediaError) else "failed", str(error))
+            yield _at_once(replace(hashed, refusal=refusal))
             return
-        with self.store.transaction():
-            readmit(self.store, sha256)
-            content = self.writer.attach(path, stamp, sha256)
-            if path in self.sources:
-                self.writer.set_source(path, self.sources[path])
-        if not content.needs_reading(self.fps):
+        known = Filer(self.store).content(hashed.sha256)
+        if hashed.sha256 in self.handed_out or (known and not known.needs_reading(self.choices.fps)):
+            yield _at_once(hashed)
             return
-        try:
-            if isinstance(media, Still):
-                self._read_still(media, content, unchanged)
-                progress(1)
-            else:
-                self._read_video(media, content, unchanged, progress)
-        except UnreadableError as error:
-            with self.store.transaction():
-                self.writer.finish(content.id, "failed", str(error))
-
-    def _read_still(self, still: Still, content: Content, unchanged: Callable[[], None]) -> None:
-        taken, frame = still.taken(), still.read()
-        unchanged()
-        people = self.encoder().find_people(frame.pixels)
-        with self.store.transaction():
-            self.writer.add_frame(content.id, frame, people)
-            self.writer.finish(content.id, "partial" if still.gap else "indexed", still.gap, taken)
-
-    def _read_video(self, video: Video, content: Content, unchanged: Callable[[], None], progress: Progress) -> None:
-        """Frames examined before, by a broken-off run or at a lower rate, are not embedded again, only followed."""
-        fps = max(self.fps, content.fps or 0)
-        sampler, tracker = Sampler(fps), Tracker(fps, self.store.info().inference.same_sighting)
-        size = os.fstat(video.file.fileno()).st_size
-        with self.store.transaction():
-            self.writer.begin_video(content.id, fps)
-
-        def follow(number: int, seconds: float | None) -> None:
-            ids, people = self.writer.people_in(content.id, number)
-            self.writer.set_sightings(ids, tracker.follow(pace(number, seconds), ids, people))
-
-        def wanted(number: int, seconds: float | None) -> bool:
-            due = sampler.takes(number, seconds)
-            if content.fps and self.writer.has_frame(content.id, number):
-                with self.store.transaction():
-                    follow(number, seconds)
-                return False
-            return due
-
-        for frame in video.frames(wanted):
-            assert frame.number is not None
-            unchanged()
-            people = self.encoder().find_people(frame.pixels)
-            with self.store.transaction():
-                self.writer.add_frame(content.id, frame, people)
-                follow(frame.number, frame.seconds)
-            progress(video.file.tell() / size)
-        with self.store.transaction():
-            self.writer.finish(content.id, "partial" if video.gap else "indexed", video.gap)
+        self.handed_out.add(hashed.sha256)
+        fps = max(self.choices.fps, (known and known.fps) or 0)
+        done = Writer(self.store).frames_of(known.id) if known else frozenset()
+        yield _at_once(hashed if isinstance(media, Still) else replace(hashed, fps=fps))
+        yield from self.workers.tasks(Job(path, hashed.signature, fps, self.choices.examine_unchanged, done), media)

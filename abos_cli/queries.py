@@ -14,11 +14,11 @@ import numpy as np
 from abos_cli.media.frames import Frame, NotMediaError, UnreadableError
 from abos_cli.media.opening import open_media
 from abos_cli.media.stills import Still
+from abos_cli.media.thumbnails import thumbnail
 from abos_cli.media.video import Video, pace
 from abos_cli.output.terminal import format_box
+from abos_cli.store.embeddings import embeddings_of
 from abos_cli.store.reading import Detection, Reader
-from abos_cli.store.vectors import embeddings_of
-from abos_cli.store.writing import thumbnail
 from abos_models.boxes import iou
 from abos_models.encoder import Encoder
 from abos_models.errors import AbosError

@@ -1,14 +1,13 @@
 """A second look at a search's best rows. It needs the store alone: its small pictures, embeddings and re-ranker."""
 
-import io
 from collections.abc import Sequence
 
 import numpy as np
-from PIL import Image
 
+from abos_cli.media.thumbnails import pixels_of
 from abos_cli.queries import Query
+from abos_cli.store.embeddings import embeddings_of
 from abos_cli.store.reading import Detection, Reader
-from abos_cli.store.vectors import embeddings_of
 from abos_models.errors import AbosError
 from abos_models.reranking import SecondLook
 
@@ -36,7 +35,7 @@ def rescore(look: SecondLook, reader: Reader, query: Query, rows: Sequence[Detec
     for sighting in sorted(filter(None, own | {row.sighting for row in rows})):
         groups |= dict.fromkeys(reader.spread_over(sighting, OTHER_FRAMES), 0 if sighting in own else sighting)
     jpegs = [*(view.jpeg for view in query.views), *map(reader.thumbnail, groups)]
-    description = look.describe([np.asarray(Image.open(io.BytesIO(jpeg)).convert("RGB")) for jpeg in jpegs])
+    description = look.describe([pixels_of(jpeg) for jpeg in jpegs])
     embeddings = np.vstack([*(view.embedding for view in query.views), embeddings_of(reader.store, list(groups))])
     count = len(query.views)
     scores = look.score(description, embeddings, [*[0] * count, *groups.values()], count)

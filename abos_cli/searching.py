@@ -1,22 +1,17 @@
 """From a query's embedding to ranked candidates."""
 
-import fnmatch
 import math
-import os
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from datetime import datetime
+from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 
-import numpy as np
-
 from abos_cli.chance import STANDS_OUT, Basis, chance_in
+from abos_cli.filters import Scope
 from abos_cli.media.clocks import seconds_between, time_origin
 from abos_cli.queries import Query
 from abos_cli.reranking import rescore
-from abos_cli.store.reading import Detection, File, Reader, Sighting
-from abos_cli.store.vectors import Vectors
-from abos_models.errors import AbosError
+from abos_cli.store.reading import Detection, Reader, Sighting
+from abos_cli.store.vectors import BATCH, Vectors
 from abos_models.reranking import SecondLook
 
 
@@ -48,70 +43,6 @@ class Answer:
         return bool(self.basis and others) and not any(others)
 
 
-@dataclass(frozen=True)
-class Filters:
-    cameras: Sequence[str] = ()
-    paths: Sequence[str] = ()  # files, folders or patterns
-    after: datetime | None = None
-    before: datetime | None = None
-
-    def __bool__(self) -> bool:
-        return bool(self.cameras or self.paths or self.after or self.before)
-
-
-@dataclass
-class Scope:
-    """What the filters let through."""
-
-    people: list[int] = field(default_factory=list)
-    detections: set[int] = field(default_factory=set)
-    untimed: int = 0  # files that a time filter left out because their time is not known
-
-
-def _at_path(files: list[File], pattern: str) -> set[File]:
-    root = Path(os.path.realpath(pattern))
-    found = {file for file in files if file.path.is_relative_to(root)}
-    patterns = pattern, f"*/{pattern.rstrip('/')}", f"*/{pattern.rstrip('/')}/*"
-    found = found or {file for file in files if any(fnmatch.fnmatch(str(file.path), each) for each in patterns)}
-    if not found:
-        raise AbosError(f"--path {pattern} fits no file in the store")
-    return found
-
-
-def _of_camera(files: list[File], camera: str) -> set[File]:
-    if found := {file for file in files if file.camera and file.camera.casefold() == camera.strip().casefold()}:
-        return found
-    known = (
-        ", ".join(sorted({file.camera for file in files if file.camera})) or "none; `abos index --sources` names them"
-    )
-    raise AbosError(f"the store has no camera {camera} (it has: {known})")
-
-
-def scope_of(reader: Reader, filters: Filters) -> Scope:
-    after, before = filters.after, filters.before
-    if after and before and bool(after.tzinfo) == bool(before.tzinfo) and after > before:
-        raise AbosError("--after is later than --before")
-    files = reader.files()
-    chosen = {file for file in files if file.content and file.outcome != "failed"}
-    for select, values in (_of_camera, filters.cameras), (_at_path, filters.paths):
-        if values:
-            chosen &= set().union(*(select(files, value) for value in values))
-    scope = Scope()
-    timed = after or before
-    for file in chosen:
-        earliest = seconds_between(file.began, after) if file.began and after else -math.inf
-        latest = seconds_between(file.began, before) if file.began and before else math.inf
-        unknown = False
-        for detection, person, seconds in reader.moments(file):
-            if timed and (file.began is None or (seconds is None and file.fps)):
-                unknown = True
-            elif earliest <= (seconds or 0) <= latest:
-                scope.people.append(person)
-                scope.detections.add(detection)
-        scope.untimed += unknown
-    return scope
-
-
 class Searcher:
     """Use it within one transaction."""
 
@@ -119,9 +50,8 @@ class Searcher:
         self, reader: Reader, scope: Scope | None, top: int, floor: float, grouped: bool, look: SecondLook | None
     ) -> None:
         self.reader, self.scope, self.top, self.floor, self.grouped = reader, scope, top, floor, grouped
-        self.look, self.vectors = look, Vectors(reader.store)
-        self.among = None if scope is None else np.array(scope.people, np.int64)
-        self.chance = chance_in(reader, scope.people if scope else None, grouped)
+        self.look, self.vectors = look, Vectors(reader.store, scope.people if scope else None)
+        self.chance = chance_in(reader, scope, grouped)
 
     def answer(self, query: Query) -> Answer:
         rows, cosines = self._nearest(query, max(self.top, self.look.candidates + 1 if self.look else 0))
@@ -149,20 +79,16 @@ class Searcher:
 
     def _nearest(self, query: Query, wanted: int) -> tuple[list[Detection], dict[int, float]]:
         """Rows, and their people's cosines. A sighting of many frames is one row, so look until they suffice."""
-        count = wanted
-        while True:
-            cosines = self.vectors.nearest(query.embedding, count, self.among)
-            rows = self._rows(cosines)
-            if len(rows) >= wanted or len(cosines) < count:
-                return rows[:wanted], cosines
-            count *= 4
-
-    def _rows(self, similarities: dict[int, float]) -> list[Detection]:
+        ranked = self.vectors.ranked(query.embedding)
+        cosines: dict[int, float] = {}
         rows: dict[object, Detection] = {}
-        for found in sorted(self.reader.detections_of(similarities), key=lambda d: (-similarities[d.person], d.id)):
-            if self.scope is None or found.id in self.scope.detections:
-                rows.setdefault((found.file.id, found.sighting) if self.grouped and found.sighting else found.id, found)
-        return list(rows.values())
+        while len(rows) < wanted and (batch := dict(islice(ranked, BATCH))):
+            cosines |= batch
+            for found in sorted(self.reader.detections_of(batch), key=lambda d: (-cosines[d.person], d.id)):
+                if self.scope is None or self.scope.admits(found.file.id, found.seconds):
+                    key = (found.file.id, found.sighting) if self.grouped and found.sighting else found.id
+                    rows.setdefault(key, found)
+        return list(rows.values())[:wanted], cosines
 
 
 def in_time_order(answer: Answer) -> Answer:

@@ -4,19 +4,19 @@ The new embeddings wait in a table of their own, and take the old ones' place in
 answers as before, and a broken-off upgrade goes on where it stopped.
 """
 
-import io
 from collections.abc import Callable, Iterator
 from itertools import groupby
 
 import numpy as np
-from PIL import Image
 
 from abos_cli.encoders import Checkpoint, Say
+from abos_cli.media.thumbnails import pixels_of
 from abos_cli.originals import original_frames
 from abos_cli.store import audit
+from abos_cli.store.embeddings import pack
+from abos_cli.store.erasing import discard_index
 from abos_cli.store.reading import Detection, Reader
 from abos_cli.store.store import Store
-from abos_cli.store.vectors import discard_index, pack
 from abos_models.encoder import Encoder
 from abos_models.pictures import Floats
 
@@ -56,7 +56,7 @@ def embed_again(store: Store, encoder: Encoder, advance: Callable[[int], None]) 
     query = "SELECT id FROM people WHERE id > ? AND id NOT IN (SELECT person FROM next_embeddings) ORDER BY id LIMIT 64"
     people = [0]
     while people := [person for (person,) in store.db.execute(query, people[-1:])]:
-        crops = [np.asarray(Image.open(io.BytesIO(reader.thumbnail(person))).convert("RGB")) for person in people]
+        crops = [pixels_of(reader.thumbnail(person)) for person in people]
         keep(people, encoder.embed_crops(crops), from_source=False)
 
 

@@ -18,7 +18,7 @@ from abos_models.evaluation.metrics import Rescore, score_crops, summarise
 from abos_models.evaluation.scoring import score, sizes
 from abos_models.pictures import Floats
 from abos_models.reranking import SecondLook
-from abos_models.runtimes.convert import convert_reranker
+from abos_models.runtimes.convert import convert
 from abos_models.runtimes.on_onnx import OnnxReranker
 
 STEPS = 300
@@ -33,7 +33,7 @@ VARIANTS = {
     "three-rounds": PAPER + "[network.reranker]\nrounds = 3",
     "generative": PAPER + '[network.reranker]\ndecoder = "generative"',
     "on-top": ON_TOP,
-    "on-top-two-rounds": ON_TOP + "[network.reranker]\nrounds = 2",
+    "on-top-one-round": ON_TOP + "[network.reranker]\nrounds = 1",
     "on-top-not-mutual": ON_TOP + "[network.reranker]\nmutual = false",
 }
 EXPANDED_BY = 5
@@ -59,7 +59,7 @@ def main(data: Path, out: Path, names: list[str]) -> None:
     tests = [read_test(name, data / name, None, None) for name in ("market1501", "cuhk03-np")]
     default = Checkpoint.find("default")
     for name in names or ["none", "expansion", *VARIANTS]:
-        look = SecondLook(OnnxReranker(convert_reranker(train(name, data, out)))) if name in VARIANTS else None
+        look = SecondLook(OnnxReranker(convert(train(name, data, out)).reranker)) if name in VARIANTS else None
         cells = []
         for test in tests:
             with features_of(default, "auto", 3 * sizes(test)[0] + 2 * sizes(test)[1]) as features:

@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 from street import abos, frame_of, read_truth
 
+from abos_cli.store.erasing import discard_index
 from abos_cli.store.reading import Reader
 from abos_cli.store.store import open_store
-from abos_cli.store.vectors import discard_index
 from abos_models.boxes import iou
 from abos_models.strangers import share_above
 

@@ -2,9 +2,10 @@ import io
 import json
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
-from contextlib import redirect_stderr, redirect_stdout
+from contextlib import closing, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from unittest.mock import patch
@@ -64,6 +65,19 @@ def refused(*arguments, stdin=b""):
 
 def states(*arguments):
     return {Path(row["path"]).name: row for row in abos("status", "--json", *arguments).rows}
+
+
+def count(table):
+    try:
+        with closing(sqlite3.connect("file:.abos/abos.sqlite?mode=rw", uri=True)) as db:
+            return db.execute(f"SELECT count(*) FROM {table}").fetchone()[0]
+    except sqlite3.OperationalError:
+        return 0
+
+
+def everything(store):
+    commands = ["list"], ["status"], ["search", "--id", 1, "--top", 1000]
+    return [abos(*command, "--json", "--store", store).rows for command in commands]
 
 
 @pytest.fixture(scope="session", autouse=True)

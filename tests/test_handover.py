@@ -123,13 +123,11 @@ def test_the_log_shows_everything_and_any_alteration(drive):
 
 
 def traces(name):
-    """Pieces of each embedding, as the record and as FAISS hold it, and of each picture."""
-    from abos_cli.store.vectors import unpack
-
+    """Pieces of each embedding and of each picture."""
     with closing(sqlite3.connect(".abos/abos.sqlite")) as db:
         query = "SELECT vector, jpeg FROM detections NATURAL JOIN embeddings NATURAL JOIN thumbnails WHERE id = ?"
         rows = [db.execute(query, (number,)).fetchone() for number in ids(name)]
-    return [piece for vector, jpeg in rows for piece in (vector[:16], unpack([vector]).tobytes()[:16], jpeg[-40:-16])]
+    return [piece for vector, jpeg in rows for piece in (vector[:16], jpeg[-40:-16])]
 
 
 def test_forget_leaves_no_bytes_and_index_does_not_bring_the_file_back(drive):
@@ -138,9 +136,8 @@ def test_forget_leaves_no_bytes_and_index_does_not_bring_the_file_back(drive):
     abos("search", "q.png")
     Path(".abos/notes.txt").write_text("mine")
     pieces, kept, earlier = traces("a.png"), traces("b.png"), max(ids("twin.png"))
-    Path(".abos/.index-0000.faiss.abc.part").write_bytes(
-        Path(".abos/index-0000.faiss").read_bytes()
-    )  # from a killed writer
+    for left in ".index-0000.faiss.abc.part", "index-0000.faiss":  # by a killed writer, and by version 0.1.0
+        Path(".abos", left).write_bytes(b"".join(pieces))
     assert len(abos("forget", "drive/a.png", "--dry-run").out.splitlines()) == 2
     assert "--yes" in abos("forget", "drive/a.png", code=2).err
     assert "nothing was erased" in refused("forget", "drive/a.png", "drive/su", "--yes")

@@ -142,7 +142,7 @@ def test_every_file_gets_a_state_and_a_reason(drive):
 
 def test_an_unreadable_folder_is_a_gap_until_it_can_be_read(drive):
     def deny(path, listdir=os.listdir):  # permissions would not stop a test that runs as root
-        if Path(path).name == "sub":
+        if os.path.basename(os.fsdecode(path)) == "sub":
             raise PermissionError(13, "Permission denied")
         return listdir(path)
 

@@ -117,8 +117,9 @@ def single_pass(tmp_path):
 
 def test_the_graph_agrees_with_torch(single_pass):
     rng = np.random.default_rng(0)
-    for path in single_pass, find_model("default"):
-        graph, network = OnnxRuntime(convert(path)), TorchRuntime(*load_model(path), torch.device("cpu"))
+    save_model(without_levels := single_pass.with_name("default.safetensors"), *load_model(find_model("default")))
+    for path in single_pass, without_levels:
+        graph, network = OnnxRuntime(convert(path).network), TorchRuntime(*load_model(path), torch.device("cpu"))
         assert graph.info == network.info
         for size in (32, 32), (96, 224):
             picture = rng.integers(0, 256, (*size, 3), np.uint8)

@@ -13,7 +13,7 @@ import toys
 from abos_models.checkpoint import load_model, read_weights
 from abos_models.pictures import unit
 from abos_models.reranking import SecondLook
-from abos_models.runtimes.convert import convert_reranker
+from abos_models.runtimes.convert import convert
 from abos_models.runtimes.on_onnx import OnnxReranker
 from conftest import abos, refused
 
@@ -111,7 +111,7 @@ def test_the_papers_system_trains_resumes_and_converts(toy_run, top, settings):
     assert np.mean(losses[-5:]) < np.mean(losses[:5])
     torch.testing.assert_close({k: read_weights(model)[k] for k in read_weights(start)}, read_weights(start))
 
-    network, look = load_model(model)[0].reranker, SecondLook(OnnxReranker(convert_reranker(model)))
+    network, look = load_model(model)[0].reranker, SecondLook(OnnxReranker(convert(model).reranker))
     rng = np.random.default_rng(0)
     for count, questions in (1, 1), (9, 1), (70, 3):
         crops, embeddings = (

@@ -15,12 +15,7 @@ import pytest
 
 import toys
 from abos_cli.store.store import open_store
-from conftest import COMMAND, abos, refused, spawn, states
-
-
-def everything(store):
-    commands = ["list"], ["status"], ["search", "--id", 1, "--top", 1000]
-    return [abos(*command, "--json", "--store", store).rows for command in commands]
+from conftest import COMMAND, abos, count, everything, refused, spawn, states
 
 
 @pytest.fixture
@@ -32,14 +27,6 @@ def footage(toy):
     arguments = ["index", "d", *map(str, toy), "--fps", "10", "--device", "cpu"]
     abos(*arguments, "--store", "clean")
     return arguments, everything("clean")
-
-
-def count(table):
-    try:
-        with closing(sqlite3.connect("file:.abos/abos.sqlite?mode=rw", uri=True)) as db:
-            return db.execute(f"SELECT count(*) FROM {table}").fetchone()[0]
-    except sqlite3.OperationalError:
-        return 0
 
 
 def test_fifty_kills_at_random_moments_lose_nothing(footage):
@@ -100,36 +87,6 @@ def test_a_second_writer_is_refused(drive):
         assert "another abos is writing" in refused("index", "drive")
         assert "another abos is writing" in refused("forget", "--all", "--yes")
         assert len(abos("search", "q.png", "--json").rows) == 5
-
-
-@pytest.mark.parametrize("damage", ["absent", "empty", "cut", "flipped", "behind", "foreign"])
-def test_a_damaged_faiss_file_is_rebuilt(drive, toy, damage):
-    path = Path(".abos/index-0000.faiss")
-    abos("search", "q.png")
-    behind = path.read_bytes()
-    toys.save_scene(drive / "d.png", {0: (60, 30)}, 4)
-    abos("index", "drive")
-    expected, whole = abos("search", "q.png", "--json").rows, path.read_bytes()
-    abos("index", "drive/sub", *toy, "--store", "other")
-    abos("search", "q.png", "--store", "other")
-    versions = {"empty": b"", "cut": whole[:-40], "flipped": whole[:150] + bytes(8) + whole[158:], "behind": behind}
-    versions["foreign"] = Path("other/index-0000.faiss").read_bytes()
-    path.unlink() if damage == "absent" else path.write_bytes(versions[damage])
-    assert abos("search", "q.png", "--json").rows == expected and len(expected) == 6
-    assert path.read_bytes() == whole
-
-
-def test_shards_answer_as_one_index(drive):
-    for seed in range(6):
-        toys.save_scene(drive / f"{seed}.png", toys.crowd(seed), seed)
-    abos("index", "drive")
-    abos("forget", "drive/1.png", "drive/2.png", "--yes")
-    searches = [
-        ("search", "q.png", "--json", "--top", top, *path) for top in (3, 99) for path in ([], ["--path", "[35].png"])
-    ]
-    expected = [abos(*search).rows for search in searches]
-    with patch("abos_cli.store.vectors.SHARD", 4):
-        assert [abos(*search).rows for search in searches] == expected
 
 
 def test_a_store_is_private_and_needs_neither_checkpoint_nor_cache(drive, toy, monkeypatch):

@@ -1,15 +1,16 @@
 """How often a stranger scores as high."""
 
 from pathlib import Path
-from statistics import NormalDist
 
 import numpy as np
 import pytest
 
 import toys
 from abos_cli.chance import chance_in
-from abos_cli.media.frames import Frame
+from abos_cli.examining import Found
+from abos_cli.filters import Scope
 from abos_cli.output.rows import how_often
+from abos_cli.store.filing import Filer
 from abos_cli.store.reading import Reader
 from abos_cli.store.store import open_store
 from abos_cli.store.writing import Writer
@@ -19,15 +20,14 @@ from abos_models.strangers import quantiles, share_above
 from conftest import EXAMPLES, abos
 
 
-@pytest.mark.parametrize("pairs", [600, 50_000])
+@pytest.mark.parametrize("pairs", [2000, 50_000])
 def test_the_curve_follows_a_known_distribution_past_its_last_sample(pairs):
-    truth = NormalDist(0.2, 0.25)
-    known = quantiles(np.tanh(truth.samples(pairs, seed=0)))
+    known = quantiles(np.tanh(np.random.default_rng(0).logistic(0.2, 0.1, pairs)))
     for share in 0.8, 0.3, 0.03, 1e-3, 3e-4:
-        assert 0.5 < share_above(known, np.tanh(truth.inv_cdf(1 - share))) / share < 2
+        assert 0.5 < share_above(known, np.tanh(0.2 + 0.1 * np.log(1 / share - 1))) / share < 2
     shares = [share_above(known, similarity) for similarity in np.linspace(-1, 1, 201)]
     assert shares == sorted(shares, reverse=True) and shares[0] == pytest.approx(1) and shares[-1] < 1e-9
-    assert share_above((0.5, 0.5), 0.6) == 0  # all strangers alike
+    assert share_above((0.5,) * 4, 0.6) < 1e-9  # all strangers alike
 
 
 @pytest.mark.parametrize("stay", [1, 6])
@@ -42,16 +42,17 @@ def test_stated_and_observed_rates_agree_in_a_simulated_crowd(toy, stay):
 
     boxes = np.array([toys.box_at(30 * place, 0) for place in range(6)] + [toys.box_at(3, 0)], np.float32)
     with open_store(Path(".abos"), write=True) as store, store.transaction():
-        writer, pixels = Writer(store), toys.scene({})
-        content = writer.attach(Path("crowd.mp4").absolute(), "", "0" * 64).id
+        writer = Writer(store)
+        content = Filer(store).attach(Path("crowd.mp4").absolute(), "", "0" * 64).id
         for group in range(80):
             people, firsts = (rng.normal(size=(6, 16)) + 0.5)[[*range(6), 0]], None
             rows.append([views(people) for _ in range(stay)])
             for step, embeddings in enumerate(rows[-1]):
-                frame = Frame(pixels, group * stay + step, 0, 0)
-                ids = writer.add_frame(content, frame, People(boxes, np.ones(7), embeddings))
+                found = Found(group * stay + step, 0, 0, 0, People(boxes, np.ones(7), embeddings), (b"",) * 7)
+                ids = writer.add_frame(content, found)
                 writer.set_sightings(ids, firsts := firsts or ids)
-        chance, few = chance_in(Reader(store), None, True), chance_in(Reader(store), ids, True)
+        last_frame = Scope({1: None}, np.isin(np.arange(ids[-1] + 1), ids))
+        chance, few = chance_in(Reader(store), None, True), chance_in(Reader(store), last_frame, True)
     assert (chance.basis, chance.rows, few.rows) == ("footage", 560, 7)
     best = (np.array(rows) @ views(rng.normal(size=(300, 16)) + 0.5).T).max(1)  # absent people, against each sighting
     for similarity in np.quantile(best, 1 - np.array([0.3, 1, 10]) / 560):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Option
 
 from abos_cli import __version__
-from abos_cli.commands.options import Dataset, DeviceOption, Exit, RootOption
+from abos_cli.commands.options import Dataset, DeviceOption, Exit, Float32Option, RootOption
 from abos_cli.output.terminal import counted, inert, print_json_lines, print_table, say
 from abos_models.errors import AbosError
 
@@ -55,6 +55,7 @@ def evaluate(
     worst: Annotated[Path | None, Option(metavar="FILE.png", help="Draw the ten worst queries.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
     device: DeviceOption = "auto",
+    float32: Float32Option = False,
 ) -> Exit:
     """Score a model on a benchmark, or on your own labelled data."""
     from abos_cli.encoders import Checkpoint
@@ -87,7 +88,7 @@ def evaluate(
     test = read(protocol, size)
     scenes, crops = (test.scenes, []) if isinstance(test, SearchTest) else ([], test.gallery)
     say(f"{dataset}: {counted(sizes(test)[0], 'query', 'queries')}; {describe(scenes, crops)}")
-    result = _score(test, checkpoint, device, gt_boxes, rerank)
+    result = _score(test, checkpoint, device, float32, gt_boxes, rerank)
 
     trained = overlap(checkpoint.info.footage, dataset, scenes)
     notes = [trained] if trained else []
@@ -104,6 +105,7 @@ def evaluate(
         "queries": len(result.outcomes),
         "gt_boxes": gt_boxes,
         "rerank": rerank,
+        "float32": float32,
         "model": {"name": checkpoint.info.name, "sha256": checkpoint.sha256, "trained_on": checkpoint.info.trained_on},
         "trained_on_footage": bool(trained),
         "notes": notes,
@@ -113,7 +115,7 @@ def evaluate(
         write_atomically(worst, draw_worst(result))
     if plot:
         tests = (read(None, size) for size in GALLERY_SIZES)
-        curve = [_score(each, checkpoint, device, gt_boxes, rerank).figures["map"] for each in tests]
+        curve = [_score(each, checkpoint, device, float32, gt_boxes, rerank).figures["map"] for each in tests]
         row["map_by_gallery_size"] = {size: round(value, 4) for size, value in zip(GALLERY_SIZES, curve, strict=True)}
         title = f"{checkpoint.info.name} on CUHK-SYSU"
         write_atomically(plot, line_charts({"mAP": (GALLERY_SIZES, curve)}, "gallery size", title, marked=True))
@@ -130,14 +132,15 @@ def evaluate(
 
 
 def _score(
-    test: "SearchTest | CropTest", checkpoint: "Checkpoint", device: str, true_boxes: bool, rerank: bool
+    test: "SearchTest | CropTest", checkpoint: "Checkpoint", device: str, float32: bool, true_boxes: bool, rerank: bool
 ) -> "Result":
     from abos_cli.features import features_of
     from abos_models.evaluation.scoring import score, sizes
     from abos_models.reranking import SecondLook
     from abos_models.runtimes.on_onnx import OnnxReranker
 
-    look = SecondLook(OnnxReranker(checkpoint.graph(say, "reranker"))) if rerank else None
+    look = SecondLook(OnnxReranker(checkpoint.graphs(say).reranker)) if rerank else None
     queries, gallery = sizes(test)
-    with features_of(checkpoint, device, 3 * queries + 2 * gallery if rerank else queries + gallery) as features:
+    total = 3 * queries + 2 * gallery if rerank else queries + gallery
+    with features_of(checkpoint, device, total, float32) as features:
         return score(test, features, true_boxes, look)

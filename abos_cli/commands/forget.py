@@ -25,8 +25,10 @@ def forget(
 
     Identical copies go too. The files themselves and the log stay. A later `abos index` leaves forgotten files out.
     """
+    from abos_cli.chance import remember_strangers
     from abos_cli.store.erasing import erase, scrub, select
     from abos_cli.store.reading import Reader
+    from abos_cli.store.shards import refresh_index
     from abos_cli.store.store import open_store
 
     if bool(paths) == everything or "" in (paths or ()):
@@ -48,5 +50,7 @@ def forget(
         if not yes and not typer.confirm(f"Erase {amount} from the store?", err=True):
             raise AbosError("nothing was erased")
         erase(opened, files, everything, reason)
+        refresh_index(opened)
+        remember_strangers(opened)
     say(f"Erased {amount} from the store. Sheets, reports and exports made earlier are not touched.")
     return Exit.DONE

@@ -22,6 +22,9 @@ JsonOption = Annotated[bool, Option("--json", help="Print JSON Lines.")]
 DeviceOption = Annotated[
     Literal["auto", "cpu", "cuda", "mps"], Option("--device", help="auto takes CUDA, then MPS, then the CPU.")
 ]
+Float32Option = Annotated[
+    bool, Option("--float32", help="Run the torch network in float32: slower, and the reference for the default.")
+]
 ReasonOption = Annotated[str | None, Option("--reason", metavar="TEXT", help="Why, for the store's log.")]
 RootOption = Annotated[
     Path | None, Option("--root", metavar="DIR", help="The data's folder. Default: NAME under $ABOS_DATA, else ./data")

@@ -65,13 +65,15 @@ def search(
 
     To find more, search again from the candidates that you accept: abos search --id 12 --id 40 --combine
     """
+    from abos_cli.filters import Filters, scope_of
     from abos_cli.media.clocks import parse_time
     from abos_cli.output.answers import print_json, print_paths, print_tables
     from abos_cli.output.own_files import check_destination
     from abos_cli.queries import Pointer, Query, parse_box
     from abos_cli.reranking import stored_reranker
-    from abos_cli.searching import Filters, Searcher, in_time_order, scope_of
+    from abos_cli.searching import Searcher, in_time_order
     from abos_cli.store import audit
+    from abos_cli.store.embeddings import last_person
     from abos_cli.store.reading import Reader
     from abos_cli.store.store import open_store
 
@@ -100,7 +102,7 @@ def search(
     with open_store(store_folder(store)) as opened:
         reader = Reader(opened)
         with opened.transaction("DEFERRED"):
-            scope = scope_of(reader, filters) if filters else None
+            scope = scope_of(opened, filters) if filters else None
             views, failed = _views(reader, queries, pointer, ids)
             floor = -math.inf if min_similarity is None else min_similarity
             searcher = Searcher(reader, scope, top, floor, not every_detection, stored_reranker(reader, rerank))
@@ -125,11 +127,12 @@ def search(
                 rerank=searcher.look is not None,
             )
         searcher.vectors.save_if_free()
+        anyone = last_person(opened)
         if not answers:
             return Exit.CANNOT_RUN
         _write(drawn)
-        if gaps := reader.gaps():
-            say(f"Coverage has gaps: {counted(len(gaps), 'file')} failed or read only in part; see `abos status`.")
+        if gaps := reader.gap_count():
+            say(f"Coverage has gaps: {counted(gaps, 'file')} failed or read only in part; see `abos status`.")
         if missing := {c.detection.file for answer in answers for c in answer.candidates if c.detection.file.missing}:
             say(f"The candidates include {counted(len(missing), 'missing file')}, known from the store alone.")
         if scope and scope.untimed:
@@ -142,19 +145,17 @@ def search(
         print_tables(answers, store)
     found = any(answer.candidates for answer in answers)
     if not found:
-        say(
-            "No candidates: "
-            + ("none passes the filters." if searcher.vectors.shards else "the store holds no people.")
-        )
+        say("No candidates: " + ("none passes the filters." if anyone else "the store holds no people."))
     return Exit.IN_PART if failed else Exit.DONE if found else Exit.NO_ROWS
 
 
 def _views(reader: "Reader", names: list[str], pointer: "Pointer", ids: list[int]) -> "tuple[list[View], list[str]]":
     """The queries that can be used, and the labels of those that cannot."""
-    from abos_cli.encoders import stored_encoder
+    from abos_cli.encoders import on_graph, stored_graph
     from abos_cli.queries import view_of_detection, view_of_file
+    from abos_models.encoder import Encoder
 
-    encoder = stored_encoder(reader.store) if names else None
+    encoder = Encoder(on_graph(stored_graph(reader.store))) if names else None
     makers = [(name, partial(view_of_file, name, pointer, encoder)) for name in names if encoder]
     makers += [(f"--id {number}", partial(view_of_detection, reader, number)) for number in ids]
     views, failed = [], []

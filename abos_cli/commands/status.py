@@ -1,6 +1,7 @@
 """abos status"""
 
 import sys
+from collections import Counter
 
 from abos_cli.commands.options import Exit, JsonOption, StoreOption
 from abos_cli.output.terminal import print_json_lines, print_table, say
@@ -21,5 +22,6 @@ def status(as_json: JsonOption = False, store: StoreOption = None) -> Exit:
     else:
         print_table(file_cells(file, counts[file.id]) for file in files)
         sys.stdout.flush()
-        say(tally(files, counts) + (f" Model: {model['name']} ({model['sha256'][:12]})." if model["name"] else ""))
+        totals = tally(Counter(file.state for file in files), counts.total())
+        say(totals + (f" Model: {model['name']} ({model['sha256'][:12]})." if model["name"] else ""))
     return Exit.DONE

@@ -53,5 +53,7 @@ def train(
             for losses in run.steps():
                 loss = sum(value for name, value in losses.items() if name != "gradient")
                 meter.update(run.step - first, f"step {run.step:,} of {run.recipe.steps:,}, loss {loss:.3f}")
+    if not run.levels:
+        say("This model would answer otherwise in 8 bits, so on a CPU it will run in float32, which is slower.")
     print(inert(run.model))
     return Exit.DONE

@@ -1,6 +1,7 @@
 """A still picture in any common format, as upright 8-bit RGB."""
 
 import io
+import threading
 import warnings
 from contextlib import suppress
 from datetime import datetime
@@ -16,6 +17,17 @@ from abos_cli.media.frames import MAX_PIXELS, TOO_LARGE, Frame, UnreadableError
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF", "JPEG2000", "PPM")
 OWN_MARK = ("Software", "abos")  # a text chunk in every picture that abos writes
 
+
+class _Salvaging(threading.local):
+    """Pillow has one switch for all threads. This stands in for it, so that no other thread misses its damage."""
+
+    on = False
+
+    def __bool__(self) -> bool:
+        return self.on
+
+
+ImageFile.LOAD_TRUNCATED_IMAGES = _salvaging = _Salvaging()  # type: ignore[assignment]
 pillow_heif.register_heif_opener()
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS
 warnings.filterwarnings("ignore", module="PIL")
@@ -88,13 +100,13 @@ class Still:
     def _salvage(self, damage: Exception) -> None:
         self.damaged, self.gap = True, f"damaged, and readable only in part: {damage}"
         self.image = self._open()
-        ImageFile.LOAD_TRUNCATED_IMAGES = True
+        _salvaging.on = True
         try:
             self.image.load()
         except Exception as error:
             raise UnreadableError(f"a damaged picture: {damage}") from error
         finally:
-            ImageFile.LOAD_TRUNCATED_IMAGES = False
+            _salvaging.on = False
         if len(self.image.convert("L").getcolors() or ()) == 1:  # nothing but the decoder's filling
             raise UnreadableError(f"a damaged picture: {damage}") from damage
 

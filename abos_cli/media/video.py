@@ -3,7 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import chain, islice
 from typing import BinaryIO
 
@@ -27,6 +27,8 @@ STILL_BRANDS = ("heic", "heix", "mif1", "avif")  # pictures in the container of 
 LONGEST_KEY_GAP = 10  # seconds; a transport stream seeks to any frame, and can be decoded only from the next key frame
 MOST_REORDERED = 17  # frames that H.264 may hold back, and the next
 SLACK = 1.0  # seconds by which a whole file may fall short of its stated length
+
+Wanted = Callable[[int, float | None], bool]  # asked of each frame's number and seconds, in order
 
 
 class _Nameless:
@@ -59,7 +61,7 @@ class Sampler:
         return self.slot != last
 
 
-class _Decoding:
+class Decoding:
     """One pass over a stream, past any damage. It yields each frame with its pts, and notes what was wrong."""
 
     def __init__(self, container: InputContainer, stream: av.VideoStream) -> None:
@@ -73,9 +75,8 @@ class _Decoding:
     def __iter__(self) -> Iterator[tuple[av.VideoFrame, int | None]]:
         # AVI gives each stored frame a time slot. Where frames are reordered, the nth one shown takes the nth slot.
         slots: deque[int | None] = deque(maxlen=MOST_REORDERED)
-        for packet in chain(self._packets(), [None]):  # None draws out the frames that the decoder still holds
+        for packet in chain(self.packets(), [None]):  # None draws out the frames that the decoder still holds
             if self.avi and packet is not None:
-                packet.pts = packet.dts
                 slots.append(packet.dts)
             try:
                 pictures = self.stream.decode(packet)
@@ -89,13 +90,24 @@ class _Decoding:
                 slot = slots.popleft() if slots else None
                 yield picture, slot if self.avi and self.stream.codec_context.has_b_frames else picture.pts
 
-    def _packets(self) -> Iterator[av.Packet]:
+    def seconds(self, ticks: int) -> float | None:
+        return round(float(ticks * self.stream.time_base), 6) if self.stream.time_base else None
+
+    def seeks(self, pts: int) -> Iterator[None]:
+        """Each step seeks to a place from which decoding may reach that frame, the quicker one first."""
+        for early in 0, round(LONGEST_KEY_GAP / (self.stream.time_base or 1)):
+            self.container.seek(pts - early, stream=self.stream)
+            yield
+
+    def packets(self) -> Iterator[av.Packet]:
         """The stream's own. The others show how far the file goes, since its sound may outlast its picture."""
         try:
             for packet in self.container.demux():
                 if packet.time_base and (at := packet.dts if packet.pts is None else packet.pts) is not None:
                     self.reached = max(self.reached, float((at + (packet.duration or 0)) * packet.time_base))
                 if packet.stream.index == self.stream.index and packet.size:
+                    if self.avi:
+                        packet.pts = packet.dts
                     yield packet
         except (av.FFmpegError, IndexError):  # PyAV's IndexError: a stream that the header did not announce
             self.damaged += 1
@@ -130,33 +142,37 @@ class Video:
         self.file.seek(0)
         return av.open(_Nameless(self.file), "r", self.form, options=OPTIONS, metadata_errors="replace")
 
-    def _stream(self, container: InputContainer) -> av.VideoStream:
-        return next(stream for stream in container.streams.video if stream.index == self.streams[0])
-
-    def frames(self, wanted: Callable[[int, float | None], bool]) -> Iterator[Frame]:
-        """Decode every frame, and yield those whose number and seconds are `wanted`."""
-        first, number = None, -1
+    @contextmanager
+    def decoding(self) -> Iterator[Decoding]:
         with self._open() as container:
-            decoding = _Decoding(container, self._stream(container))
+            yield Decoding(container, next(s for s in container.streams.video if s.index == self.streams[0]))
+
+    def frames(self, wanted: Wanted) -> Iterator[Frame]:
+        """Decode every frame, and yield those that are `wanted`."""
+        first, number = None, -1
+        with self.decoding() as decoding:
             for number, (picture, stamp) in enumerate(decoding):
                 pts, seconds = None if self.raw else stamp, None
-                if pts is not None and decoding.stream.time_base:
+                if pts is not None:
                     first = pts if first is None else first
-                    seconds = round(float((pts - first) * decoding.stream.time_base), 6)
+                    seconds = decoding.seconds(pts - first)
                 if wanted(number, seconds):
                     try:
-                        yield Frame(_upright(picture), number, seconds, pts)
+                        yield Frame(upright(picture), number, seconds, pts)
                     except av.FFmpegError:  # its colours cannot be converted
                         decoding.damaged += 1
         if number < 0:
             raise UnreadableError("a video in which no frame can be decoded")
+        self.gap = self.gap_after(decoding)
+
+    def gap_after(self, decoding: Decoding) -> str | None:
         damaged, reached, stated = decoding.damaged, decoding.reached, 0 if self.raw else decoding.stated
         gaps = {
             f"damaged in {damaged} place{'s' * (damaged > 1)}": damaged,
             f"cut short at {reached:.1f} s of {stated:.1f} s": reached < stated - SLACK,
             f"only the first of its {len(self.streams)} video streams was read": len(self.streams) > 1,
         }
-        self.gap = "; ".join(text for text, present in gaps.items() if present) or None
+        return "; ".join(text for text, present in gaps.items() if present) or None
 
     def find(self, marks: dict[int, tuple[int | None, int]]) -> Iterator[Frame]:
         """In order, frames that `frames` gave earlier. `marks` holds each one's pts and checksum, by its number."""
@@ -171,15 +187,14 @@ class Video:
         """Seeking lands on the wrong frame in many files, so what it finds is checked."""
         if pts is None:
             return None
-        with self._open() as container, suppress(av.FFmpegError):
-            stream = self._stream(container)
-            for early in 0, round(LONGEST_KEY_GAP / (stream.time_base or 1)):
-                container.seek(pts - early, stream=stream)
+        with self.decoding() as decoding, suppress(av.FFmpegError):
+            container, stream = decoding.container, decoding.stream
+            for _ in decoding.seeks(pts):
                 picture = next((p for p in container.decode(stream) if p.pts is None or p.pts >= pts), None)
-                if picture and (frame := Frame(_upright(picture), number)).checksum == checksum:
+                if picture and (frame := Frame(upright(picture), number)).checksum == checksum:
                     return frame
         return None
 
 
-def _upright(picture: av.VideoFrame) -> np.ndarray:
+def upright(picture: av.VideoFrame) -> np.ndarray:
     return np.ascontiguousarray(np.rot90(picture.to_ndarray(format="rgb24"), round(picture.rotation / 90)))

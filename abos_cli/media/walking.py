@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,12 +20,15 @@ SYSTEM_FOLDERS = {
 
 
 @dataclass(frozen=True)
-class Entry:
-    path: Path
-    signature: str | None = None  # of a regular file; anything else has a state and a reason instead
-    state: str | None = None
-    reason: str | None = None
-    size: int = 0
+class Unopened:
+    """Anything that is neither a regular file nor a folder that was entered."""
+
+    state: str
+    reason: str
+
+
+# By path: a regular file's signature, or why there is none. Plain bytes, since a drive may hold millions of files.
+Listing = dict[bytes, str | Unopened]
 
 
 def signature(status: os.stat_result) -> str:
@@ -33,24 +36,32 @@ def signature(status: os.stat_result) -> str:
     return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 
 
-def walk(root: Path) -> Iterator[Entry]:
-    """In order of name. A folder is yielded only if it is not entered."""
-    waiting = [root]
-    while waiting:
-        path = waiting.pop()
-        try:
-            status = path.lstat()
-            if stat.S_ISREG(status.st_mode):
-                yield Entry(path, signature(status), size=status.st_size)
-            elif stat.S_ISLNK(status.st_mode):
-                yield Entry(path, None, "skipped", "a link, which is followed only if you name it")
-            elif not stat.S_ISDIR(status.st_mode):
-                yield Entry(path, None, "skipped", "a pipe, socket or device")
-            elif path != root and path.name.lower() in SYSTEM_FOLDERS:
-                yield Entry(path, None, "skipped", "a system folder")
-            elif RECORD in (names := os.listdir(path)):
-                yield Entry(path, None, "skipped", "an abos store")
-            else:
-                waiting += [path / name for name in sorted(names, reverse=True)]
-        except OSError as error:
-            yield Entry(path, None, "failed", f"cannot be opened: {error.strerror}")
+def size_in(signed: str | Unopened) -> int:
+    return int(signed.partition(":")[0]) if isinstance(signed, str) else 0
+
+
+def walk(roots: Iterable[Path]) -> Listing:
+    """In order of name."""
+    listing: Listing = {}
+    for root in map(os.fsencode, roots):
+        waiting = [root]
+        while waiting:
+            path = waiting.pop()
+            try:
+                status = os.lstat(path)
+                if stat.S_ISREG(status.st_mode):
+                    listing[path] = signature(status)
+                elif stat.S_ISLNK(status.st_mode):
+                    listing[path] = Unopened("skipped", "a link, which is followed only if you name it")
+                elif not stat.S_ISDIR(status.st_mode):
+                    listing[path] = Unopened("skipped", "a pipe, socket or device")
+                elif path != root and os.fsdecode(os.path.basename(path)).lower() in SYSTEM_FOLDERS:
+                    listing[path] = Unopened("skipped", "a system folder")
+                elif RECORD.encode() in (names := os.listdir(path)):
+                    listing[path] = Unopened("skipped", "an abos store")
+                else:
+                    folder = os.path.join(path, b"")
+                    waiting += [folder + name for name in sorted(names, reverse=True)]
+            except OSError as error:
+                listing[path] = Unopened("failed", f"cannot be opened: {error.strerror}")
+    return listing

@@ -32,11 +32,11 @@ def position(frame: int | None, seconds: float | None) -> str:
     return ("-" if seconds < 0 else "") + (f"{hours}:{minutes:02}" if hours else f"{minutes}") + f":{tenths / 10:04.1f}"
 
 
-def tally(files: list[File], detections: Counter[int]) -> str:
-    states = Counter(file.state for file in files)
+def tally(states: Counter[str], detections: int) -> str:
+    if not states:
+        return "The store holds no files."
     parts = ", ".join(f"{states[state]:,} {state}" for state in STATES if states[state])
-    found = counted(sum(detections[file.id] for file in files), "detection")
-    return f"{counted(len(files), 'file')}: {parts}. {found}." if files else "The store holds no files."
+    return f"{counted(states.total(), 'file')}: {parts}. {counted(detections, 'detection')}."
 
 
 def file_json(file: File, detections: int) -> Row:

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
+from abos_cli.media.thumbnails import thumbnail
 from abos_cli.output.own_files import marked_png
 from abos_cli.output.rows import position
 from abos_cli.output.terminal import inert
 from abos_cli.searching import Answer, Candidate
 from abos_cli.store.reading import Reader
-from abos_cli.store.writing import thumbnail
 from abos_models.datasets.records import Crop
 from abos_models.evaluation.scoring import Result
 

@@ -2,12 +2,13 @@
 
 import json
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from abos_cli.store import audit
+from abos_cli.store.layout import VECTORS
 from abos_cli.store.reading import File
 from abos_cli.store.store import Store
-from abos_cli.store.vectors import discard_index
 from abos_models.errors import AbosError
 
 
@@ -21,6 +22,13 @@ def select(files: list[File], paths: list[Path]) -> list[File]:
         named |= under
     contents = {file.content for file in named} - {None}
     return [file for file in files if file in named or file.content in contents]
+
+
+def discard_index(store: Store) -> None:
+    """Within a transaction that removes or changes embeddings. No file from before it passes for a current one."""
+    for path in store.folder.glob(VECTORS):
+        path.unlink()
+    store.put("erasures", (store.get("erasures") or 0) + 1)
 
 
 def erase(store: Store, files: list[File], everything: bool, reason: str | None) -> None:
@@ -44,7 +52,13 @@ def scrub(store: Store) -> None:
     Every writer calls this first, which completes an erasure that was broken off.
     """
     if store.get("unscrubbed"):
-        store.db.execute("VACUUM")
+        # SQLite makes a whole copy on the way, which belongs on the store's own disk and in its private folder.
+        with suppress(UnicodeEncodeError):  # SQL cannot name a folder whose name is not text
+            store.db.execute("PRAGMA temp_store_directory = '{}'".format(str(store.folder).replace("'", "''")))
+        try:
+            store.db.execute("VACUUM")
+        finally:
+            store.db.execute("PRAGMA temp_store_directory = ''")
         if store.value("PRAGMA wal_checkpoint(TRUNCATE)"):
             raise AbosError(
                 "another abos is reading the store, so erased bytes remain; repeat this when it has finished"

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 RECORD = "abos.sqlite"
-VECTORS = "index-????.faiss"
+VECTORS = "index-*.faiss"
 GRAPH = "encoder.onnx"
 NEXT_GRAPH = "encoder-next.onnx"  # while the store is being bound to a model
 LOCK = "writer.lock"

@@ -86,10 +86,25 @@ _FILES = """
         coalesce(files.reason, contents.reason), fps, taken, camera, start, zone, clock_offset
     FROM files LEFT JOIN contents ON contents.id = content
 """
+_GAPS = """
+    SELECT id FROM files WHERE state IN ('partial', 'failed')
+    UNION ALL
+    SELECT files.id FROM contents CROSS JOIN files ON content = contents.id
+    WHERE contents.state IN ('partial', 'failed') AND +files.state IS NULL
+"""
 _DETECTIONS = """
     SELECT detections.id, person, file, x1, y1, x2, y2, confidence, frame, seconds, sighting
     FROM detections JOIN people ON people.id = person
 """
+
+
+def ranges_under(roots: Iterable[Path]) -> list[tuple[bytes, bytes]]:
+    """Bounds for `path >= ? AND path < ?` that take in, once each, what is at or under the roots."""
+    ranges, given = [], set(roots)
+    for root in (os.fsencode(root) for root in sorted(given) if given.isdisjoint(root.parents)):
+        folder = os.path.join(root, b"")
+        ranges += [(root, root + b"\0"), (folder, folder[:-1] + bytes([folder[-1] + 1]))]
+    return ranges
 
 
 def _file(row: tuple[Any, ...]) -> File:
@@ -116,8 +131,10 @@ class Reader:
 
     def gaps(self) -> list[File]:
         """The files that were not wholly examined."""
-        query = f"{_FILES} WHERE coalesce(files.state, contents.state) IN ('partial', 'failed') ORDER BY path"
-        return [_file(row) for row in self.db.execute(query)]
+        return [_file(row) for row in self.db.execute(f"{_FILES} WHERE files.id IN ({_GAPS}) ORDER BY path")]
+
+    def gap_count(self) -> int:
+        return self.store.value(f"SELECT count(*) FROM ({_GAPS})")
 
     def coverage(self) -> dict[str, int]:
         counts = Counter(file.state for file in self.files())
@@ -141,11 +158,6 @@ class Reader:
         for detection in self._detections("WHERE detections.id = ?", number) if 0 < number <= LARGEST_ID else ():
             return detection
         raise AbosError(f"the store has no detection with the id {number}; `abos list` shows them")
-
-    def moments(self, file: File) -> Iterator[tuple[int, int, float | None]]:
-        """The id, person and seconds of each detection in a file."""
-        query = "SELECT detections.id, person, seconds FROM detections JOIN people ON people.id = person WHERE file = ?"
-        return self.db.execute(query, (file.id,))
 
     def sighting(self, number: int) -> Sighting:
         query = "SELECT min(frame), max(frame), min(seconds), max(seconds), count(*) FROM people WHERE sighting = ?"

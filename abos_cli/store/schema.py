@@ -74,12 +74,16 @@ MIGRATIONS = [
     CREATE TABLE log (number INTEGER PRIMARY KEY, entry TEXT NOT NULL, hash TEXT NOT NULL);
     """,
     """
-    -- During `abos upgrade`: the next model's embeddings. Two commands may apply this migration at once.
+    -- Two commands may apply this migration at once. During `abos upgrade`, this has the next model's embeddings.
     CREATE TABLE IF NOT EXISTS next_embeddings (
         person INTEGER PRIMARY KEY REFERENCES people ON DELETE CASCADE,
         vector BLOB NOT NULL,
         from_source INTEGER NOT NULL  -- and not from the thumbnail
     );
+    -- So that a search reads no table from end to end.
+    CREATE INDEX IF NOT EXISTS people_by_time ON people (content, seconds) WHERE seconds IS NOT NULL;
+    CREATE INDEX IF NOT EXISTS files_with_gaps ON files (state) WHERE state IN ('partial', 'failed');
+    CREATE INDEX IF NOT EXISTS contents_with_gaps ON contents (state) WHERE state IN ('partial', 'failed');
     """,
 ]
 

@@ -39,7 +39,5 @@ def aligned(side: int) -> int:
 def pad(picture: Pixels, colour: Sequence[float]) -> Pixels:
     """Extend to the right and below until both sides are aligned."""
     height, width = picture.shape[:2]
-    canvas = np.empty((aligned(height), aligned(width), 3), np.uint8)
-    canvas[:] = np.round(colour)
-    canvas[:height, :width] = picture
-    return canvas
+    margins = 0, aligned(height) - height, 0, aligned(width) - width
+    return np.asarray(cv2.copyMakeBorder(picture, *margins, cv2.BORDER_CONSTANT, value=np.round(colour).tolist()))

@@ -36,9 +36,9 @@ class Abos(nn.Module):
 
     def stages(self, pictures: Tensor, depth: int = 4) -> list[Tensor]:
         """C1-C4, or the first `depth` of them."""
-        x = pictures.float()
-        x = (x - x.new_tensor(self.settings.mean)) / x.new_tensor(self.settings.std)
-        return self.backbone(x.permute(0, 3, 1, 2), depth)
+        x = pictures.permute(0, 3, 1, 2).float()
+        mean, std = (x.new_tensor(values).view(3, 1, 1) for values in (self.settings.mean, self.settings.std))
+        return self.backbone((x - mean) / std, depth)
 
     def detect(self, scenes: Tensor) -> tuple[Predictions, Tensor]:
         """What each point predicts, and P1."""
@@ -49,12 +49,12 @@ class Abos(nn.Module):
         """The close-up pass: [N, D] unit vectors."""
         return self.answer_close_ups(self.stages(close_ups))
 
-    def answer_scene(self, stages: list[Tensor]) -> tuple[Tensor, ...]:
-        """Inference on one scene, as `encoder.Runtime.scene` describes it."""
+    def answer_scenes(self, stages: list[Tensor]) -> tuple[Tensor, ...]:
+        """For each scene, what `encoder.Runtime.scene` describes."""
         p1 = self.pyramid(stages, close_up=False)
         predicted = self.head(p1)
-        found = (predicted.person.sigmoid() * predicted.centreness.sigmoid()).sqrt()[0], predicted.boxes[0]
-        return found if self.settings.embedding == "close-up" else (*found, embed_points(p1)[0])
+        found = (predicted.person.sigmoid() * predicted.centreness.sigmoid()).sqrt(), predicted.boxes
+        return found if self.settings.embedding == "close-up" else (*found, embed_points(p1))
 
     def answer_close_ups(self, stages: list[Tensor]) -> Tensor:
         """The close-up pass after the backbone."""

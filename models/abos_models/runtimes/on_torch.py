@@ -1,21 +1,101 @@
-"""A network, run by torch."""
+"""A network, run by torch. What several threads ask of it meanwhile becomes its next batch."""
 
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
 import torch
+from torch import Tensor
 
+from abos_models.checkpoint import load_model
+from abos_models.devices import pick_device
+from abos_models.errors import AbosError
 from abos_models.network.abos import Abos
 from abos_models.pictures import Floats, Pixels
 from abos_models.settings import ModelInfo
 
+LARGEST_BATCH = 16_000_000  # pixels: about thirty scenes
+
+
+@dataclass(frozen=True, eq=False)
+class _Request:
+    pictures: Pixels  # [N, H, W, 3]
+    close_up: bool
+    answer: Future[list[Floats]] = field(default_factory=Future)
+
+    @property
+    def kind(self) -> tuple[int, ...]:
+        return self.close_up, *self.pictures.shape[1:]
+
 
 class TorchRuntime:
-    def __init__(self, network: Abos, info: ModelInfo, device: torch.device) -> None:
-        self.network, self.info, self.device = network.to(device), info, device
+    def __init__(self, network: Abos, info: ModelInfo, device: torch.device, half: bool = False) -> None:
+        self.network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.info, self.device, self.half = info, device, half
+        self.largest_batch = LARGEST_BATCH // (32 if device.type == "cpu" else 1)
+        self.waiting: list[_Request] = []
+        self.server = ThreadPoolExecutor(1)
 
-    @torch.inference_mode()
     def scene(self, picture: Pixels) -> list[Floats]:
-        stages = self.network.stages(torch.from_numpy(picture[None]).to(self.device))
-        return [x.cpu().numpy() for x in self.network.answer_scene(stages)]
+        return [answers[0] for answers in self._ask(_Request(picture[None], close_up=False))]
+
+    def close_ups(self, crops: Pixels) -> Floats:
+        return self._ask(_Request(crops, close_up=True))[0]
+
+    def _ask(self, request: _Request) -> list[Floats]:
+        self.waiting.append(request)
+        self.server.submit(self._serve, request)
+        return request.answer.result()
+
+    def _serve(self, first: _Request) -> None:
+        if first.answer.done():
+            return
+        alike = [request for request in list(self.waiting) if request.kind == first.kind]
+        for request in alike:
+            self.waiting.remove(request)
+        try:
+            answers = self._in_batches(np.concatenate([request.pictures for request in alike]), first.close_up)
+        except Exception as error:
+            for request in alike:
+                request.answer.set_exception(error)
+            return
+        ends = np.cumsum([len(request.pictures) for request in alike])
+        for request, *own in zip(alike, *(np.split(column, ends[:-1]) for column in answers), strict=True):
+            request.answer.set_result(own)
+
+    def _in_batches(self, pictures: Pixels, close_up: bool) -> list[Floats]:
+        """Running out of memory halves this batch and the later ones."""
+        area, parts = pictures.shape[1] * pictures.shape[2], []
+        while len(pictures):
+            batch = pictures[: max(1, self.largest_batch // area)]
+            try:
+                parts.append(self._run(batch, close_up))
+                pictures = pictures[len(batch) :]
+            except RuntimeError as error:
+                if "out of memory" not in str(error):  # MPS has no class for it
+                    raise
+                if len(batch) == 1:
+                    raise AbosError("the GPU is out of memory, even for one picture; try --device cpu") from error
+                self.largest_batch = len(batch) // 2 * area
+        return [np.concatenate(column) for column in zip(*parts, strict=True)]
 
     @torch.inference_mode()
-    def close_ups(self, crops: Pixels) -> Floats:
-        return self.network.embed_close_ups(torch.from_numpy(crops).to(self.device)).cpu().numpy()
+    def _run(self, batch: Pixels, close_up: bool) -> list[Floats]:
+        with torch.autocast(self.device.type, torch.float16, enabled=self.half):
+            stages = self.network.stages(torch.from_numpy(batch).to(self.device))
+            outputs: Sequence[Tensor] = (
+                [self.network.answer_close_ups(stages)] if close_up else self.network.answer_scenes(stages)
+            )
+        answers = [x.float().cpu().numpy() for x in outputs]
+        if self.half and not all(np.isfinite(x).all() for x in answers):  # this model's values are too large for it
+            self.half = False
+            return self._run(batch, close_up)
+        return answers
+
+
+def load_runtime(path: Path, device: str, float32: bool = False) -> TorchRuntime:
+    """A GPU works in half precision, unless told otherwise."""
+    chosen = pick_device(device)
+    return TorchRuntime(*load_model(path), chosen, half=chosen.type != "cpu" and not float32)

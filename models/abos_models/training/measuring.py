@@ -1,5 +1,6 @@
-"""What is measured, and not learned, around a run: a first lookup table, the blend, and strangers' similarities."""
+"""What is measured, and not learned, around a run: a first lookup table, the blend, strangers, and 8-bit levels."""
 
+import copy
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -8,13 +9,18 @@ from torch import Tensor
 
 from abos_models.datasets.records import Crop, Scene, read_rgb
 from abos_models.encoder import BATCH, Encoder
+from abos_models.looks import looks
 from abos_models.network.abos import Abos
-from abos_models.pictures import resize
+from abos_models.pictures import Pixels, pad, resize
+from abos_models.runtimes.calibration import calibrate
+from abos_models.runtimes.eight_bit import Levels
+from abos_models.settings import ModelInfo
 from abos_models.strangers import FEWEST_PAIRS, apart, quantiles
 
 EMPHASIS = 0.1  # a direction of the blend weighs its variance to this power: the strong ones carry over best
 MOST_SCENES = 300
 SHORTEST = 40  # pixels
+SAMPLES, SAMPLE_SIDE, SAMPLE_PEOPLE = 24, 448, 6  # for the levels: so many parts of scenes, and batches of close-ups
 
 
 @torch.no_grad()
@@ -57,3 +63,23 @@ def measure_strangers(encoder: Encoder, scenes: Sequence[Scene]) -> tuple[float,
         embeddings = encoder.embed_boxes(read_rgb(scene.path), boxes)
         similarities += (embeddings @ embeddings.T)[np.triu(apart(boxes))].tolist()
     return quantiles(similarities) if len(similarities) >= FEWEST_PAIRS else ()
+
+
+def _sample_of(scene: Scene, info: ModelInfo) -> Pixels:
+    """The middle of the detector's first look."""
+    pixels = next(looks(read_rgb(scene.path), info.inference)).pixels
+    top, left = (max(0, side - SAMPLE_SIDE) // 2 for side in pixels.shape[:2])
+    return pad(pixels[top : top + SAMPLE_SIDE, left : left + SAMPLE_SIDE], info.network.mean)
+
+
+def measure_levels(network: Abos, info: ModelInfo, scenes: Sequence[Scene], crops: Sequence[Crop]) -> Levels:
+    """Where a run has no scenes, rows of close-ups stand in for them."""
+    rng = np.random.default_rng(0)
+    close_ups = [
+        np.stack([resize(crops[row].read(), *info.network.close_up) for row in rows])
+        for rows in (rng.integers(len(crops), size=(SAMPLES, SAMPLE_PEOPLE)) if crops else [])
+    ]
+    peopled = [scene for scene in scenes if scene.people]
+    samples = [_sample_of(peopled[row], info) for row in rng.permutation(len(peopled))[:SAMPLES]]
+    frozen = copy.deepcopy(network).cpu().requires_grad_(False)
+    return calibrate(frozen, info, samples or [np.hstack(list(batch)) for batch in close_ups], close_ups)

@@ -14,18 +14,19 @@ import torch
 from filelock import FileLock, Timeout
 from safetensors.torch import load_file
 
-from abos_models.checkpoint import read_weights, save_checkpoint, save_model
+from abos_models.checkpoint import read_levels, read_weights, save_checkpoint, save_model
 from abos_models.devices import pick_device
 from abos_models.encoder import Encoder
 from abos_models.errors import AbosError
 from abos_models.files import sha256_of
 from abos_models.model_file import find_model, read_info, read_metadata
 from abos_models.network.abos import Abos
+from abos_models.runtimes.eight_bit import Levels
 from abos_models.runtimes.on_torch import TorchRuntime
 from abos_models.settings import ModelInfo
 from abos_models.training.batches import Batch, Batches, Embed
 from abos_models.training.journal import Journal
-from abos_models.training.measuring import fit_blend, measure_strangers
+from abos_models.training.measuring import fit_blend, measure_levels, measure_strangers
 from abos_models.training.pretrained import load_backbone, load_start, set_filters
 from abos_models.training.recipe import Recipe
 from abos_models.training.team import Team, join_team
@@ -70,9 +71,11 @@ class Run:
         elif recipe.backbone:
             load_backbone(network.backbone, recipe.backbone)
         self.measured: dict[str, Any] = {}  # parts of the model's info
+        self.levels: Levels = []
         if earlier and recipe.learns == "reranker":
             same = earlier.embeds_as if self.step else _network_identity(find_model(recipe.start or ""))
             self.measured = {"strangers": earlier.strangers, "embeds_as": same}
+            self.levels = read_levels(self.checkpoint if self.step else find_model(recipe.start or ""))
         if earlier:
             self.trained_on[:0] = earlier.trained_on
             self.footage.update(earlier.footage)
@@ -125,9 +128,12 @@ class Run:
         if self.recipe.learns == "branch":
             self._blend()
         if self.recipe.learns != "reranker":
+            scenes = [scene for _, scene in self.batches.scenes]
             encoder = Encoder(TorchRuntime(network, self._info(), self.team.device))
-            self.measured["strangers"] = measure_strangers(encoder, [scene for _, scene in self.batches.scenes])
-        save_model(self.model, network, self._info())
+            self.measured["strangers"] = measure_strangers(encoder, scenes)
+            crops = [crop for views in self.batches.views.values() for crop in views]
+            self.levels = measure_levels(network, self._info(), scenes, crops)
+        save_model(self.model, network, self._info(), self.levels)
 
     def _blend(self) -> None:
         """The checkpoint gets the blend too, since it may serve as a model."""
@@ -158,7 +164,7 @@ class Run:
 
     def _save_checkpoint(self) -> None:
         run = {"recipe": msgspec.json.encode(self.recipe).decode(), "processes": str(self.team.size)}
-        save_checkpoint(self.checkpoint, self.trainer.network, self._info(), self.trainer.state(), run)
+        save_checkpoint(self.checkpoint, self.trainer.network, self._info(), self.trainer.state(), run, self.levels)
 
     def _info(self) -> ModelInfo:
         return ModelInfo(

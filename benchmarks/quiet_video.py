@@ -1,0 +1,52 @@
+"""A long, mostly empty clip from a fixed camera's busy one, and the sightings that a run over it loses."""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import av
+import cv2
+import numpy as np
+
+from abos_models.boxes import iou
+
+SECONDS, RATE = 300, 10
+VISITS = {41: (0, 1), 133: (0, 0.5), 252: (0.5, 1)}  # when each begins, and the part of the width that comes alive
+VISIT = 5  # seconds
+NOISE = 2  # levels of 255
+
+
+def write_quiet_video(busy: Path, path: Path) -> None:
+    """The scene without its people, with a sensor's noise and a running clock. The real frames return three times."""
+    with av.open(str(busy)) as container:
+        frames = [
+            frame.to_ndarray(format="rgb24") for _, frame in zip(range(800), container.decode(video=0), strict=False)
+        ]
+    empty = np.median(frames[::25], axis=0).astype(np.uint8)
+    rng, (height, width, _) = np.random.default_rng(0), empty.shape
+    grains = rng.normal(0, NOISE, (37, height, width, 3)).round().astype(np.int16)
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("libx264", rate=RATE, options={"preset": "veryfast", "g": "50"})
+        stream.height, stream.width = height, width
+        for number in range(SECONDS * RATE):
+            pixels = (empty + grains[rng.integers(len(grains))]).clip(0, 255).astype(np.uint8)
+            for start, (left, right) in VISITS.items():
+                if start <= number / RATE < start + VISIT:
+                    part = np.s_[:, round(left * width) : round(right * width)]
+                    pixels[part] = frames[number % len(frames)][part]
+            clock = f"2026-03-14 15:{number // RATE // 60:02}:{number // RATE % 60:02}"
+            cv2.putText(pixels, clock, (10, 22), cv2.FONT_HERSHEY_SIMPLEX, 0.5, (255, 255, 255))
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
+        container.mux(stream.encode(None))
+
+
+def _people(store: Path) -> np.ndarray:
+    with closing(sqlite3.connect(store / "abos.sqlite")) as db:
+        return np.array(db.execute("SELECT sighting, frame, x1, y1, x2, y2 FROM people").fetchall())
+
+
+def lost_sightings(reference: Path, store: Path) -> tuple[int, int]:
+    """Of the reference store's sightings, how many have no box in the other; and how many there are."""
+    wanted, found = _people(reference), _people(store)
+    kept = ((wanted[:, None, 1] == found[:, 1]) & (iou(wanted[:, None, 2:], found[:, 2:]) >= 0.5)).any(1)
+    return len(set(wanted[:, 0]) - set(wanted[kept, 0])), len(set(wanted[:, 0]))

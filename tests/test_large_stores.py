@@ -1,0 +1,150 @@
+"""Stores past the size at which FAISS takes over. Its files are made small here, so that there are many."""
+
+import os
+import sqlite3
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+import pytest
+
+import toys
+from abos_cli.chance import chance_in
+from abos_cli.examining import Found
+from abos_cli.store.embeddings import embeddings_of
+from abos_cli.store.filing import Filer
+from abos_cli.store.reading import Reader
+from abos_cli.store.shards import refresh_index
+from abos_cli.store.store import open_store
+from abos_cli.store.vectors import Vectors
+from abos_cli.store.writing import Writer
+from abos_models.encoder import People
+from abos_models.pictures import unit
+from conftest import abos
+
+SEARCHES = [
+    ("--top", 3),
+    ("--top", 99, "--every-detection"),
+    ("--path", "[35].png"),
+    ("--camera", "gate", "--after", "2026-03-14 15:00:03", "--before", "2026-03-14 15:00:11", "--every-detection"),
+]
+
+
+def answers():
+    return [abos("search", "q.png", "--json", *search).rows for search in SEARCHES]
+
+
+def index_files():
+    return {path.name: path.read_bytes() for path in Path(".abos").glob("*.faiss")}
+
+
+@pytest.fixture
+def exact(drive):
+    """The answers without FAISS. From then on the store has a file for every eight people."""
+    for seed in range(6):
+        toys.save_scene(drive / f"{seed}.png", toys.crowd(seed), seed)
+    toys.write_video(drive / "v.mp4", toys.passers_by())
+    Path("s.csv").write_text("path,camera,start\nv.mp4,gate,2026-03-14 15:00:00\n")
+    abos("index", drive, "--sources", "s.csv")
+    expected = answers()
+    assert all(expected) and not index_files()
+    with patch("abos_cli.store.shards.SHARD", 8), patch("abos_cli.store.vectors.FIRST", 2):
+        yield expected
+
+
+def test_the_index_answers_as_exact_search_does(exact):
+    assert answers() == exact and len(index_files()) == 6
+    with patch("abos_cli.store.vectors.refresh_index", side_effect=AssertionError):
+        assert answers() == exact
+    assert {row["seconds"] for row in exact[3]} == {n / 2 for n in (*range(6, 17), 20, 21, 22)}
+
+
+def test_indexing_writes_each_file_as_it_fills(exact, toy):
+    abos("index", "drive", *toy, "--store", "new")
+    assert len(list(Path("new").glob("*.faiss"))) == 6
+
+
+@pytest.mark.parametrize("damage", ["absent", "empty", "cut", "flipped", "unreadable", "foreign", "copied"])
+def test_a_damaged_file_is_made_again(exact, damage):
+    answers()
+    path = Path(".abos/index-0001.faiss")
+    whole, date = path.read_bytes(), path.stat().st_mtime
+    versions = {"empty": b"", "cut": whole[:-40], "flipped": whole[:150] + bytes(8) + whole[158:], "copied": whole}
+    versions |= {"foreign": index_files()["index-0002.faiss"], "unreadable": bytes(4) + whole[4:]}
+    path.unlink() if damage == "absent" else path.write_bytes(versions[damage])
+    if damage == "unreadable":
+        os.utime(path, (date, date))
+    assert answers() == exact
+    assert path.read_bytes()[:-20] == whole[:-20] and path.stat().st_mtime % 2 == 0
+
+
+def test_a_busy_writer_does_not_keep_a_search_from_answering(exact):
+    with open_store(Path(".abos").resolve(), write=True):
+        assert answers() == exact and not index_files()
+
+
+def test_forgetting_leaves_no_code_behind_and_an_earlier_file_is_not_believed(exact):
+    answers()
+    earlier = index_files()
+    abos("forget", "drive/a.png", "drive/1.png", "drive/2.png", "--yes")
+    after, now = answers(), index_files()
+    assert {row["id"] for row in exact[1]} - {row["id"] for row in after[1]} == {1, 2, *range(9, 15)}
+    assert len(now["index-0001.faiss"]) < len(earlier["index-0001.faiss"])
+    for name, content in earlier.items():
+        Path(".abos", name).write_bytes(content)
+    assert answers() == after
+    abos("forget", "--all", "--yes")
+    assert not index_files()
+
+
+def fill(store, embeddings, walk):
+    """One video, with ten people in each frame who stay for `walk` frames."""
+    writer, boxes = Writer(store), np.array([toys.box_at(30 * place, 0) for place in range(10)], np.float32)
+    with store.transaction():
+        content = Filer(store).attach(Path("crowd.mp4").absolute(), "", "0" * 64).id
+        for number, part in enumerate(np.split(embeddings, len(embeddings) // 10)):
+            ids = writer.add_frame(content, Found(number, number, 0, 0, People(boxes, np.ones(10), part), (b"",) * 10))
+            writer.set_sightings(ids, [person - number % walk * 10 for person in ids])
+
+
+@pytest.mark.parametrize("noise", [0.002, 0.5])  # at the first, 8 bits cannot tell a crowd's members apart
+def test_the_order_is_exact_among_near_copies_and_rows_are_estimated_well(toy, noise):
+    Path("nothing").mkdir()
+    abos("index", "nothing", *toy)
+    rng = np.random.default_rng(0)
+    crowds = rng.normal(size=(12, 64))
+    with open_store(Path(".abos"), write=True) as store, patch("abos_cli.store.shards.SHARD", 2500):
+        fill(store, unit(crowds[rng.integers(12, size=12_000)] + noise * rng.normal(size=(12_000, 64))), walk=6)
+        refresh_index(store)
+        embeddings = embeddings_of(store, range(1, 12_001))
+        for query, share in zip(unit(crowds[:3]).astype(np.float32), (1, 0.3, 0.01), strict=True):
+            among = rng.random(12_001) < share
+            order = np.argsort(-(embeddings * query).sum(1).clip(-1, 1), kind="stable") + 1
+            vectors = Vectors(store, among if share < 1 else None)
+            assert [person for person, _ in islice(vectors.ranked(query), 1500)] == order[among[order]][:1500].tolist()
+            assert not vectors.stale
+        assert chance_in(Reader(store), None, True).rows == pytest.approx(2000, rel=0.1)
+
+
+def test_a_plain_search_and_a_new_file_read_no_table_from_end_to_end(exact, drive, toy):
+    toys.save_scene(drive / "new.png", {4: (50, 50)})
+    statements, connect = [], sqlite3.connect
+
+    def traced(*arguments, **options):
+        db = connect(*arguments, **options)
+        db.set_trace_callback(statements.append)
+        return db
+
+    with patch("sqlite3.connect", traced):
+        abos("index", drive / "new.png", *toy)
+        abos("search", "q.png")
+    with closing(connect(".abos/abos.sqlite")) as db:
+        asked = {text for text in statements if text.lstrip().startswith(("SELECT", "UPDATE", "DELETE"))}
+        steps = {row[3] for text in asked for row in db.execute(f"EXPLAIN QUERY PLAN {text}")}
+    tables = "people", "embeddings", "detections", "files", "contents", "thumbnails"
+    scans = {
+        step for step in steps if step.startswith("SCAN") and step.split()[1] in tables and "_with_gaps" not in step
+    }
+    assert len(asked) > 20 and not scans

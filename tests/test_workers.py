@@ -1,0 +1,125 @@
+"""However the work is shared out, the store is the same; and frames in which nothing changes lose nobody."""
+
+from pathlib import Path
+from unittest.mock import patch
+
+import cv2
+import numpy as np
+import pytest
+
+import toys
+from abos_cli.media.frames import Frame
+from abos_cli.media.spans import MisfitError, SpanReader, split
+from abos_cli.media.video import Video
+from abos_cli.stillness import Stillness
+from abos_cli.workers import Workers
+from abos_models.datasets.records import read_rgb
+from abos_models.encoder import Encoder
+from abos_models.model_file import find_model, read_info
+from conftest import EXAMPLES, abos, everything
+
+FORMS = [("v.mp4", "libx264"), ("v.mkv", "libx265"), ("v.ts", "libx264"), ("v.avi", "mpeg4"), ("b.avi", "libx264")]
+
+
+@pytest.mark.parametrize(("name", "codec"), FORMS)
+def test_spans_give_the_frames_of_one_pass(name, codec):
+    uneven = (pair for number, pair in enumerate(toys.passers_by(9)) if number % 7 != 3 or name == "b.avi")
+    with toys.write_video(Path(name), uneven, codec).open("rb") as file:
+        video = Video(file)
+        whole = [(f.number, f.seconds, f.pts, f.checksum) for f in video.frames(lambda *_: True)]
+        readers = [SpanReader(video, span) for span in split(video, fps=2, seconds=2)]
+        parts = [(f.number, f.seconds, f.pts, f.checksum) for each in readers for f in each.frames(lambda *_: True)]
+    assert len(readers) == 5 and parts == whole
+    assert [each.ends[1] for each in readers[:-1]] == [each.ends[0] for each in readers[1:]]
+
+
+def test_a_video_without_a_sound_clock_is_not_split():
+    raw, stream = (toys.write_video(Path(name), toys.passers_by(5)) for name in ("v.h264", "v.ts"))
+    stream.write_bytes(stream.read_bytes() * 2)  # two recordings, joined
+    for path in raw, stream:
+        with path.open("rb") as file:
+            assert split(Video(file), fps=2, seconds=2) == []
+
+
+@pytest.mark.parametrize("trouble", [None, "misfit", "other pixels", "damage"])
+def test_one_core_many_cores_and_spans_make_the_same_store(toy, trouble):
+    path = toys.write_video(Path("d/long.ts"), toys.passers_by(35))
+    toys.save_scene(Path("d/z.png"), toys.crowd(1))
+    if trouble == "damage":
+        content = np.fromfile(path, np.uint8)
+        content[len(content) // 2 :][:600:3] = 255
+        content.tofile(path)
+    examine, spans, code = Workers.examine, [], 3 * (trouble == "damage")
+
+    def troubled(workers, job, span):
+        spans.append(span)
+        piece = examine(workers, job, span)
+        if span and span.number == 200 and trouble == "misfit":
+            raise MisfitError
+        if span and span.number == 200 and trouble == "other pixels":
+            piece.events.clear()
+            piece.ends[0] += 1
+        return piece
+
+    with patch("abos_models.devices.cores", lambda: 1):
+        abos("index", "d", *toy, "--store", "one", code=code)
+    with (
+        patch("abos_models.devices.cores", lambda: 5),
+        patch.multiple("abos_cli.workers", SPAN=10, SPANS_EACH=0.5),
+        patch.object(Workers, "examine", troubled),
+    ):
+        abos("index", "d", *toy, code=code)
+        assert sum(map(bool, spans)) >= 3 and everything(".abos") == everything("one")
+        abos("index", "d", "--fps", 3, code=code)
+    abos("index", "d", "--fps", 3, "--store", "one", code=code)
+    assert everything(".abos") == everything("one")
+
+
+def test_one_thread_salvaging_a_picture_hides_no_damage_from_another(toy):
+    whole = (EXAMPLES / "gallery/frame-040.jpg").read_bytes()
+    Path("d").mkdir()
+    for number in range(40):
+        Path(f"d/{number}.jpg").write_bytes(whole[: -1000 - number])
+    with patch("abos_models.devices.cores", lambda: 6):
+        assert "40 files: 40 partial" in abos("index", "d", *toy, code=3).err
+
+
+def test_unchanged_frames_spare_the_detector_and_lose_no_sighting(toy):
+    def footage():
+        """Someone stands still for a while, and someone else shows in a single sampled frame."""
+        for tenth in range(400):
+            people = {0: (30, 20)} if 72 <= tenth < 190 else {1: (120, 60)} if 312 <= tenth < 317 else {}
+            yield tenth / 10, toys.scene(people)
+
+    toys.write_video(Path("v.mp4"), footage())
+    looks = []
+    for store, *options in (".abos",), ("all", "--examine-unchanged"):
+        with patch.object(Encoder, "find_people", autospec=True, side_effect=Encoder.find_people) as find:
+            abos("index", "v.mp4", *toy, "--store", store, *options)
+        looks.append(find.call_count)
+    assert looks[0] <= 14 and looks[1] == 80
+    quick, whole = (everything(store) for store in (".abos", "all"))
+    assert [row["frame"] for row in quick[0]] == [row["frame"] for row in whole[0]] == [*range(75, 190, 5), 315]
+    assert [row["sighting"] for row in quick[2]] == [row["sighting"] for row in whole[2]]
+
+
+@pytest.mark.parametrize(("gain", "enlarged"), [(1, 1), (0.25, 1), (1, 2.5)])
+def test_a_small_person_anywhere_is_a_change_and_noise_or_a_clock_is_none(gain, enlarged):
+    scene, person = read_rgb(EXAMPLES / "gallery/frame-040.jpg"), read_rgb(EXAMPLES / "query.jpg")
+    rng, settings = np.random.default_rng(0), read_info(find_model("default")).inference
+
+    def frame(number, place=None):
+        pixels = scene.copy()
+        cv2.putText(pixels, f"15:09:{number * 7:02}", (10, 22), cv2.FONT_HERSHEY_SIMPLEX, 0.5, (255, 255, 255))
+        if place is not None:
+            pixels[place[0] :, place[1] :][:28, :10] = cv2.resize(person, (10, 28), interpolation=cv2.INTER_AREA)
+        pixels = cv2.resize(pixels, None, fx=enlarged, fy=enlarged) * np.float32(gain)
+        return Frame(
+            (pixels + rng.integers(-2, 3, pixels.shape, np.int8)).clip(0, 255).astype(np.uint8), number, number / 10
+        )
+
+    stillness = Stillness(settings)
+    assert [stillness.is_new(frame(number)) for number in (0, 1, 2, 50)] == [True, False, False, True]
+    for number in range(51, 61):
+        stillness.is_new(frame(number))
+        assert stillness.is_new(frame(number, rng.integers((576 - 28, 768 - 10))))
