@@ -1,5 +1,6 @@
 """The Typer app, and the one place where errors become exit codes."""
 
+import gc
 import io
 import os
 import sys
@@ -73,4 +74,6 @@ def main() -> None:
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    sys.exit(run(sys.argv[1:] or ["--help"]))
+    code = run(sys.argv[1:] or ["--help"])
+    gc.freeze()  # or Python spends a tenth of a search on collecting garbage as it exits
+    sys.exit(code)

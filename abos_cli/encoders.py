@@ -7,19 +7,21 @@ import platform
 import subprocess
 import sys
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
 
 from abos_cli import __version__
-from abos_cli.store.store import Binding, Store
+from abos_cli.store.store import Binding, Store, read_graph
 from abos_models.devices import pick_device
 from abos_models.errors import AbosError
 from abos_models.files import sha256_of, write_atomically
-from abos_models.model_file import find_model, read_info
+from abos_models.model_file import BUILT_IN, find_model, read_info
 from abos_models.runtimes.graphs import Graphs
 from abos_models.settings import ModelInfo
 
@@ -39,12 +41,17 @@ def cache_folder() -> Path:
 class Checkpoint:
     path: Path
     sha256: str
-    info: ModelInfo
 
     @classmethod
     def find(cls, name: str) -> "Checkpoint":
         path = find_model(name)
-        return cls(path, sha256_of(path), read_info(path))
+        if path.parent != BUILT_IN:
+            read_info(path)  # a wrong file is refused before anything is done
+        return cls(path, sha256_of(path))
+
+    @cached_property
+    def info(self) -> ModelInfo:
+        return read_info(self.path)
 
     @property
     def key(self) -> str:
@@ -108,14 +115,27 @@ def on_torch(checkpoint: Checkpoint, device: str, float32: bool = False) -> "Run
     return load_runtime(checkpoint.path, device, float32)
 
 
-def stored_graph(store: Store) -> bytes:
-    if (graph := store.graph()) is None:
-        raise AbosError(
-            f"the copy of the model in {store.folder} is missing or damaged; "
-            f"`abos index` restores it from the model {store.get('model_name') or 'default'}, "
-            "and `abos upgrade` replaces it"
-        )
-    return graph
+def stored_graph(store: Store) -> Callable[[], bytes]:
+    """What reads it, on any thread."""
+    folder, sha256, name = store.folder, store.get("graph_sha256"), store.get("model_name") or "default"
+
+    def read() -> bytes:
+        if (graph := read_graph(folder, sha256)) is None:
+            raise AbosError(
+                f"the copy of the model in {folder} is missing or damaged; "
+                f"`abos index` restores it from the model {name}, and `abos upgrade` replaces it"
+            )
+        return graph
+
+    return read
+
+
+def start_loading(store: Store) -> "Future[Runtime]":
+    """The store's model, on another core."""
+    from abos_models.runtimes.on_onnx import OnnxRuntime
+
+    read = stored_graph(store)
+    return ThreadPoolExecutor(1).submit(lambda: OnnxRuntime(read()))
 
 
 def bind(store: Store, checkpoint: Checkpoint, asked_for: bool, needed: bool, say: Say) -> bool:

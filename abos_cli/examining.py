@@ -12,10 +12,10 @@ from typing import BinaryIO, TypeVar
 
 from abos_cli.media.frames import Frame
 from abos_cli.media.opening import open_media
+from abos_cli.media.sampling import Sampler, Wanted
 from abos_cli.media.spans import Span, SpanReader
 from abos_cli.media.stills import Still
 from abos_cli.media.thumbnails import thumbnail
-from abos_cli.media.video import Sampler, Wanted
 from abos_cli.media.walking import signature
 from abos_cli.stillness import Stillness
 from abos_models.encoder import Encoder, People

@@ -15,8 +15,8 @@ from abos_cli.examining import Found, Job, Outcome, check_unchanged
 from abos_cli.media.clocks import Source
 from abos_cli.media.frames import NotMediaError, UnreadableError
 from abos_cli.media.opening import open_media
+from abos_cli.media.sampling import pace
 from abos_cli.media.stills import Still
-from abos_cli.media.video import pace
 from abos_cli.media.walking import Listing, Unopened, signature
 from abos_cli.sightings import Tracker
 from abos_cli.store.erasing import is_forgotten, readmit

@@ -55,17 +55,22 @@ def plan(store: Store, roots: list[Path], listing: Listing, sources: dict[Path, 
 
 
 def summarise(store: Store, roots: list[Path], listing: Listing) -> Summary:
-    summary = Summary()
+    summary, indexed = Summary(), 0
     columns = """
-        path, iif(replaced, 'missing', coalesce(files.state, contents.state)), coalesce(files.reason, contents.reason),
-        (SELECT count(*) FROM detections WHERE file = files.id)
+        path, nullif(iif(replaced, 'missing', coalesce(files.state, contents.state)), 'indexed'),
+        coalesce(files.reason, contents.reason), (SELECT count(*) FROM detections WHERE file = files.id)
     """
-    for path, outcome, reason, detections in _rows(store, roots, columns):
-        state = outcome if path in listing or os.path.lexists(path) else "missing"
-        summary.states[state] += 1
+    for path, state, reason, detections in _rows(store, roots, columns):
         summary.detections += detections
+        if path not in listing and not os.path.lexists(path):
+            state = "missing"
+        if state is None:  # nearly all of them, so they cost least
+            indexed += 1
+            continue
+        summary.states[state] += 1
         if state in ("partial", "failed"):
             summary.troubled.append((path, state, reason))
         elif state == "skipped" and reason == FORGOTTEN:
             summary.forgotten += 1
+    summary.states += Counter(indexed=indexed)
     return summary

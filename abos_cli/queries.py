@@ -7,15 +7,15 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 
 from abos_cli.media.frames import Frame, NotMediaError, UnreadableError
 from abos_cli.media.opening import open_media
+from abos_cli.media.sampling import pace
 from abos_cli.media.stills import Still
 from abos_cli.media.thumbnails import thumbnail
-from abos_cli.media.video import Video, pace
 from abos_cli.output.terminal import format_box
 from abos_cli.store.embeddings import embeddings_of
 from abos_cli.store.reading import Detection, Reader
@@ -24,6 +24,9 @@ from abos_models.encoder import Encoder
 from abos_models.errors import AbosError
 from abos_models.files import sha256_of
 from abos_models.pictures import Floats, Pixels, cut, unit
+
+if TYPE_CHECKING:
+    from abos_cli.media.video import Video
 
 MOST = 0.6  # of the picture's height, or of its width
 NARROW = 0.55  # width over height; such a picture has no room for two people who span its height
@@ -112,7 +115,7 @@ def choose_person(boxes: Floats, sure: Sequence[bool], height: int, width: int) 
     raise AbosError(f"it shows {len(boxes)} people; from left to right, choose one with  {listed}")
 
 
-def _video_frame(video: Video, pointer: Pointer) -> Frame:
+def _video_frame(video: "Video", pointer: Pointer) -> Frame:
     if pointer.frame is None and pointer.seconds is None:
         raise AbosError("it is a video; choose a frame with --at SECONDS or --frame N")
 

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from abos_cli.media.frames import Frame
-from abos_cli.media.video import Sampler, pace
+from abos_cli.media.sampling import Sampler, pace
 from abos_models.looks import first_scale
 from abos_models.settings import InferenceSettings
 

@@ -1,4 +1,4 @@
-"""Whole commands beside their baselines, in one run (Linux or macOS). Run nothing else meanwhile.
+"""Whole commands beside their baselines, in one run (Linux). Run nothing else meanwhile.
 
 usage: python benchmarks/speed.py GALLERY [--video FILE] [--only PART...] [--work DIR]
 
@@ -11,14 +11,12 @@ import json
 import os
 import shutil
 import sqlite3
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Sequence
 from contextlib import closing
-from functools import cached_property
 from pathlib import Path
 
 import large_store
@@ -29,8 +27,8 @@ from quiet_video import lost_sightings, write_quiet_video
 ABOS = [Path(sys.executable).with_name("abos")]
 # A child's peak memory begins at its parent's, so a small process stands between.
 PEAK = """import resource, subprocess, sys
-subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024))"""
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)"""
 PARTS = "help", "index", "video", "search", "million", "ten-million", "unchanged", "adding"
 
 
@@ -41,15 +39,19 @@ def output(*command: object) -> str:
     return done.stdout
 
 
-def seconds(*command: object, times: int = 7, before: Callable[[], object] = lambda: None) -> float:
-    """The median."""
-    taken = []
-    for _ in range(times):
-        before()
-        began = time.perf_counter()
-        output(*command)
-        taken.append(time.perf_counter() - began)
-    return statistics.median(taken)
+def seconds(*command: object) -> float:
+    began = time.perf_counter()
+    output(*command)
+    return time.perf_counter() - began
+
+
+def in_turns(*commands: Sequence[object], times: int = 9) -> list[float]:
+    """Each one's median. They take turns, since a machine's speed drifts."""
+    return np.median([[seconds(*command) for command in commands] for _ in range(times)], axis=0).tolist()
+
+
+def peak(*command: object) -> str:
+    return f", {int(output(sys.executable, '-c', PEAK, *command)) / 1e6:.0f} MB"
 
 
 def row(what: str, ours: float, baseline: str, theirs: float, unit: str = "s", remark: str = "") -> None:
@@ -67,42 +69,29 @@ class Benchmark:
         best = max(people, key=lambda person: person["confidence"])
         Image.open(best["path"]).convert("RGB").crop(best["box"]).save(self.query)
 
-    def _index(self, *arguments: object, times: int = 1, store: str = "new") -> float:
+    def _index(self, *arguments: object, store: str = "new") -> float:
         """Into a new store."""
-        folder = self.work / store
-        return seconds(
-            *ABOS, "index", *arguments, "--store", folder, times=times, before=lambda: shutil.rmtree(folder, True)
-        )
+        shutil.rmtree(self.work / store, ignore_errors=True)
+        return seconds(*ABOS, "index", *arguments, "--store", self.work / store)
 
     def _large(self, people: int, video: bool = True) -> Path:
         if not (folder := self.work / f"{people}-{video}").exists():
             large_store.build(self.seed, folder, people, video)
+            os.sync()
         return folder
 
-    def _search(self, store: Path, *options: str) -> tuple[float, str]:
-        command = *ABOS, "search", self.query, "--store", store, *options
-        peak = int(output(sys.executable, "-c", PEAK, *command))
-        return seconds(*command), f", {peak / 1e6:.0f} MB"
-
-    @cached_property
-    def _detr(self) -> float:
-        return float(output(sys.executable, Path(__file__).with_name("detr.py"), *self.pictures))
-
-    @cached_property
-    def _small_search(self) -> tuple[float, str]:
-        return self._search(self._large(10_000))
+    def _search(self, store: Path, *options: str) -> list[object]:
+        return [*ABOS, "search", self.query, "--store", store, *options]
 
     def help(self) -> None:
-        row("`abos --help`", seconds(*ABOS, "--help"), "`import typer`", seconds(sys.executable, "-c", "import typer"))
+        ours, theirs = in_turns([*ABOS, "--help"], [sys.executable, "-c", "import typer"])
+        row("`abos --help`", ours, "`import typer`", theirs)
 
     def index(self) -> None:
-        row(
-            "`abos index`, the gallery",
-            len(self.pictures) / self._index(self.gallery, times=3),
-            "DETR",
-            self._detr,
-            "frames/s",
-        )
+        before = self._index(self.gallery)
+        detr = float(output(sys.executable, Path(__file__).with_name("detr.py"), *self.pictures))
+        rate = 2 * len(self.pictures) / (before + self._index(self.gallery))
+        row("`abos index`, the gallery", rate, "DETR", detr, "frames/s")
 
     def _video_rate(self, video: Path) -> tuple[float, str]:
         taken = self._index(video)
@@ -117,17 +106,15 @@ class Benchmark:
         if self.clip:
             write_quiet_video(self.clip, self.work / "quiet.mp4")
             busy, lost = self._video_rate(self.clip)
-            row("`abos index`, the video", busy, "DETR", self._detr, "frames/s", lost)
+            print(f"| `abos index`, the video | {busy:.3g} frames/s{lost} | | |", flush=True)
             quiet, lost = self._video_rate(self.work / "quiet.mp4")
             row("The same, mostly empty", quiet, "the video", busy, "frames/s", lost)
 
     def search(self) -> None:
-        torch = seconds(sys.executable, "-c", "import torch")
-        for kind, (taken, peak) in (
-            ("pictures", self._search(self._large(10_000, False))),
-            ("videos", self._small_search),
-        ):
-            row(f"`abos search`, 10,000 detections in {kind}", taken, "`import torch`", torch, remark=peak)
+        for kind in "pictures", "videos":
+            command = self._search(self._large(10_000, kind == "videos"))
+            ours, theirs = in_turns(command, [sys.executable, "-c", "import torch"])
+            row(f"`abos search`, 10,000 detections in {kind}", ours, "`import torch`", theirs, remark=peak(*command))
 
     def million(self, people: int = 1_000_000) -> None:
         store = self._large(people)
@@ -139,13 +126,14 @@ class Benchmark:
             found = {(each["query"], each["id"]) for each in map(json.loads, output(*plain).splitlines())}
             exact = [np.argpartition(np.where(passes, -own, 2), 20)[:20] + 1 for own in cosines]
             recall = np.mean([(f"--id {q}", n) in found for q, best in zip(queries, exact, strict=True) for n in best])
-            taken, peak = self._search(store, *options)
-            row(f"{people:,}, {name}", taken, "10,000", self._small_search[0], remark=f"{peak}, recall {recall:.3f}")
+            command = self._search(store, *options)
+            ours, small = in_turns(command, self._search(self._large(10_000)), times=5)
+            row(f"{people:,}, {name}", ours, "10,000", small, remark=f"{peak(*command)}, recall {recall:.3f}")
 
     def ten_million(self) -> None:
         self.million(10_000_000)
         store = self._large(10_000_000)
-        taken = seconds(*ABOS, "forget", "/footage/camera3/0000003.mp4", "--yes", "--store", store, times=1)
+        taken = seconds(*ABOS, "forget", "/footage/camera3/0000003.mp4", "--yes", "--store", store)
         print(f"| `abos forget`, one file of those | {taken:.0f} s | | |", flush=True)
         shutil.rmtree(store)
 
@@ -158,13 +146,14 @@ class Benchmark:
             (folder := tree / f"{number // 1000:03}").mkdir(parents=True, exist_ok=True)
             (folder / f"{number:06}.jpg").write_bytes(content + str(number).encode())
         output(*ABOS, "index", tree, "--store", store)
-        found = seconds("find", tree, "-type", "f", "-printf", r"%s %T@\n")
-        row("`abos index` again, 100,000 files", seconds(*ABOS, "index", tree, "--store", store), "`find`", found)
+        ours, theirs = in_turns(
+            [*ABOS, "index", tree, "--store", store], ["find", tree, "-type", "f", "-printf", r"%s %T@\n"]
+        )
+        row("`abos index` again, 100,000 files", ours, "`find`", theirs)
 
     def adding(self) -> None:
         files, store = self.pictures[:100], self._large(1_000_000, video=False)
-        os.sync()
-        taken = seconds(*ABOS, "index", *files, "--store", store, times=1)
+        taken = seconds(*ABOS, "index", *files, "--store", store)
         row(f"Adding {len(files)} files to 1,000,000 detections", taken, "to an empty store", self._index(*files))
 
 

@@ -145,11 +145,11 @@ def _workers(store: "Store", checkpoint: "Checkpoint | None", device: str, float
         from abos_cli.cluster import Cluster
 
         path = checkpoint.path if checkpoint else None
-        return Cluster(store.info(), store.get("graph_sha256"), stored_graph(store), path, device)
+        return Cluster(store.info(), store.get("graph_sha256"), stored_graph(store)(), path, device)
     if checkpoint and (runtime := on_torch(checkpoint, device, float32)):
         return Workers(lambda: runtime, 2 * cores())  # half of them decode while half wait for their batch
     graph = stored_graph(store)
-    return Workers(lambda: on_graph(graph, threads=1), cores())  # a core with a frame to itself waits for no other
+    return Workers(lambda: on_graph(graph(), threads=1), cores())  # a core with a frame to itself waits for no other
 
 
 def _examine(store: "Store", waiting: "Listing", choices: "Choices", workers: "Workers") -> str | None:

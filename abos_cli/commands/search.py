@@ -1,6 +1,7 @@
 """abos search"""
 
 import math
+import os
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from abos_cli.queries import Pointer, View
     from abos_cli.searching import Answer
     from abos_cli.store.reading import Reader
+    from abos_models.encoder import Runtime
 
 
 def search(
@@ -65,16 +67,8 @@ def search(
 
     To find more, search again from the candidates that you accept: abos search --id 12 --id 40 --combine
     """
-    from abos_cli.filters import Filters, scope_of
-    from abos_cli.media.clocks import parse_time
-    from abos_cli.output.answers import print_json, print_paths, print_tables
-    from abos_cli.output.own_files import check_destination
-    from abos_cli.queries import Pointer, Query, parse_box
-    from abos_cli.reranking import stored_reranker
-    from abos_cli.searching import Searcher, in_time_order
-    from abos_cli.store import audit
-    from abos_cli.store.embeddings import last_person
-    from abos_cli.store.reading import Reader
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads would spin on the cores that load the model
+    from abos_cli.encoders import start_loading
     from abos_cli.store.store import open_store
 
     queries, ids = queries or [], ids or []
@@ -89,23 +83,34 @@ def search(
     ):
         if wrong:
             raise AbosError(message)
-    pointer = Pointer(None if box is None else parse_box(box), frame, at)
-    filters = Filters(
-        camera or (), path or (), *(None if time is None else parse_time(time) for time in (after, before))
-    )
     asked = {"camera": camera, "path": path, "after": after, "before": before, "min_similarity": min_similarity}
     limits: dict[str, object] = {name: value for name, value in asked.items() if value is not None}
-    for destination, suffixes in (sheet, (".png",)), (report, (".html", ".htm")):
-        if destination:
-            check_destination(destination, suffixes)
 
     with open_store(store_folder(store)) as opened:
-        reader = Reader(opened)
         with opened.transaction("DEFERRED"):
+            runtime = start_loading(opened) if queries else None
+            # These take as long to import as the model takes to load.
+            from abos_cli.filters import Filters, scope_of
+            from abos_cli.media.clocks import parse_time
+            from abos_cli.output.answers import print_json, print_paths, print_tables
+            from abos_cli.output.own_files import check_destination
+            from abos_cli.queries import Pointer, Query, parse_box
+            from abos_cli.reranking import stored_reranker
+            from abos_cli.searching import Searcher, in_time_order
+            from abos_cli.store import audit
+            from abos_cli.store.embeddings import last_person
+            from abos_cli.store.reading import Reader
+
+            pointer = Pointer(None if box is None else parse_box(box), frame, at)
+            times = (None if time is None else parse_time(time) for time in (after, before))
+            filters, reader = Filters(camera or (), path or (), *times), Reader(opened)
+            for destination, suffixes in (sheet, (".png",)), (report, (".html", ".htm")):
+                if destination:
+                    check_destination(destination, suffixes)
             scope = scope_of(opened, filters) if filters else None
-            views, failed = _views(reader, queries, pointer, ids)
             floor = -math.inf if min_similarity is None else min_similarity
             searcher = Searcher(reader, scope, top, floor, not every_detection, stored_reranker(reader, rerank))
+            views, failed = _views(reader, runtime.result() if runtime else None, queries, pointer, ids)
             groups = [views] if combine and views else [[view] for view in views]
             answers = [searcher.answer(Query(group)) for group in groups]
             if sort == "time":
@@ -149,13 +154,14 @@ def search(
     return Exit.IN_PART if failed else Exit.DONE if found else Exit.NO_ROWS
 
 
-def _views(reader: "Reader", names: list[str], pointer: "Pointer", ids: list[int]) -> "tuple[list[View], list[str]]":
+def _views(
+    reader: "Reader", runtime: "Runtime | None", names: list[str], pointer: "Pointer", ids: list[int]
+) -> "tuple[list[View], list[str]]":
     """The queries that can be used, and the labels of those that cannot."""
-    from abos_cli.encoders import on_graph, stored_graph
     from abos_cli.queries import view_of_detection, view_of_file
     from abos_models.encoder import Encoder
 
-    encoder = Encoder(on_graph(stored_graph(reader.store))) if names else None
+    encoder = Encoder(runtime) if runtime else None
     makers = [(name, partial(view_of_file, name, pointer, encoder)) for name in names if encoder]
     makers += [(f"--id {number}", partial(view_of_detection, reader, number)) for number in ids]
     views, failed = [], []

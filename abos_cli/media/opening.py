@@ -2,11 +2,13 @@
 
 from itertools import chain
 from pathlib import PurePath
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from abos_cli.media.frames import NotMediaError, UnreadableError
 from abos_cli.media.stills import Still
-from abos_cli.media.video import Video
+
+if TYPE_CHECKING:
+    from abos_cli.media.video import Video
 
 
 def _suffixes(names: str) -> frozenset[str]:
@@ -53,7 +55,13 @@ def _known_kind(path: PurePath, head: bytes) -> str | None:
     return next(chain(by_suffix, (kind for magic, kind in MAGIC.items() if head.startswith(magic))), None)
 
 
-def open_media(file: BinaryIO, path: PurePath) -> Still | Video:
+def _open_video(file: BinaryIO, form: str | None = None) -> "Video | None":
+    from abos_cli.media.video import Video  # so that a search for a picture does not wait for FFmpeg
+
+    return Video.open(file, form)
+
+
+def open_media(file: BinaryIO, path: PurePath) -> "Still | Video":
     """Reads headers only. Raises NotMediaError or UnreadableError, whose messages complete "the file is ..."."""
     suffix = path.suffix.lower()
     head = file.read(4096)
@@ -61,7 +69,7 @@ def open_media(file: BinaryIO, path: PurePath) -> Still | Video:
         raise NotMediaError("system litter")
     if suffix in CAMERA_RAW:
         raise UnreadableError("a camera's raw file; develop it as JPEG or TIFF first")
-    if head and suffix in MOTION_JPEG and (video := Video.open(file, "mjpeg")):
+    if head and suffix in MOTION_JPEG and (video := _open_video(file, "mjpeg")):
         return video
     kind = _known_kind(path, head)
     try:
@@ -72,7 +80,7 @@ def open_media(file: BinaryIO, path: PurePath) -> Still | Video:
             raise
     # FFmpeg finds a stream anywhere in a file, such as in a document or an archive. There, it has to come first.
     doubted = kind or suffix in PICTURES | ARCHIVES
-    if head and (video := Video.open(file)) and (not doubted or video.has_header or head.startswith(STREAM_STARTS)):
+    if head and (video := _open_video(file)) and (not doubted or video.has_header or head.startswith(STREAM_STARTS)):
         return video
     if (kind and suffix not in PICTURES | VIDEOS) or kind == "system litter":
         raise NotMediaError(kind)

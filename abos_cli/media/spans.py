@@ -12,7 +12,8 @@ from itertools import chain, dropwhile, pairwise, zip_longest
 import av
 
 from abos_cli.media.frames import Frame
-from abos_cli.media.video import MOST_REORDERED, Decoding, Sampler, Video, Wanted, upright
+from abos_cli.media.sampling import Sampler, Wanted
+from abos_cli.media.video import MOST_REORDERED, Decoding, Video, upright
 
 
 class MisfitError(Exception):

@@ -1,8 +1,7 @@
 """Video, decoded in order so that every frame's number and timestamp are its own."""
 
-import math
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain, islice
 from typing import BinaryIO
@@ -12,8 +11,8 @@ import numpy as np
 from av.container import InputContainer
 
 from abos_cli.media.frames import MAX_PIXELS, TOO_LARGE, Frame, UnreadableError
+from abos_cli.media.sampling import Wanted
 
-ASSUMED_RATE = 25  # frames a second, for a stream without timestamps
 WITH_HEADER = ("mov", "matroska", "avi", "asf", "flv", "ogg")
 RAW_STREAMS = ("h264", "hevc", "mjpeg", "m4v", "mpegvideo")
 # Only formats that hold their own frames: no playlists or concatenation lists. With no protocol allowed, nothing
@@ -28,8 +27,6 @@ LONGEST_KEY_GAP = 10  # seconds; a transport stream seeks to any frame, and can 
 MOST_REORDERED = 17  # frames that H.264 may hold back, and the next
 SLACK = 1.0  # seconds by which a whole file may fall short of its stated length
 
-Wanted = Callable[[int, float | None], bool]  # asked of each frame's number and seconds, in order
-
 
 class _Nameless:
     """A file without its name, so that its content alone decides how it is read."""
@@ -42,23 +39,6 @@ class _Nameless:
             return self._seek(offset, whence)
         except (OSError, ValueError):  # a damaged index points before the start
             return -1
-
-
-def pace(number: int, seconds: float | None) -> float:
-    """Where a frame stands in time, for sampling and for following people."""
-    return number / ASSUMED_RATE if seconds is None else seconds
-
-
-class Sampler:
-    """Takes the first frame in each 1/fps of a second. Ask it about every frame, in order."""
-
-    def __init__(self, fps: float) -> None:
-        self.fps = fps
-        self.slot: int | None = None
-
-    def takes(self, number: int, seconds: float | None) -> bool:
-        last, self.slot = self.slot, math.floor((pace(number, seconds) + 1e-6) * self.fps)
-        return self.slot != last
 
 
 class Decoding:

@@ -13,7 +13,7 @@ from markupsafe import Markup
 from PIL import Image, ImageDraw
 
 from abos_cli.media.clocks import seconds_between, time_origin
-from abos_cli.media.video import pace
+from abos_cli.media.sampling import pace
 from abos_cli.originals import original_frames
 from abos_cli.output.own_files import PAGE_MARK
 from abos_cli.output.rows import candidate_cells, position, verdict

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,6 +29,15 @@ class Binding:
     sha256: str
     graph: bytes
     reranker: bytes  # empty if it has none
+
+
+def read_graph(folder: Path, sha256: str, names: Iterable[str] = (NEXT_GRAPH, GRAPH)) -> bytes | None:
+    """A store's own copy of its model, unless that is absent or damaged."""
+    for name in names:
+        with suppress(FileNotFoundError):
+            if hashlib.sha256(graph := (folder / name).read_bytes()).hexdigest() == sha256:
+                return graph
+    return None
 
 
 class Store:
@@ -60,16 +69,8 @@ class Store:
     def info(self) -> ModelInfo:
         return msgspec.json.decode(self.get("model_info"), type=ModelInfo)
 
-    def _own_graph(self, name: str) -> bytes | None:
-        with suppress(FileNotFoundError):
-            graph = (self.folder / name).read_bytes()
-            if hashlib.sha256(graph).hexdigest() == self.get("graph_sha256"):
-                return graph
-        return None
-
     def graph(self) -> bytes | None:
-        """The store's own copy of its model, unless that is absent or damaged."""
-        return self._own_graph(NEXT_GRAPH) or self._own_graph(GRAPH)
+        return read_graph(self.folder, self.get("graph_sha256"))
 
     @contextmanager
     def binding(self, model: Binding) -> Iterator[None]:
@@ -86,7 +87,7 @@ class Store:
 
     def settle_graph(self) -> None:
         """For the holder of the writer's lock. It completes or undoes a binding that was broken off."""
-        if self._own_graph(NEXT_GRAPH):
+        if read_graph(self.folder, self.get("graph_sha256"), [NEXT_GRAPH]):
             os.replace(self.folder / NEXT_GRAPH, self.folder / GRAPH)
         (self.folder / NEXT_GRAPH).unlink(missing_ok=True)
 

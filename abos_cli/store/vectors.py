@@ -5,7 +5,6 @@ import math
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cache
 from itertools import islice
 
 import numpy as np
@@ -32,7 +31,7 @@ class Vectors:
         self.bits = None if among is None else np.packbits(among, bitorder="little")
         *full, newest = (Shard(store, number) for number in range(full_shards(store) + 1))
         self.full = [shard for shard in full if self._has_anyone(shard)]
-        self.newest = cache(newest.read) if self._has_anyone(newest) else None  # quick enough without an index
+        self.newest = newest.read() if self._has_anyone(newest) else None  # quick enough without an index
         self.stale = False
 
     def _has_anyone(self, shard: Shard) -> bool:
@@ -43,7 +42,7 @@ class Vectors:
         with ThreadPoolExecutor(cores()) as pool:
             firsts = list(pool.map(lambda shard: shard.search(query, FIRST, self.bits), self.full))
         streams = [self._proposals(shard, first, query) for shard, first in zip(self.full, firsts, strict=True)]
-        proposals = heapq.merge(*streams, self._exact(*self.newest(), query) if self.newest else ())
+        proposals = heapq.merge(*streams, self._exact(*self.newest, query) if self.newest else ())
         scored: list[tuple[float, int]] = []
         while True:
             batch = list(islice(proposals, BATCH))
