@@ -59,7 +59,7 @@ def main(benchmark: Path, out: Path) -> None:
     }
     print("| stated strangers a search, at most |", " | ".join(map(str, RATES)), "|\n|---" + "|---" * len(RATES) + "|")
     for title, values in table.items():
-        print(f"| {title} |", " | ".join(f"{value:.2f}" for value in values), "|")
+        print(f"| {title} |", " | ".join(f"{value:.3f}" for value in values), "|")
 
 
 if __name__ == "__main__":
