@@ -55,8 +55,9 @@ def test_stated_and_observed_rates_agree_in_a_simulated_crowd(toy, stay):
         chance, few = chance_in(Reader(store), None, True), chance_in(Reader(store), last_frame, True)
     assert (chance.basis, chance.rows, few.rows) == ("footage", 560, 7)
     best = (np.array(rows) @ views(rng.normal(size=(300, 16)) + 0.5).T).max(1)  # absent people, against each sighting
-    for similarity in np.quantile(best, 1 - np.array([0.3, 1, 10]) / 560):
-        assert 0.5 < chance.strangers(similarity) / ((best >= similarity).sum() / 300) < 2
+    # Under 2.8 in 560 rows the tail is extrapolated, and allows for look-alikes. This crowd has none.
+    for observed, most in (10, 2), (3, 2), (1, 4), (0.3, 4):
+        assert 0.5 < chance.strangers(np.quantile(best, 1 - observed / 560)) / observed < most
 
 
 def test_rates_read_plainly():

@@ -3,6 +3,7 @@
 from pathlib import Path
 from unittest.mock import patch
 
+import av
 import cv2
 import numpy as np
 import pytest
@@ -43,11 +44,13 @@ def test_a_video_without_a_sound_clock_is_not_split():
 
 @pytest.mark.parametrize("trouble", [None, "misfit", "other pixels", "damage"])
 def test_one_core_many_cores_and_spans_make_the_same_store(toy, trouble):
-    path = toys.write_video(Path("d/long.ts"), toys.passers_by(35))
+    path = toys.write_video(Path("d/long.mp4"), toys.passers_by(35))
     toys.save_scene(Path("d/z.png"), toys.crowd(1))
     if trouble == "damage":
+        with av.open(str(path)) as container:
+            place = [packet.pos for packet in container.demux()][230]
         content = np.fromfile(path, np.uint8)
-        content[len(content) // 2 :][:600:3] = 255
+        content[place : place + 4] = 255  # which only decoding shows
         content.tofile(path)
     examine, spans, code = Workers.examine, [], 3 * (trouble == "damage")
 
