@@ -136,6 +136,8 @@ def test_forget_leaves_no_bytes_and_index_does_not_bring_the_file_back(drive):
     abos("search", "q.png")
     Path(".abos/notes.txt").write_text("mine")
     pieces, kept, earlier = traces("a.png"), traces("b.png"), max(ids("twin.png"))
+    pieces = [piece for piece in pieces if piece not in traces("c.png")]  # the same toy's pictures may end alike
+    assert len(pieces) >= 3
     for left in ".index-0000.faiss.abc.part", "index-0000.faiss":  # by a killed writer, and by version 0.1.0
         Path(".abos", left).write_bytes(b"".join(pieces))
     assert len(abos("forget", "drive/a.png", "--dry-run").out.splitlines()) == 2
