@@ -7,6 +7,7 @@ from functools import cache
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from abos_cli.filters import Scope
 from abos_cli.store.embeddings import embeddings_of, last_person
@@ -20,6 +21,7 @@ FRAMES = 1000  # the most that are sampled, evenly over the store
 MOST_IN_FRAME = 20
 SIGHTING_FRAMES = 8  # that stand for a whole sighting
 COUNTED = 5000  # people. The rows among more are estimated from so many
+LISTED = 10 * COUNTED  # people. Among more, the sample is drawn from every id up to the last, forgotten or not
 
 Basis = Literal["footage", "model"]
 
@@ -84,8 +86,15 @@ def remember_strangers(store: Store) -> None:
             store.put("strangers", json.dumps(measured))
 
 
+def _few_ids(store: Store) -> NDArray[np.int64] | None:
+    """Everyone's, unless there are too many to list."""
+    query = "SELECT json_group_array(id) FROM (SELECT id FROM people WHERE id > 0 ORDER BY id LIMIT ?)"
+    ids = json.loads(store.value(query, LISTED))
+    return np.array(ids, np.int64) if len(ids) < LISTED else None
+
+
 def _rows(store: Store, scope: Scope | None, grouped: bool) -> int:
-    ids = np.flatnonzero(scope.people) if scope else None
+    ids = np.flatnonzero(scope.people) if scope else _few_ids(store)
     count = last_person(store) if ids is None else len(ids)
     places = np.sort(np.random.default_rng(0).choice(count, COUNTED, False)) if count > COUNTED else np.arange(count)
     query = """

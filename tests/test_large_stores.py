@@ -128,6 +128,15 @@ def test_the_order_is_exact_among_near_copies_and_rows_are_estimated_well(toy, n
         assert chance_in(Reader(store), None, True).rows == pytest.approx(2000, rel=0.1)
 
 
+def test_rows_are_counted_rightly_after_most_ids_have_been_forgotten(toy):
+    Path("nothing").mkdir()
+    abos("index", "nothing", *toy)
+    with open_store(Path(".abos"), write=True) as store:
+        store.db.execute("INSERT INTO sqlite_sequence VALUES ('people', 3000000)")
+        fill(store, unit(np.random.default_rng(0).normal(size=(600, 16))), walk=2)
+        assert chance_in(Reader(store), None, True).rows == 300
+
+
 def test_a_plain_search_and_a_new_file_read_no_table_from_end_to_end(exact, drive, toy):
     toys.save_scene(drive / "new.png", {4: (50, 50)})
     statements, connect = [], sqlite3.connect
