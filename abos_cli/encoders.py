@@ -131,7 +131,7 @@ def stored_graph(store: Store) -> Callable[[], bytes]:
 
 
 def start_loading(store: Store) -> "Future[Runtime]":
-    """The store's model, on another core."""
+    """The store's model, on another core. The import stays on this thread, which is about to import numpy too."""
     from abos_models.runtimes.on_onnx import OnnxRuntime
 
     read = stored_graph(store)

@@ -21,7 +21,8 @@ MOST_CONFIDENCE_ERROR, MOST_COSINE_ERROR = 0.02, 0.01  # on average
 
 def _measure(graph: GraphProto, samples: Sequence[Sequence[Pixels]]) -> Levels:
     """`samples` holds each branch's batches."""
-    wanted = {name for layer in layers(graph) for name in (layer.node.input[0], layer.result)}
+    ends = [(layer.node.input[0], layer.result) for layer in layers(graph)]
+    wanted = {name for pair in ends for name in pair}
     extremes, means = defaultdict(list), defaultdict(list)
     for branch, batches in zip(branches(graph), samples, strict=True):
         nodes = [*graph.node[:-1], *branch.node]
@@ -34,7 +35,6 @@ def _measure(graph: GraphProto, samples: Sequence[Sequence[Pixels]]) -> Levels:
                 extremes[name].append((-x.min(), x.max()))
                 means[name].append(x.mean((0, 2, 3)))
     ranges = {name: np.quantile(values, COVERED, axis=0) * (-1, 1) for name, values in extremes.items()}
-    ends = [(layer.node.input[0], layer.result) for layer in layers(graph)]
     return [np.hstack([ranges[x], ranges[y], np.mean(means[x], 0)], dtype=np.float32) for x, y in ends]
 
 
