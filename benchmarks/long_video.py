@@ -23,7 +23,7 @@ def write_video(path: Path, picture: Path, hours: float) -> None:
     pixels = np.asarray(Image.open(picture).convert("RGB"))
     with av.open(str(path), "w") as container:
         stream = container.add_stream("mpeg4", rate=2)
-        stream.height, stream.width = pixels.shape[:2]
+        stream.codec_context.height, stream.codec_context.width = pixels.shape[:2]
         frames = (av.VideoFrame.from_ndarray(np.roll(pixels, 4 * shift, 1), "rgb24") for shift in range(120))
         minute = [packet for frame in (*frames, None) for packet in stream.encode(frame)]
         for number in range(round(hours * 7200)):

@@ -27,7 +27,7 @@ def write_quiet_video(busy: Path, path: Path) -> None:
     grains = rng.normal(0, NOISE, (37, height, width, 3)).round().astype(np.int16)
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", rate=RATE, options={"preset": "veryfast", "g": "50"})
-        stream.height, stream.width = height, width
+        stream.codec_context.height, stream.codec_context.width = height, width
         for number in range(SECONDS * RATE):
             pixels = (empty + grains[rng.integers(len(grains))]).clip(0, 255).astype(np.uint8)
             for start, (left, right) in VISITS.items():

@@ -1,11 +1,13 @@
 """Video: true frame numbers and times, sightings, and frames as queries."""
 
+import io
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import toys
+from abos_cli.media.frames import NotMediaError
 from abos_cli.media.opening import open_media
 from conftest import abos, refused, states
 
@@ -48,6 +50,15 @@ def test_numbers_and_times_are_true_at_a_variable_rate(name, codec):
         assert [frame.seconds for frame in frames] == ([None] * len(times) if raw else pytest.approx(times, abs=1e-3))
         marks = {frame.number: (frame.pts, frame.checksum) for frame in frames[3::7]}
         assert [(frame.number, number_of(frame)) for frame in video.find(marks)] == [(n, n) for n in marks]
+
+
+def test_text_is_no_video_and_a_tag_need_not_be_utf_8():
+    with pytest.raises(NotMediaError, match="text"):
+        open_media(io.BytesIO(b"seen at noon"), Path("notes"))
+    content = toys.write_video(Path("v.avi"), numbered(UNEVEN[:3]), "mpeg4").read_bytes()
+    assert b"Lavf" in content  # the tag that names its writer
+    video = open_media(io.BytesIO(content.replace(b"Lavf", "Café".encode("latin-1"))), Path("v.avi"))
+    assert list(map(number_of, video.frames(lambda *_: True))) == [0, 1, 2]
 
 
 @pytest.mark.parametrize("rotation", [90, 180, 270])

@@ -128,16 +128,14 @@ def write_video(path, frames, codec="libx264", rate=10, form=None, rotation=0, o
     """`frames` yields (seconds, pixels). Its times may be uneven, in steps of 1/`rate`."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w", form, options=options) as container:
-        stream = container.add_stream(codec, rate=rate)
-        stream.options = {"libx264": {"crf": "16", "g": "12"}, "libx265": {"x265-params": "log-level=none"}}.get(
-            codec, {}
-        )
-        stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+        settings = {"libx264": {"crf": "16", "g": "12"}, "libx265": {"x265-params": "log-level=none"}}
+        stream = container.add_stream(codec, rate=rate, options=settings.get(codec))
+        stream.codec_context.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
         if rotation:
             stream.set_display_rotation(rotation)
         for number, (seconds, pixels) in enumerate(frames):
             if not number:
-                stream.height, stream.width = pixels.shape[:2]
+                stream.codec_context.height, stream.codec_context.width = pixels.shape[:2]
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), "rgb24")
             frame.pts, frame.time_base = round(seconds * rate), Fraction(1, rate)
             container.mux(stream.encode(frame))

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain, islice
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import av
 import numpy as np
@@ -22,6 +22,8 @@ OPTIONS = {
     "protocol_whitelist": "none",
     "max_pixels": str(MAX_PIXELS),
 }
+# PyAV 18, the last for Python 3.11, refuses tags that are not UTF-8 unless told not to. Later ones have no such option.
+ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 STILL_BRANDS = ("heic", "heix", "mif1", "avif")  # pictures in the container of MP4
 LONGEST_KEY_GAP = 10  # seconds; a transport stream seeks to any frame, and can be decoded only from the next key frame
 MOST_REORDERED = 17  # frames that H.264 may hold back, and the next
@@ -106,7 +108,7 @@ class Video:
             for stream in container.streams.video[:1]:
                 if stream.codec_context is None:
                     raise UnreadableError("a video in a codec that abos cannot decode")
-                if stream.width * stream.height > MAX_PIXELS:
+                if stream.codec_context.width * stream.codec_context.height > MAX_PIXELS:
                     raise UnreadableError(TOO_LARGE)
 
     @classmethod
@@ -120,7 +122,7 @@ class Video:
 
     def _open(self) -> InputContainer:
         self.file.seek(0)
-        return av.open(_Nameless(self.file), "r", self.form, options=OPTIONS, metadata_errors="replace")
+        return av.open(_Nameless(self.file), "r", self.form, options=OPTIONS, **ANY_TAGS)
 
     @contextmanager
     def decoding(self) -> Iterator[Decoding]:
