@@ -1,3 +1,1 @@
-"""The `abos` command: find where a person appears in pictures and footage."""
-
-__version__ = "0.2.0"
+"""The `abos` command. It parses, calls the library and prints."""

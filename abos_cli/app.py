@@ -2,14 +2,17 @@
 
 import gc
 import io
+import logging
 import os
 import sys
+import warnings
 from typing import Annotated
 
 import typer
 
-from abos_cli import __version__
-from abos_cli.commands import evaluate, export, forget, index, listing, log, search, status, train, upgrade, verify
+from abos import __version__
+from abos.text import notes
+from abos_cli.commands import evaluate, handover, index, records, search, train, upgrade
 from abos_cli.commands.options import Exit
 from abos_cli.output.terminal import say
 from abos_models.errors import AbosError
@@ -19,15 +22,20 @@ INTERRUPTED = 130
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 app.command("index")(index.index)
 app.command("search")(search.search)
-app.command("list")(listing.list_detections)
-app.command("status")(status.status)
-app.command("export")(export.export)
-app.command("verify")(verify.verify)
-app.command("log")(log.log)
-app.command("forget")(forget.forget)
+app.command("list")(records.list_detections)
+app.command("status")(records.status)
+app.command("export")(handover.export)
+app.command("verify")(handover.verify)
+app.command("log")(records.log)
+app.command("forget")(handover.forget)
 app.command("upgrade")(upgrade.upgrade)
 app.command("train")(train.train)
 app.command("eval")(evaluate.evaluate)
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
 
 
 def _show_version(asked: bool) -> None:
@@ -45,6 +53,9 @@ def _about(
 
 def run(arguments: list[str]) -> int:
     """Returns the exit code."""
+    notes.handlers, notes.propagate = [_Notes()], False
+    notes.setLevel(logging.INFO)
+    warnings.filterwarnings("ignore", module="PIL")  # what is wrong with a file is in its state
     command = typer.main.get_command(app)
     try:
         with command.make_context("abos", list(arguments)) as context:

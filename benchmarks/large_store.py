@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from abos_cli.chance import remember_strangers
-from abos_cli.store.embeddings import embeddings_of, unpack
-from abos_cli.store.shards import refresh_index
-from abos_cli.store.store import Store, open_store
+from abos.search.false_matches import remember_strangers
+from abos.store.embeddings import embeddings_of, unpack
+from abos.store.store import Store, open_store
+from abos.store.vectors import refresh_index
 from abos_models.pictures import unit
 
 IN_FRAME, WALK, FRAMES = 8, 10, 250  # people in a frame, frames of a sighting, and frames of a video
@@ -45,7 +45,7 @@ def build(seed: Path, folder: Path, people: int, video: bool) -> None:
     shutil.copytree(seed, folder)
     rng, in_file = np.random.default_rng(0), IN_VIDEO if video else IN_FRAME
     with open_store(folder, write=True) as store:
-        ids, jpegs = zip(*store.db.execute("SELECT person, jpeg FROM thumbnails"), strict=True)
+        ids, jpegs = zip(*store.db.execute("SELECT detection, jpeg FROM thumbnails"), strict=True)
         real, jpegs = embeddings_of(store, ids), jpegs if people <= FULL_THUMBNAILS else list(map(_tiny, jpegs))
         store.db.executescript("DELETE FROM contents; PRAGMA journal_mode = OFF; PRAGMA foreign_keys = OFF")
 
@@ -65,8 +65,8 @@ def build(seed: Path, folder: Path, people: int, video: bool) -> None:
                 ):
                     when, walk = ((frame * 12, frame / 2), first + head) if video else ((None, None), None)
                     rows.append((person, (person - 1) // in_file + 1, *when, 60 * place, 60 * place + 40, walk))
-                store.db.executemany("INSERT INTO people VALUES (?, ?, ?, ?, ?, 0, ?, 100, 0.8, ?)", rows)
-                store.db.executemany("INSERT INTO detections VALUES (?1, ?1, ?2)", (row[:2] for row in rows))
+                store.db.executemany("INSERT INTO detections VALUES (?, ?, ?, ?, ?, 0, ?, 100, 0.8, ?)", rows)
+                store.db.executemany("INSERT INTO detection_paths VALUES (?1, ?1, ?2)", (row[:2] for row in rows))
                 packed = map(bytes, vectors.astype("<f2"))
                 store.db.executemany("INSERT INTO embeddings VALUES (?, ?)", zip(ids, packed, strict=True))
                 pictures = (jpegs[row] for row in who.tolist())
@@ -93,6 +93,9 @@ def filters_for(people: int) -> dict[str, tuple[list[str], np.ndarray]]:
 def all_cosines(folder: Path, queries: list[int]) -> np.ndarray:
     """[queries, people], from the record alone."""
     with open_store(folder) as store:
-        asked, rows = embeddings_of(store, queries), store.db.execute("SELECT vector FROM embeddings ORDER BY person")
+        asked, rows = (
+            embeddings_of(store, queries),
+            store.db.execute("SELECT vector FROM embeddings ORDER BY detection"),
+        )
         parts = iter(lambda: [vector for (vector,) in rows.fetchmany(4096)], [])
         return np.hstack([asked @ unpack(part).T for part in parts])

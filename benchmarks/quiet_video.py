@@ -42,7 +42,7 @@ def write_quiet_video(busy: Path, path: Path) -> None:
 
 def _people(store: Path) -> np.ndarray:
     with closing(sqlite3.connect(store / "abos.sqlite")) as db:
-        return np.array(db.execute("SELECT sighting, frame, x1, y1, x2, y2 FROM people").fetchall())
+        return np.array(db.execute("SELECT sighting, frame, x1, y1, x2, y2 FROM detections").fetchall())
 
 
 def lost_sightings(reference: Path, store: Path) -> tuple[int, int]:

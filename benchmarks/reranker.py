@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from abos_cli.encoders import Checkpoint
+from abos.model import Checkpoint
 from abos_cli.features import features_of
 from abos_models.datasets.catalogue import read_test
 from abos_models.evaluation.metrics import Rescore, score_crops, summarise

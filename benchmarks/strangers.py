@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 from street import abos, frame_of, read_truth
 
-from abos_cli.store.erasing import discard_index
-from abos_cli.store.reading import Reader
-from abos_cli.store.store import open_store
+from abos.store.erasing import discard_index
+from abos.store.reading import Reader
+from abos.store.store import open_store
 from abos_models.boxes import iou
 from abos_models.strangers import share_above
 
@@ -38,9 +38,9 @@ def main(benchmark: Path, out: Path) -> None:
             for row in listed:
                 boxes = [p["box"] for p in truth["gallery"][frame_of(row, benchmark)] if p["id"] == person]
                 if boxes and iou(np.array(row["box"]), np.array(boxes)).max() >= SHOWS_THEM:
-                    store.db.execute("DELETE FROM people WHERE id = ?", (Reader(store).detection(row["id"]).person,))
+                    store.db.execute("DELETE FROM detections WHERE id = ?", (Reader(store).detection(row["id"]).key,))
             discard_index(store)
-            left, stored = store.value("SELECT count(*) FROM people"), store.info().strangers
+            left, stored = store.value("SELECT count(*) FROM detections"), store.info().strangers
         answers = search([benchmark / "queries" / crop for crop in queries if queries[crop]["id"] == person], without)
         absent += [[row["strangers"] for row in rows] for rows in answers]
         by_model += [[left * share_above(stored, row["cosine"]) for row in rows] for rows in answers]

@@ -7,8 +7,8 @@ import pytest
 from PIL import Image
 
 import toys
-from abos_cli.media.clocks import Source, parse_time
-from abos_cli.media.sources import assign_sources, read_sources
+from abos.media.clocks import Source, parse_time
+from abos.media.sources import assign_sources, read_sources
 from abos_models.errors import AbosError
 from conftest import abos, refused
 

@@ -84,10 +84,10 @@ def test_it_does_so_when_a_worker_is_killed_and_says_so_when_the_last_one_is(clu
         if Path(".abos").exists():
             Path(".abos").rename("first")
         with subprocess.Popen([*COMMAND, *arguments, cluster.option], env=cluster.env, stderr=subprocess.PIPE) as run:
-            while run.poll() is None and not count("people"):
+            while run.poll() is None and not count("detections"):
                 time.sleep(0.002)
             os.kill(worker, signal.SIGKILL)
-            assert count("detections") < len(alone[0])
+            assert count("detection_paths") < len(alone[0])
             message = run.communicate()[1].decode()
     assert everything("first") == alone
     assert run.returncode == 2 and "lost all its workers" in message

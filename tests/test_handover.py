@@ -125,7 +125,7 @@ def test_the_log_shows_everything_and_any_alteration(drive):
 def traces(name):
     """Pieces of each embedding and of each picture."""
     with closing(sqlite3.connect(".abos/abos.sqlite")) as db:
-        query = "SELECT vector, jpeg FROM detections NATURAL JOIN embeddings NATURAL JOIN thumbnails WHERE id = ?"
+        query = "SELECT vector, jpeg FROM embeddings NATURAL JOIN thumbnails NATURAL JOIN detection_paths WHERE id = ?"
         rows = [db.execute(query, (number,)).fetchone() for number in ids(name)]
     return [piece for vector, jpeg in rows for piece in (vector[:16], jpeg[-40:-16])]
 

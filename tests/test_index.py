@@ -34,7 +34,7 @@ def listed():
 def embedded():
     """How many people have ever been embedded."""
     with closing(sqlite3.connect(".abos/abos.sqlite")) as db:
-        return db.execute("SELECT seq FROM sqlite_sequence WHERE name = 'people'").fetchone()[0]
+        return db.execute("SELECT seq FROM sqlite_sequence WHERE name = 'detections'").fetchone()[0]
 
 
 def test_a_second_run_reads_only_new_and_changed_files(drive):

@@ -11,15 +11,13 @@ import numpy as np
 import pytest
 
 import toys
-from abos_cli.chance import chance_in
-from abos_cli.examining import Found
-from abos_cli.store.embeddings import embeddings_of
-from abos_cli.store.filing import Filer
-from abos_cli.store.reading import Reader
-from abos_cli.store.shards import refresh_index
-from abos_cli.store.store import open_store
-from abos_cli.store.vectors import Vectors
-from abos_cli.store.writing import Writer
+from abos.search.false_matches import false_match_rate
+from abos.store.embeddings import embeddings_of
+from abos.store.files import Files
+from abos.store.reading import Reader
+from abos.store.store import open_store
+from abos.store.vectors import Vectors, refresh_index
+from abos.store.writing import Found, Writer
 from abos_models.encoder import People
 from abos_models.pictures import unit
 from conftest import abos
@@ -50,13 +48,13 @@ def exact(drive):
     abos("index", drive, "--sources", "s.csv")
     expected = answers()
     assert all(expected) and not index_files()
-    with patch("abos_cli.store.shards.SHARD", 8), patch("abos_cli.store.vectors.FIRST", 2):
+    with patch.multiple("abos.store.vectors", SHARD=8, FIRST=2):
         yield expected
 
 
 def test_the_index_answers_as_exact_search_does(exact):
     assert answers() == exact and len(index_files()) == 6
-    with patch("abos_cli.store.vectors.refresh_index", side_effect=AssertionError):
+    with patch("abos.store.vectors.refresh_index", side_effect=AssertionError):
         assert answers() == exact
     assert {row["seconds"] for row in exact[3]} == {n / 2 for n in (*range(6, 17), 20, 21, 22)}
 
@@ -103,7 +101,7 @@ def fill(store, embeddings, walk):
     """One video, with ten people in each frame who stay for `walk` frames."""
     writer, boxes = Writer(store), np.array([toys.box_at(30 * place, 0) for place in range(10)], np.float32)
     with store.transaction():
-        content = Filer(store).attach(Path("crowd.mp4").absolute(), "", "0" * 64).id
+        content = Files(store).attach(Path("crowd.mp4").absolute(), "", "0" * 64).id
         for number, part in enumerate(np.split(embeddings, len(embeddings) // 10)):
             ids = writer.add_frame(content, Found(number, number, 0, 0, People(boxes, np.ones(10), part), (b"",) * 10))
             writer.set_sightings(ids, [person - number % walk * 10 for person in ids])
@@ -115,7 +113,7 @@ def test_the_order_is_exact_among_near_copies_and_rows_are_estimated_well(toy, n
     abos("index", "nothing", *toy)
     rng = np.random.default_rng(0)
     crowds = rng.normal(size=(12, 64))
-    with open_store(Path(".abos"), write=True) as store, patch("abos_cli.store.shards.SHARD", 2500):
+    with open_store(Path(".abos"), write=True) as store, patch("abos.store.vectors.SHARD", 2500):
         fill(store, unit(crowds[rng.integers(12, size=12_000)] + noise * rng.normal(size=(12_000, 64))), walk=6)
         refresh_index(store)
         embeddings = embeddings_of(store, range(1, 12_001))
@@ -125,16 +123,16 @@ def test_the_order_is_exact_among_near_copies_and_rows_are_estimated_well(toy, n
             vectors = Vectors(store, among if share < 1 else None)
             assert [person for person, _ in islice(vectors.ranked(query), 1500)] == order[among[order]][:1500].tolist()
             assert not vectors.stale
-        assert chance_in(Reader(store), None, True).rows == pytest.approx(2000, rel=0.1)
+        assert false_match_rate(Reader(store), None, True).rows == pytest.approx(2000, rel=0.1)
 
 
 def test_rows_are_counted_rightly_after_most_ids_have_been_forgotten(toy):
     Path("nothing").mkdir()
     abos("index", "nothing", *toy)
     with open_store(Path(".abos"), write=True) as store:
-        store.db.execute("INSERT INTO sqlite_sequence VALUES ('people', 3000000)")
+        store.db.execute("INSERT INTO sqlite_sequence VALUES ('detections', 3000000)")
         fill(store, unit(np.random.default_rng(0).normal(size=(600, 16))), walk=2)
-        assert chance_in(Reader(store), None, True).rows == 300
+        assert false_match_rate(Reader(store), None, True).rows == 300
 
 
 def test_a_plain_search_and_a_new_file_read_no_table_from_end_to_end(exact, drive, toy):
@@ -152,7 +150,7 @@ def test_a_plain_search_and_a_new_file_read_no_table_from_end_to_end(exact, driv
     with closing(connect(".abos/abos.sqlite")) as db:
         asked = {text for text in statements if text.lstrip().startswith(("SELECT", "UPDATE", "DELETE"))}
         steps = {row[3] for text in asked for row in db.execute(f"EXPLAIN QUERY PLAN {text}")}
-    tables = "people", "embeddings", "detections", "files", "contents", "thumbnails"
+    tables = "detections", "embeddings", "detection_paths", "files", "contents", "thumbnails"
     scans = {
         step for step in steps if step.startswith("SCAN") and step.split()[1] in tables and "_with_gaps" not in step
     }

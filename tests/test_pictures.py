@@ -7,11 +7,14 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import pillow_heif
 import pytest
 from PIL import Image
 
 from abos_models.boxes import iou
 from conftest import EXAMPLES, abos, spawn, states
+
+pillow_heif.register_heif_opener()  # to write HEIC
 
 UNDOING = {2: 0, 3: 3, 4: 1, 5: 5, 6: 2, 7: 6, 8: 4}  # an EXIF orientation, and the transposition that it undoes
 

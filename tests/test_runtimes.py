@@ -12,7 +12,7 @@ import pytest
 import torch
 
 import toys
-from abos_cli.encoders import Checkpoint
+from abos.model import Checkpoint
 from abos_models.boxes import iou
 from abos_models.checkpoint import load_model, read_levels, save_model
 from abos_models.datasets.records import read_rgb
@@ -37,7 +37,7 @@ def integer_weights(graph):
 
 def test_the_shipped_model_agrees_with_torch_and_cannot_saturate():
     checkpoint = Checkpoint.find("default")
-    graph = checkpoint.graphs(print).network
+    graph = checkpoint.graphs().network
     weights = integer_weights(graph)
     assert len(weights) > 53 and 2 * 255 * max(abs(x.astype(int)).max() for x in weights) < 2**15
     quick, exact = Encoder(OnnxRuntime(graph)), Encoder(load_runtime(checkpoint.path, "cpu"))

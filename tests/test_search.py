@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 import toys
-from abos_cli.queries import choose_person
+from abos.search.queries import choose_person
 from abos_models.errors import AbosError
 from conftest import COMMAND, abos, refused, spawn
 

@@ -14,7 +14,7 @@ from unittest.mock import patch
 import pytest
 
 import toys
-from abos_cli.store.store import open_store
+from abos.store.store import open_store
 from conftest import COMMAND, abos, count, everything, refused, spawn, states
 
 
@@ -33,18 +33,20 @@ def test_fifty_kills_at_random_moments_lose_nothing(footage):
     arguments, clean = footage
     rng, frames = random.Random(0), []
     for kill in range(50):
-        before = count("frames") + count("people")
+        before = count("frames") + count("detections")
         with subprocess.Popen([*COMMAND, *arguments], stderr=subprocess.DEVNULL) as process:
             # The first kills fall while the store is being made, and the others while it is being filled.
-            started = Path(".abos").exists if kill < 3 else lambda n=before: count("frames") + count("people") > n
+            started = Path(".abos").exists if kill < 3 else lambda n=before: count("frames") + count("detections") > n
             while process.poll() is None and not started():
                 time.sleep(0.002)
             time.sleep(rng.uniform(0, 0.02))
             process.kill()
         if count("meta"):
-            assert abos("list", "--json").rows == clean[0][: count("detections")]
+            assert abos("list", "--json").rows == clean[0][: count("detection_paths")]
             frames.append(count("frames"))
-        if count("frames") == 400 and count("detections") == len(clean[0]):  # a quick machine got through: once more
+        if count("frames") == 400 and count("detection_paths") == len(
+            clean[0]
+        ):  # a quick machine got through: once more
             shutil.rmtree(".abos")
     assert len({number for number in frames if 0 < number < 400}) > 10
     abos(*arguments)
@@ -83,7 +85,7 @@ def test_searching_goes_on_while_indexing_does(footage):
 
 
 def test_a_second_writer_is_refused(drive):
-    with open_store(Path(".abos").resolve(), write=True), patch("abos_cli.store.store.PATIENCE", 0.05):
+    with open_store(Path(".abos").resolve(), write=True), patch("abos.store.store.PATIENCE", 0.05):
         assert "another abos is writing" in refused("index", "drive")
         assert "another abos is writing" in refused("forget", "--all", "--yes")
         assert len(abos("search", "q.png", "--json").rows) == 5

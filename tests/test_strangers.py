@@ -6,14 +6,13 @@ import numpy as np
 import pytest
 
 import toys
-from abos_cli.chance import chance_in
-from abos_cli.examining import Found
-from abos_cli.filters import Scope
-from abos_cli.output.rows import how_often
-from abos_cli.store.filing import Filer
-from abos_cli.store.reading import Reader
-from abos_cli.store.store import open_store
-from abos_cli.store.writing import Writer
+from abos.search.false_matches import false_match_rate
+from abos.search.filters import Scope
+from abos.store.files import Files
+from abos.store.reading import Reader
+from abos.store.store import open_store
+from abos.store.writing import Found, Writer
+from abos.text import how_often
 from abos_models.encoder import People
 from abos_models.pictures import unit
 from abos_models.strangers import quantiles, share_above
@@ -43,7 +42,7 @@ def test_stated_and_observed_rates_agree_in_a_simulated_crowd(toy, stay):
     boxes = np.array([toys.box_at(30 * place, 0) for place in range(6)] + [toys.box_at(3, 0)], np.float32)
     with open_store(Path(".abos"), write=True) as store, store.transaction():
         writer = Writer(store)
-        content = Filer(store).attach(Path("crowd.mp4").absolute(), "", "0" * 64).id
+        content = Files(store).attach(Path("crowd.mp4").absolute(), "", "0" * 64).id
         for group in range(80):
             people, firsts = (rng.normal(size=(6, 16)) + 0.5)[[*range(6), 0]], None
             rows.append([views(people) for _ in range(stay)])
@@ -52,12 +51,12 @@ def test_stated_and_observed_rates_agree_in_a_simulated_crowd(toy, stay):
                 ids = writer.add_frame(content, found)
                 writer.set_sightings(ids, firsts := firsts or ids)
         last_frame = Scope({1: None}, np.isin(np.arange(ids[-1] + 1), ids))
-        chance, few = chance_in(Reader(store), None, True), chance_in(Reader(store), last_frame, True)
-    assert (chance.basis, chance.rows, few.rows) == ("footage", 560, 7)
+        rate, few = false_match_rate(Reader(store), None, True), false_match_rate(Reader(store), last_frame, True)
+    assert (rate.basis, rate.rows, few.rows) == ("footage", 560, 7)
     best = (np.array(rows) @ views(rng.normal(size=(300, 16)) + 0.5).T).max(1)  # absent people, against each sighting
     # Under 2.8 in 560 rows the tail is extrapolated, and allows for look-alikes. This crowd has none.
     for observed, most in (10, 2), (3, 2), (1, 4), (0.3, 4):
-        assert 0.5 < chance.strangers(np.quantile(best, 1 - observed / 560)) / observed < most
+        assert 0.5 < rate.strangers(np.quantile(best, 1 - observed / 560)) / observed < most
 
 
 def test_rates_read_plainly():

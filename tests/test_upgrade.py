@@ -2,16 +2,19 @@
 
 import shutil
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
+from threading import Barrier
 from unittest.mock import patch
 
 import pytest
 
 import toys
-from abos_cli import upgrading
-from abos_cli.store.schema import MIGRATIONS
-from conftest import abos, refused
+from abos import Case
+from abos.store.embeddings import pack
+from abos.store.schema import MIGRATIONS
+from conftest import abos, count, refused
 
 
 @pytest.fixture(scope="module")
@@ -71,21 +74,25 @@ def test_without_its_sources_it_uses_the_small_pictures(case, toy_reranker):
 
 @pytest.mark.parametrize(
     ("target", "calls", "done"),
-    [("upgrading.pack", 9, False), ("upgrading.audit.append", 0, False), ("store.store.Store.settle_graph", 1, True)],
+    [
+        ("store.embeddings.pack", 9, False),
+        ("upgrading.audit.append", 0, False),
+        ("store.store.Store.settle_graph", 1, True),
+    ],
 )
 def test_a_broken_off_upgrade_leaves_one_model_or_the_other_and_goes_on(case, other, target, calls, done):
     shutil.copytree(".abos", "whole")
     abos("upgrade", *other, "--store", "whole")
     before, after = answers(), answers("whole")
     left = iter(range(calls, -1, -1))
-    real = upgrading.pack if target.endswith("pack") else lambda *_: None
+    real = pack if target.endswith("pack") else lambda *_: None
 
     def fail_later(*arguments, **_):
         if not next(left):
             raise KeyboardInterrupt
         return real(*arguments)
 
-    with patch(f"abos_cli.{target}", fail_later):
+    with patch(f"abos.{target}", fail_later):
         abos("upgrade", *other, code=130)
     assert answers() == (after if done else before)
     abos("upgrade", *other)
@@ -93,7 +100,7 @@ def test_a_broken_off_upgrade_leaves_one_model_or_the_other_and_goes_on(case, ot
 
 
 def test_forgetting_reaches_a_broken_off_upgrades_embeddings(case, other):
-    with patch("abos_cli.upgrading.finish", side_effect=KeyboardInterrupt):
+    with patch("abos.store.embeddings.NextEmbeddings.take_over", side_effect=KeyboardInterrupt):
         abos("upgrade", *other, code=130)
     with closing(sqlite3.connect(".abos/abos.sqlite")) as db:
         vectors = [vector for (vector,) in db.execute("SELECT vector FROM next_embeddings")]
@@ -102,18 +109,51 @@ def test_forgetting_reaches_a_broken_off_upgrades_embeddings(case, other):
     assert vectors and not any(vector in left for vector in vectors)
 
 
-def test_a_store_of_format_1_opens_whole_and_upgrades(case, other):
-    before = answers()
+def write_earlier_format(version):
+    """The default store's record again, in the tables that a released version made."""
     Path(".abos/abos.sqlite").rename("now.sqlite")
     with closing(sqlite3.connect(".abos/abos.sqlite", isolation_level=None)) as db:
-        db.executescript(f"{MIGRATIONS[0]}; PRAGMA user_version = 1; PRAGMA application_id = {int.from_bytes(b'abos')}")
+        db.executescript(f"PRAGMA journal_mode = WAL; {''.join(MIGRATIONS[:version])}")
+        db.executescript(f"PRAGMA user_version = {version}; PRAGMA application_id = {int.from_bytes(b'abos')}")
         db.execute("ATTACH 'now.sqlite' AS now")
-        for (table,) in db.execute("SELECT name FROM main.sqlite_master WHERE sql LIKE '%TABLE%'").fetchall():
+        renamed = {"people": "detections", "detections": "detection_paths"}
+        for (table,) in db.execute("SELECT name FROM main.sqlite_master WHERE type = 'table'").fetchall():
             if table != "sqlite_sequence":
-                db.execute(f"INSERT INTO main.{table} SELECT * FROM now.{table}")
-        db.execute("DELETE FROM main.meta WHERE key = 'reranker'")
-        newer = ", ".join(f"'$.{key}'" for key in ("strangers", "embeds_as", "network.reranker", "inference.rerank"))
-        db.execute(f"UPDATE main.meta SET value = json_remove(value, {newer}) WHERE key = 'model_info'")
-    assert answers() == before
+                db.execute(f"INSERT INTO main.{table} SELECT * FROM now.{renamed.get(table, table)}")
+        for earlier, now in renamed.items():
+            query = "UPDATE main.sqlite_sequence SET seq = (SELECT seq FROM now.sqlite_sequence WHERE name = ?)"
+            db.execute(f"{query} WHERE name = ?", (now, earlier))
+        if version == 1:
+            db.execute("DELETE FROM main.meta WHERE key = 'reranker'")
+            keys = "strangers", "embeds_as", "network.reranker", "inference.rerank"
+            newer = ", ".join(f"'$.{key}'" for key in keys)
+            db.execute(f"UPDATE main.meta SET value = json_remove(value, {newer}) WHERE key = 'model_info'")
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_store_of_an_earlier_format_opens_whole_and_goes_on(case, other, version):
+    abos("index", toys.save_scene(Path("last.png"), {4: (30, 50)}))
+    highest = answers()[0][-1]["id"]
+    abos("forget", "last.png", "--yes")
+    before, log = answers(), abos("log", "--json").rows
+    write_earlier_format(version)
+    assert abos("log", "--json").rows == log and answers() == before
+    assert "Read 0 new" in abos("index", case).err
+    abos("index", "last.png", "--include-forgotten")
+    assert answers()[0][-1]["id"] > highest  # no id is used twice
     abos("upgrade", *other)
-    assert answers()[0] == before[0]
+    assert answers()[0][:-1] == before[0]
+    abos("forget", "--all", "--yes")
+    assert not any(map(count, ("detections", "detection_paths", "embeddings", "thumbnails")))
+
+
+def test_commands_that_meet_an_earlier_format_at_once_all_open_it(case):
+    before, together = list(Case().iter_detections()), Barrier(6)
+    write_earlier_format(1)
+
+    def read(_):
+        together.wait()
+        return list(Case().iter_detections())
+
+    with ThreadPoolExecutor(6) as pool:
+        assert list(pool.map(read, range(6))) == [before] * 6

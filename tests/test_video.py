@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import toys
-from abos_cli.media.frames import NotMediaError
-from abos_cli.media.opening import open_media
+from abos.media.frames import NotMediaError
+from abos.media.opening import open_media
 from conftest import abos, refused, states
 
 # 2 frames a second, then 20, then 2 again, as a motion-triggered recorder writes them.

@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 import toys
-from abos_cli.media.frames import Frame
-from abos_cli.media.spans import MisfitError, SpanReader, split
-from abos_cli.media.video import Video
-from abos_cli.stillness import Stillness
-from abos_cli.workers import Workers
+from abos.indexing.examining import MotionGate
+from abos.indexing.workers import Workers
+from abos.media.frames import Frame
+from abos.media.spans import MisfitError, SpanReader, split
+from abos.media.video import Video
 from abos_models.datasets.records import read_rgb
 from abos_models.encoder import Encoder
 from abos_models.model_file import find_model, read_info
@@ -64,11 +64,11 @@ def test_one_core_many_cores_and_spans_make_the_same_store(toy, trouble):
             piece.ends[0] += 1
         return piece
 
-    with patch("abos_models.devices.cores", lambda: 1):
+    with patch("abos.model.cores", lambda: 1):
         abos("index", "d", *toy, "--store", "one", code=code)
     with (
-        patch("abos_models.devices.cores", lambda: 5),
-        patch.multiple("abos_cli.workers", SPAN=10, SPANS_EACH=0.5),
+        patch("abos.model.cores", lambda: 5),
+        patch.multiple("abos.indexing.workers", SPAN=10, SPANS_EACH=0.5),
         patch.object(Workers, "examine", troubled),
     ):
         abos("index", "d", *toy, code=code)
@@ -83,7 +83,7 @@ def test_one_thread_salvaging_a_picture_hides_no_damage_from_another(toy):
     Path("d").mkdir()
     for number in range(40):
         Path(f"d/{number}.jpg").write_bytes(whole[: -1000 - number])
-    with patch("abos_models.devices.cores", lambda: 6):
+    with patch("abos.model.cores", lambda: 6):
         assert "40 files: 40 partial" in abos("index", "d", *toy, code=3).err
 
 
@@ -121,8 +121,8 @@ def test_a_small_person_anywhere_is_a_change_and_noise_or_a_clock_is_none(gain, 
             (pixels + rng.integers(-2, 3, pixels.shape, np.int8)).clip(0, 255).astype(np.uint8), number, number / 10
         )
 
-    stillness = Stillness(settings)
-    assert [stillness.is_new(frame(number)) for number in (0, 1, 2, 50)] == [True, False, False, True]
+    gate = MotionGate(settings)
+    assert [gate.is_new(frame(number)) for number in (0, 1, 2, 50)] == [True, False, False, True]
     for number in range(51, 61):
-        stillness.is_new(frame(number))
-        assert stillness.is_new(frame(number, rng.integers((576 - 28, 768 - 10))))
+        gate.is_new(frame(number))
+        assert gate.is_new(frame(number, rng.integers((576 - 28, 768 - 10))))

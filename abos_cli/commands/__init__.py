@@ -1,1 +1,1 @@
-"""One module per subcommand: parse, call, print. Heavy imports wait inside the functions, so --help is quick."""
+"""The subcommands: parse, call, print. Heavy imports wait inside the functions, so --help is quick."""

@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
-from abos_cli import __version__
+from abos import __version__
+from abos.text import counted, inert
 from abos_cli.commands.options import Dataset, DeviceOption, Exit, Float32Option, RootOption
-from abos_cli.output.terminal import counted, inert, print_json_lines, print_table, say
+from abos_cli.output.terminal import print_json_lines, print_table, say
 from abos_models.errors import AbosError
 
 if TYPE_CHECKING:
-    from abos_cli.encoders import Checkpoint
+    from abos.model import Checkpoint
     from abos_models.datasets.records import CropTest, SearchTest
     from abos_models.evaluation.scoring import Result
 
@@ -58,9 +59,9 @@ def evaluate(
     float32: Float32Option = False,
 ) -> Exit:
     """Score a model on a benchmark, or on your own labelled data."""
-    from abos_cli.encoders import Checkpoint
-    from abos_cli.output.own_files import check_destination
-    from abos_cli.output.sheet import draw_worst
+    from abos.handover.own_files import check_destination
+    from abos.handover.sheet import draw_worst
+    from abos.model import Checkpoint
     from abos_models.charts import line_charts
     from abos_models.datasets.catalogue import SETS, data_folder, read_test
     from abos_models.datasets.cuhk_sysu import FULL, GALLERY_SIZES
@@ -134,12 +135,11 @@ def evaluate(
 def _score(
     test: "SearchTest | CropTest", checkpoint: "Checkpoint", device: str, float32: bool, true_boxes: bool, rerank: bool
 ) -> "Result":
+    from abos.model import open_reranker
     from abos_cli.features import features_of
     from abos_models.evaluation.scoring import score, sizes
-    from abos_models.reranking import SecondLook
-    from abos_models.runtimes.on_onnx import OnnxReranker
 
-    look = SecondLook(OnnxReranker(checkpoint.graphs(say).reranker)) if rerank else None
+    look = open_reranker(checkpoint.graphs().reranker) if rerank else None
     queries, gallery = sizes(test)
     total = 3 * queries + 2 * gallery if rerank else queries + gallery
     with features_of(checkpoint, device, total, float32) as features:

@@ -1,5 +1,8 @@
 """The options and exit codes that commands share."""
 
+import glob
+import sys
+from collections.abc import Iterable
 from enum import IntEnum
 from pathlib import Path
 from typing import Annotated, Literal
@@ -29,3 +32,10 @@ ReasonOption = Annotated[str | None, Option("--reason", metavar="TEXT", help="Wh
 RootOption = Annotated[
     Path | None, Option("--root", metavar="DIR", help="The data's folder. Default: NAME under $ABOS_DATA, else ./data")
 ]
+
+
+def expanded(names: Iterable[str]) -> list[str]:
+    """Windows's shells leave * and ? to the program. No name there can hold either, but it can hold brackets."""
+    if sys.platform != "win32":
+        return list(names)
+    return [path for name in names for path in sorted(glob.glob(name.replace("[", "[[]"))) or [name]]

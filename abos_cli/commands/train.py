@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from abos.text import inert
 from abos_cli.commands.options import Dataset, DeviceOption, Exit, RootOption
-from abos_cli.output.terminal import inert, say
+from abos_cli.output.terminal import say
 from abos_models.errors import AbosError
 
 if TYPE_CHECKING:
@@ -35,7 +36,7 @@ def train(
         raise AbosError("give --dataset NAME or --recipe NAME|FILE")
     chosen = load_recipe(dataset or recipe or "")
 
-    from abos_cli.encoders import Checkpoint
+    from abos.model import Checkpoint
     from abos_cli.features import features_of
     from abos_models.training.run import open_run
 

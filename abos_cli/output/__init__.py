@@ -1,1 +1,1 @@
-"""What a user sees: tables, JSON Lines, sheets, reports and hand-overs."""
+"""What a terminal shows: tables, JSON Lines, notes and progress."""

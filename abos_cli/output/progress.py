@@ -2,13 +2,15 @@
 
 import sys
 import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from datetime import timedelta
+from functools import cache
 from types import TracebackType
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn
-
-from abos_cli.output.terminal import inert, say
+import abos
+from abos.text import inert
+from abos_cli.output.terminal import say
 
 LINE_EVERY = 15  # seconds
 
@@ -17,8 +19,11 @@ class Meter:
     """`total` is the work to do, in any measure. The rate counts `unit`s."""
 
     def __init__(self, title: str, total: float, unit: str) -> None:
+        from rich.console import Console
+        from rich.progress import BarColumn, Progress, TextColumn
+
         self.title, self.total, self.unit = title, total, unit
-        self.done, self.units, self.status = 0.0, 0, ""
+        self.units = 0
         self.started = self.spoke = time.monotonic()
         columns = TextColumn(title), BarColumn(20), TextColumn("{task.description}", markup=False)
         self.bar = Progress(
@@ -57,3 +62,13 @@ class Meter:
         if self.bar.disable and now - self.spoke >= LINE_EVERY:
             self.spoke = now
             say(f"{self.title} {text}")
+
+
+@contextmanager
+def following(title: str, unit: str, item: str = "") -> Iterator[Callable[["abos.Progress"], None]]:
+    """A `progress` for the library. Its meter appears only if there is work to do."""
+    with ExitStack() as stack:
+        meter = cache(lambda: stack.enter_context(Meter(title, 1, unit)))
+        yield lambda now: meter().update(
+            now.share, f"{item}{now.item:,} of {now.items:,}", now.examined - meter().units
+        )

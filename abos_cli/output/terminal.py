@@ -1,44 +1,18 @@
 """Results to stdout, notes to stderr. A file's name can hold anything, so text is made inert before it is shown."""
 
 import json
-import os
-import shlex
-import subprocess
 import sys
-import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
-from typing import SupportsFloat
 
-DIRECTION_MARKS = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
+from abos.text import inert
+
 PAGE = 1000  # rows laid out at a time, so that a long table starts at once and fits in memory
 NUMERIC = frozenset(("#", "rank", "id", "similarity", "confidence", "detections"))
 
 
-def inert(text: object) -> str:
-    """With escapes in place of control characters, undecodable bytes and marks that reverse the writing."""
-    text = str(text)
-    if text.isprintable():
-        return text
-    unsafe = ("Cc", "Cs", "Zl", "Zp")
-    return "".join(ascii(c)[1:-1] if unicodedata.category(c) in unsafe or c in DIRECTION_MARKS else c for c in text)
-
-
 def say(text: object) -> None:
     print(inert(text), file=sys.stderr, flush=True)
-
-
-def counted(count: int, noun: str, plural: str | None = None) -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
-
-
-def format_box(box: Iterable[SupportsFloat]) -> str:
-    """As --box takes it."""
-    return ",".join(str(round(float(value))) for value in box)
-
-
-def shell_word(text: object) -> str:
-    return subprocess.list2cmdline([str(text)]) if os.name == "nt" else shlex.quote(str(text))
 
 
 def print_json_lines(rows: Iterable[Mapping[str, object]]) -> None:

@@ -1,0 +1,99 @@
+"""The contact sheet: each query beside its candidates. It needs the store alone."""
+
+import io
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from PIL import Image, ImageDraw, ImageFont, ImageOps
+
+from abos.handover.own_files import marked_png
+from abos.media.stills import thumbnail
+from abos.search.results import Answer, Candidate
+from abos.store.reading import Reader
+from abos.text import inert, position
+from abos_models.errors import AbosError
+
+if TYPE_CHECKING:
+    from abos_models.datasets.records import Crop
+    from abos_models.evaluation.scoring import Result
+
+MOST_TILES = 1000
+WORST = 10
+COLUMNS = 10
+NOBODY = "no candidate", "stands out"
+WIDTH, PICTURE, LINE, GAP = 104, 192, 15, 8
+HEIGHT = PICTURE + 4 * LINE + 2 * GAP
+INK, FAINT, PAPER, QUERY = "#1c2128", "#59636e", "#ffffff", "#e3ecfa"
+
+Tile = tuple[bytes, Sequence[str]]  # a JPEG and the lines under it
+Group = tuple[Sequence[Tile], Sequence[Tile]]  # a query's views, and its candidates
+
+
+def _draw_tile(sheet: Image.Image, left: int, top: int, tile: Tile) -> None:
+    picture = ImageOps.contain(Image.open(io.BytesIO(tile[0])), (WIDTH, PICTURE))
+    sheet.paste(picture, (left + (WIDTH - picture.width) // 2, top + PICTURE - picture.height))
+    draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(12)
+    for row, line in enumerate(tile[1]):
+        text = inert(line).encode("ascii", "replace").decode()  # the built-in font has few other letters
+        while font.getlength(text) > WIDTH:
+            text = "..." + text[4:]
+        middle = left + WIDTH // 2, top + PICTURE + 4 + row * LINE
+        draw.text(middle, text, FAINT if row else INK, font, anchor="ma")
+
+
+def _draw_groups(groups: Sequence[Group], footer: str) -> bytes:
+    """A PNG."""
+    heights = [max(len(views), -(-len(tiles) // COLUMNS)) * HEIGHT + GAP for views, tiles in groups]
+    columns = max([3, *(min(COLUMNS, len(tiles)) for _, tiles in groups)])
+    sheet = Image.new("RGB", ((columns + 1) * (WIDTH + GAP) + 2 * GAP, sum(heights) + 2 * LINE), PAPER)
+    draw, top = ImageDraw.Draw(sheet), 0
+    for (views, tiles), height in zip(groups, heights, strict=True):
+        draw.rectangle((0, top, WIDTH + 2 * GAP - 1, top + height - GAP), QUERY)
+        for row, view in enumerate(views):
+            _draw_tile(sheet, GAP, top + GAP + row * HEIGHT, view)
+        for place, tile in enumerate(tiles):
+            row, column = divmod(place, COLUMNS)
+            _draw_tile(sheet, 2 * GAP + (column + 1) * (WIDTH + GAP), top + GAP + row * HEIGHT, tile)
+        top += height
+    draw.text((GAP, top + 4), footer, FAINT, ImageFont.load_default(12))
+    return marked_png(sheet)
+
+
+def _caption(candidate: Candidate) -> list[str]:
+    lines = [f"#{candidate.rank}   {candidate.similarity:.2f}", f"id {candidate.id}", candidate.path.name]
+    return lines if candidate.frame is None else [*lines, position(candidate.frame, candidate.seconds)]
+
+
+def draw_sheet(reader: Reader, answers: list[Answer]) -> bytes:
+    if (count := sum(len(answer.candidates) for answer in answers)) > MOST_TILES:
+        raise AbosError(f"a sheet holds at most {MOST_TILES} candidates, and these are {count}; lower --top")
+    groups = [
+        (
+            [
+                (view.jpeg, ["query", view.label, *(NOBODY if answer.nobody_stands_out else ())])
+                for view in answer.query.views
+            ],
+            [(reader.thumbnail(candidate.key), _caption(candidate)) for candidate in answer.candidates],
+        )
+        for answer in answers
+    ]
+    return _draw_groups(groups, "Candidates for review, with rank and similarity.")
+
+
+def draw_worst(result: "Result") -> bytes:
+    """The queries of an evaluation with the lowest average precision."""
+
+    def tile(crop: "Crop", *lines: str) -> Tile:
+        return thumbnail(crop.read()), [*lines, crop.path.name]
+
+    groups = []
+    for outcome in sorted(result.outcomes, key=lambda outcome: outcome.precision)[:WORST]:
+        tiles = [
+            tile(result.candidate(row), f"#{rank}   {'right' if row in outcome.right else 'wrong'}")
+            for rank, row in enumerate(outcome.best, 1)
+        ]
+        if len(outcome.right) and outcome.misses >= len(tiles):
+            tiles.append(tile(result.candidate(outcome.right[0]), f"#{outcome.misses + 1:.0f}   right"))
+        facts = f"query, AP {100 * outcome.precision:.1f}", f"{len(outcome.right)} of {outcome.targets} found"
+        groups.append(([tile(result.query(outcome.query), *facts)], tiles))
+    return _draw_groups(groups, "The worst queries, their first candidates, and the first right one.")

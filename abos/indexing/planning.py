@@ -1,0 +1,105 @@
+"""Which files a run has to read, and how they stand after it. A run over unchanged files needs nothing heavier."""
+
+import os
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from abos.media.clocks import Source
+from abos.media.walking import Listing, walk
+from abos.store.files import FORGOTTEN, Files
+from abos.store.store import RECORD, Store
+from abos.text import notes
+from abos_models.errors import AbosError
+
+
+@dataclass
+class IndexSummary:
+    """How the files under the given paths stand after a run, whichever run read them."""
+
+    read: int  # new and changed files, in this run
+    frames: int  # that this run examined,
+    seconds: float  # and how long that took
+    absent: list[Path]  # given paths that do not exist
+    unused_sources: list[str]  # rows of the sources table that fit no file
+    states: Counter[str] = field(default_factory=Counter)  # files, by state
+    detections: int = 0
+    troubled: list[tuple[Path, str, str]] = field(default_factory=list)  # a failed or partial file, its state and why
+    forgotten: int = 0  # files left out because they were forgotten
+
+    @property
+    def complete(self) -> bool:
+        """Whether all that was asked for was wholly examined."""
+        return not self.troubled and not self.absent
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What is under the given paths now."""
+
+    roots: list[Path]
+    absent: list[Path]
+    listing: Listing
+    sources: dict[Path, Source]
+    unused_sources: list[str]
+
+    def check_any(self, store: Store | None) -> None:
+        """Paths that are all gone are refused, unless the store holds something from there."""
+        if len(self.absent) == len(self.roots) and not (store and any(Files(store).ids_under(self.roots))):
+            raise AbosError(f"{self.absent[0]} does not exist" if self.absent else "no paths were given")
+
+
+def survey(roots: list[Path], store_folder: Path, table: Path | None) -> Survey:
+    absent = [root for root in roots if not os.path.lexists(root)]
+    listing = walk((root for root in roots if root not in absent), RECORD)
+    listing.pop(os.fsencode(store_folder), None)
+    if table is None:
+        return Survey(roots, absent, listing, {}, [])
+    from abos.media.sources import assign_sources, read_sources
+
+    files = (Path(os.fsdecode(path)) for path, listed in listing.items() if isinstance(listed, str))
+    sources, rows = assign_sources(read_sources(table), files)
+    unused = [f"{row.place}: {row.path} fits none of these files" for row in rows]
+    for note in unused:
+        notes.info(note)
+    return Survey(roots, absent, listing, sources, unused)
+
+
+def plan(store: Store, found: Survey, fps: float) -> Listing:
+    """The new and changed files, which the record marks as waiting."""
+    listing, waiting, files = found.listing, dict(found.listing), Files(store)
+    with store.transaction():
+        unlisted = []
+        for path, signature in files.signatures_under(found.roots, fps):
+            if path not in listing:
+                unlisted.append(path)
+            elif listing[path] == signature:
+                del waiting[path]
+        for path in filter(os.path.isdir, unlisted):
+            files.drop_folder(path)
+        for path in waiting:
+            files.expect(Path(os.fsdecode(path)))
+        # A changed file gets its source once it is read. Until then its row describes the earlier content.
+        for place, source in found.sources.items():
+            if os.fsencode(place) not in waiting:
+                files.set_source(place, source)
+    return waiting
+
+
+def summarise(store: Store, found: Survey, waiting: Listing, frames: int, seconds: float) -> IndexSummary:
+    read, indexed = sum(isinstance(listed, str) for listed in waiting.values()), 0
+    summary = IndexSummary(read, frames, seconds, found.absent, found.unused_sources)
+    for path, state, reason, detections in Files(store).states_under(found.roots):
+        summary.detections += detections
+        if path not in found.listing and not os.path.lexists(path):
+            state = "missing"
+        if state is None:  # nearly all of them, so they cost least
+            indexed += 1
+            continue
+        summary.states[state] += 1
+        if state in ("partial", "failed"):
+            summary.troubled.append((Path(os.fsdecode(path)), state, reason))
+        elif state == "skipped" and reason == FORGOTTEN:
+            summary.forgotten += 1
+    summary.states += Counter(indexed=indexed)
+    return summary

@@ -1,0 +1,79 @@
+"""From a query's embedding to ranked candidates."""
+
+import math
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+from abos.media.clocks import seconds_between, time_origin
+from abos.search.false_matches import false_match_rate
+from abos.search.filters import Scope
+from abos.search.queries import Query
+from abos.search.reranking import rescore
+from abos.search.results import Answer, Candidate
+from abos.store.reading import Detection, Reader
+from abos.store.vectors import BATCH, Vectors
+from abos_models.reranking import SecondLook
+
+
+class Searcher:
+    """Use it within one transaction."""
+
+    def __init__(
+        self, reader: Reader, scope: Scope | None, top: int, floor: float, grouped: bool, reranker: SecondLook | None
+    ) -> None:
+        self.reader, self.scope, self.top, self.floor, self.grouped = reader, scope, top, floor, grouped
+        self.reranker, self.vectors = reranker, Vectors(reader.store, scope.keys if scope else None)
+        self.rate = false_match_rate(reader, scope, grouped)
+
+    def answer(self, query: Query) -> Answer:
+        rows, cosines = self._nearest(query, max(self.top, self.reranker.candidates + 1 if self.reranker else 0))
+        scored = [(found, cosines[found.key]) for found in rows]
+        if self.reranker and rows:
+            count = self.reranker.candidates
+            rescored = zip(rows, rescore(self.reranker, self.reader, query, rows[:count]), strict=False)
+            least = scored[count][1] if scored[count:] else -1  # so that similarity still falls with rank
+            scored[:count] = [(found, max(new, least)) for found, new in sorted(rescored, key=lambda pair: -pair[1])]
+        agreement = query.agreement  # strangers are known one view against one
+        candidates = [
+            Candidate(
+                **vars(found),
+                query=query.label,
+                rank=rank,
+                similarity=similarity,
+                cosine=cosines[found.key],
+                reranked=self.reranker is not None,
+                strangers=self.rate.strangers(cosines[found.key] * agreement) if self.rate else None,
+                strangers_from=self.rate.basis if self.rate else None,
+                sighting=self.reader.sighting(found.sighting_id) if self.grouped and found.sighting_id else None,
+                is_query=any(view.shows(found) for view in query.views),
+            )
+            for rank, (found, similarity) in enumerate(scored[: self.top], 1)
+            if similarity >= self.floor
+        ]
+        return Answer(query, candidates)
+
+    def _nearest(self, query: Query, wanted: int) -> tuple[list[Detection], dict[int, float]]:
+        """Rows, and the cosines by key. A sighting of many frames is one row, so look until they suffice."""
+        ranked = self.vectors.ranked(query.embedding)
+        cosines: dict[int, float] = {}
+        rows: dict[object, Detection] = {}
+        while len(rows) < wanted and (batch := dict(islice(ranked, BATCH))):
+            cosines |= batch
+            for found in sorted(self.reader.detections_of(batch), key=lambda d: (-cosines[d.key], d.id)):
+                if self.scope is None or self.scope.admits(found.file.id, found.seconds):
+                    row = (found.file.id, found.sighting_id) if self.grouped and found.sighting_id else found.id
+                    rows.setdefault(row, found)
+        return list(rows.values())[:wanted], cosines
+
+
+def in_time_order(answer: Answer) -> Answer:
+    """Candidates with a wall-clock time first; then the others, by path and frame."""
+    times = {candidate.rank: time for candidate in answer.candidates if (time := candidate.time)}
+    origin = time_origin(times.values())
+
+    def place(candidate: Candidate) -> tuple[float, Path, int]:
+        elapsed = seconds_between(origin, times[candidate.rank]) if origin and candidate.rank in times else math.inf
+        return elapsed, candidate.path, candidate.frame or 0
+
+    return replace(answer, candidates=sorted(answer.candidates, key=place))

@@ -1,0 +1,73 @@
+"""Forgetting files: out of the record, and out of the bytes of the store's folder."""
+
+import json
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from abos.store import audit
+from abos.store.reading import File
+from abos.store.store import VECTORS, Store
+from abos_models.errors import AbosError
+
+
+def select(files: list[File], paths: list[Path]) -> list[File]:
+    """The files at or under the paths, and their copies elsewhere, which share the same embeddings and pictures."""
+    named: set[File] = set()
+    for path in paths:
+        roots = Path(os.path.realpath(path)), Path(os.path.realpath(path.parent), path.name)
+        if not (under := {file for file in files if any(file.path.is_relative_to(root) for root in roots)}):
+            raise AbosError(f"the store has no file at or under {path}; nothing was erased")
+        named |= under
+    contents = {file.content for file in named} - {None}
+    return [file for file in files if file in named or file.content in contents]
+
+
+def discard_index(store: Store) -> None:
+    """Within a transaction that removes or changes embeddings. No file from before it passes for a current one."""
+    for path in store.folder.glob(VECTORS):
+        path.unlink()
+    store.put("erasures", (store.get("erasures") or 0) + 1)
+
+
+def erase(store: Store, files: list[File], everything: bool, reason: str | None) -> None:
+    """For the holder of the writer's lock. Only the hashes stay, so that `index` can leave the files out."""
+    hashes = sorted({file.sha256 for file in files if file.sha256})
+    with store.transaction():
+        store.db.executemany("INSERT OR IGNORE INTO forgotten VALUES (?)", [(sha256,) for sha256 in hashes])
+        store.db.execute(
+            "DELETE FROM files WHERE id IN (SELECT value FROM json_each(?))", (json.dumps([f.id for f in files]),)
+        )
+        store.db.execute("DELETE FROM contents WHERE NOT EXISTS (SELECT 1 FROM files WHERE content = contents.id)")
+        discard_index(store)
+        store.put("unscrubbed", 1)
+        audit.append(store, "forget", reason, all=everything, files=len(files), sha256=hashes)
+    scrub(store)
+
+
+def scrub(store: Store) -> None:
+    """Rewrite the record, since deleted rows linger in its free space and its write-ahead log.
+
+    Every writer calls this first, which completes an erasure that was broken off.
+    """
+    if store.get("unscrubbed"):
+        # SQLite makes a whole copy on the way, which belongs on the store's own disk and in its private folder.
+        with suppress(UnicodeEncodeError):  # SQL cannot name a folder whose name is not text
+            store.db.execute("PRAGMA temp_store_directory = '{}'".format(str(store.folder).replace("'", "''")))
+        try:
+            store.db.execute("VACUUM")
+        finally:
+            store.db.execute("PRAGMA temp_store_directory = ''")
+        if store.value("PRAGMA wal_checkpoint(TRUNCATE)"):
+            raise AbosError(
+                "another abos is reading the store, so erased bytes remain; repeat this when it has finished"
+            )
+        store.put("unscrubbed", 0)
+
+
+def is_forgotten(store: Store, sha256: str) -> bool:
+    return bool(store.value("SELECT 1 FROM forgotten WHERE sha256 = ?", sha256))
+
+
+def readmit(store: Store, sha256: str) -> None:
+    store.db.execute("DELETE FROM forgotten WHERE sha256 = ?", (sha256,))

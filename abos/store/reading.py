@@ -1,0 +1,280 @@
+"""What the record says about files, detections and sightings."""
+
+import json
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from abos.media.clocks import Source, later
+from abos.store.store import Store
+from abos_models.errors import AbosError
+
+STATES = ("indexed", "partial", "failed", "skipped", "missing")
+LARGEST_ID = 2**63 - 1
+
+Box = tuple[float, float, float, float]  # x1, y1, x2, y2
+
+
+@dataclass(frozen=True)
+class File:
+    id: int
+    path: Path
+    signature: str | None
+    replaced: bool
+    content: int | None
+    sha256: str | None
+    outcome: str  # of reading it, wherever it is now
+    remark: str | None
+    fps: float | None
+    camera: str | None
+    clock_offset: float | None
+    began: datetime | None
+
+    @cached_property
+    def missing(self) -> bool:
+        """Looked up when asked, so unplugging a drive and plugging it in again change nothing in the record."""
+        return self.replaced or not os.path.lexists(self.path)
+
+    @property
+    def state(self) -> str:
+        return "missing" if self.missing else self.outcome
+
+    @property
+    def reason(self) -> str | None:
+        if not self.missing:
+            return self.remark
+        now = "other content has taken its path" if self.replaced else "not at its path now"
+        return f"{now}; it was {self.outcome}" + (f" ({self.remark})" if self.remark else "")
+
+    def time_at(self, seconds: float | None) -> datetime | None:
+        """In a video without timestamps, no frame's time is known."""
+        if self.began is None or (seconds is None and self.fps):
+            return None
+        return later(self.began, seconds or 0)
+
+
+@dataclass(frozen=True)
+class FileStatus:
+    """What became of one file. The attributes are the keys of `abos status --json`."""
+
+    path: Path
+    state: str
+    reason: str | None
+    sha256: str | None
+    detections: int
+    fps: float | None
+    camera: str | None
+    time: datetime | None
+
+
+@dataclass(frozen=True)
+class Detection:
+    """One box under one path. It has the keys of `abos list --json` as attributes."""
+
+    id: int
+    key: int = field(repr=False)  # of its embedding and thumbnail, which the file's copies share
+    file: File = field(repr=False)
+    box: Box
+    confidence: float
+    frame: int | None
+    seconds: float | None
+    sighting_id: int | None = field(repr=False)
+
+    @property
+    def path(self) -> Path:
+        return self.file.path
+
+    @property
+    def camera(self) -> str | None:
+        return self.file.camera
+
+    @property
+    def missing(self) -> bool:
+        return self.file.missing
+
+    @property
+    def time(self) -> datetime | None:
+        return self.file.time_at(self.seconds)
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """One walk past a camera."""
+
+    first_frame: int
+    last_frame: int
+    first_seconds: float | None
+    last_seconds: float | None
+    detections: int
+
+
+class Extent(NamedTuple):
+    """The little that a filter needs of each file, of which there may be millions."""
+
+    file: int
+    content: int
+    video: bool
+    taken: str | None
+    clock: list[Any]  # a `Source`'s start, zone and offset
+    first: int  # its lowest key, and its highest
+    last: int
+
+    @property
+    def began(self) -> datetime | None:
+        return Source(None, *self.clock).began(self.taken)
+
+
+_FILES = """
+    SELECT files.id, path, signature, replaced, content, sha256, coalesce(files.state, contents.state),
+        coalesce(files.reason, contents.reason), fps, taken, camera, start, zone, clock_offset
+    FROM files LEFT JOIN contents ON contents.id = content
+"""
+_GAPS = """
+    SELECT id FROM files WHERE state IN ('partial', 'failed')
+    UNION ALL
+    SELECT files.id FROM contents CROSS JOIN files ON content = contents.id
+    WHERE contents.state IN ('partial', 'failed') AND +files.state IS NULL
+"""
+_DETECTIONS = """
+    SELECT detection_paths.id, detection, file, x1, y1, x2, y2, confidence, frame, seconds, sighting
+    FROM detection_paths JOIN detections ON detections.id = detection
+"""
+_EXTENTS = """
+    SELECT files.id, content, fps, taken, start, zone, clock_offset,
+        (SELECT detection FROM detection_paths WHERE file = files.id ORDER BY id LIMIT 1),
+        (SELECT detection FROM detection_paths WHERE file = files.id ORDER BY id DESC LIMIT 1)
+    FROM files JOIN contents ON contents.id = content
+    WHERE coalesce(files.state, contents.state) != 'failed'
+"""
+_TIMES = """
+    SELECT (SELECT min(seconds) FROM detections WHERE content = ?1 AND seconds IS NOT NULL),
+        (SELECT max(seconds) FROM detections WHERE content = ?1 AND seconds IS NOT NULL),
+        (SELECT seconds IS NULL FROM detections WHERE id = ?2)
+"""
+
+
+def _file(row: tuple[Any, ...]) -> File:
+    number, path, signature, replaced, content, sha256, outcome, remark, fps, taken = row[:10]
+    source = Source(*row[10:])
+    path = Path(os.fsdecode(path))
+    clock = source.camera, source.offset, source.began(taken)
+    return File(number, path, signature, bool(replaced), content, sha256, outcome, remark, fps, *clock)
+
+
+class Reader:
+    def __init__(self, store: Store) -> None:
+        self.store, self.db = store, store.db
+        self._files: dict[int, File] = {}
+
+    def files(self) -> list[File]:
+        """By path. Where a path has held several contents, today's comes last."""
+        return [_file(row) for row in self.db.execute(f"{_FILES} ORDER BY path, replaced DESC, files.id")]
+
+    def file(self, number: int) -> File:
+        if number not in self._files:
+            self._files[number] = _file(self.db.execute(f"{_FILES} WHERE files.id = ?", (number,)).fetchone())
+        return self._files[number]
+
+    def gaps(self) -> list[File]:
+        """The files that were not wholly examined."""
+        return [_file(row) for row in self.db.execute(f"{_FILES} WHERE files.id IN ({_GAPS}) ORDER BY path")]
+
+    def gap_count(self) -> int:
+        return self.store.value(f"SELECT count(*) FROM ({_GAPS})")
+
+    def coverage(self) -> dict[str, int]:
+        counts = Counter(file.state for file in self.files())
+        return {state: counts[state] for state in STATES}
+
+    def statuses(self, files: Iterable[File]) -> list[FileStatus]:
+        counts = Counter(dict(self.db.execute("SELECT file, count(*) FROM detection_paths GROUP BY file")))
+        return [FileStatus(f.path, f.state, f.reason, f.sha256, counts[f.id], f.fps, f.camera, f.began) for f in files]
+
+    def _detections(self, clause: str, *parameters: object) -> Iterator[Detection]:
+        for row in self.db.execute(f"{_DETECTIONS} {clause}", parameters):
+            yield Detection(row[0], row[1], self.file(row[2]), row[3:7], *row[7:])
+
+    def detections(self) -> Iterator[Detection]:
+        return self._detections("ORDER BY detection_paths.id")
+
+    def detections_of(self, keys: Iterable[int]) -> Iterator[Detection]:
+        return self._detections("WHERE detection IN (SELECT value FROM json_each(?))", json.dumps(list(keys)))
+
+    def detection(self, number: int) -> Detection:
+        for detection in self._detections("WHERE detection_paths.id = ?", number) if 0 < number <= LARGEST_ID else ():
+            return detection
+        raise AbosError(f"the store has no detection with the id {number}; `abos list` shows them")
+
+    def sighting(self, number: int) -> Sighting:
+        query = """
+            SELECT min(frame), max(frame), min(seconds), max(seconds), count(*) FROM detections WHERE sighting = ?
+        """
+        return Sighting(*self.db.execute(query, (number,)).fetchone())
+
+    def spread_over(self, sighting: int, count: int) -> list[int]:
+        """At most so many of a sighting's keys, spread evenly over it."""
+        keys = self.db.execute("SELECT id FROM detections WHERE sighting = ? ORDER BY id", (sighting,)).fetchall()
+        return sorted({keys[(2 * i + 1) * len(keys) // (2 * count)][0] for i in range(count)})
+
+    def not_upgraded(self, file: File) -> Iterator[Detection]:
+        return self._detections("WHERE file = ? AND detection NOT IN (SELECT detection FROM next_embeddings)", file.id)
+
+    def thumbnail(self, key: int) -> bytes:
+        """A JPEG of the box alone."""
+        return self.store.value("SELECT jpeg FROM thumbnails WHERE detection = ?", key)
+
+    def frame_marks(self, detection: Detection) -> tuple[int | None, int]:
+        """The pts and checksum by which its video frame is found again."""
+        query = "SELECT pts, checksum FROM frames WHERE content = ? AND number = ?"
+        return self.db.execute(query, (detection.file.content, detection.frame)).fetchone()
+
+    def frames_at(self, keys: Sequence[int]) -> list[tuple[int, int | None]]:
+        """The content and frame of the first detection from each key on, each once."""
+        query = """
+            SELECT DISTINCT content, frame FROM json_each(?)
+            JOIN detections ON detections.id = (SELECT min(id) FROM detections WHERE id >= value)
+            ORDER BY content, frame
+        """
+        return self.db.execute(query, (json.dumps(keys),)).fetchall()
+
+    def in_frame(self, content: int, frame: int | None, most: int) -> list[tuple[int, int | None, float, Box]]:
+        """Each detection's key, sighting, confidence and box."""
+        query = """
+            SELECT id, sighting, confidence, x1, y1, x2, y2 FROM detections
+            WHERE content = ? AND frame IS ? ORDER BY id LIMIT ?
+        """
+        return [(row[0], row[1], row[2], row[3:]) for row in self.db.execute(query, (content, frame, most))]
+
+    def first_keys(self, count: int) -> list[int]:
+        query = "SELECT json_group_array(id) FROM (SELECT id FROM detections WHERE id > 0 ORDER BY id LIMIT ?)"
+        return json.loads(self.store.value(query, count))
+
+    def places(self, keys: Sequence[int]) -> Iterator[tuple[int, int, float | None, int]]:
+        """Under each of a detection's paths: its key, file, seconds, and the first key of its sighting."""
+        query = """
+            SELECT detection, file, seconds, coalesce(sighting, detection) FROM json_each(?)
+            JOIN detections ON detections.id = value JOIN detection_paths ON detection = value
+        """
+        return self.db.execute(query, (json.dumps(keys),))
+
+    def extents(self, *choices: Sequence[int]) -> Iterator[Extent]:
+        """Of the files that are in every one of the choices, and have any detection."""
+        query = _EXTENTS + "AND files.id IN (SELECT value FROM json_each(?)) " * len(choices)
+        for file, content, fps, taken, *clock, first, last in self.db.execute(query, list(map(json.dumps, choices))):
+            if first:
+                yield Extent(file, content, bool(fps), taken, clock, first, last)
+
+    def seconds_of(self, video: Extent) -> tuple[float | None, float, bool]:
+        """When its first and last detections are, and whether it has some without a timestamp."""
+        return self.db.execute(_TIMES, (video.content, video.last)).fetchone()
+
+    def keys_between(self, video: Extent, start: float, end: float) -> tuple[int, int] | None:
+        """The lowest and the highest, in those seconds."""
+        query = "SELECT min(id), max(id) FROM detections WHERE content = ? AND seconds BETWEEN ? AND ?"
+        first, last = self.db.execute(query, (video.content, start, end)).fetchone()
+        return first and (first, last)

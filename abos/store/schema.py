@@ -1,0 +1,120 @@
+"""The record's tables. Migrations are numbered and only ever appended; `user_version` counts those applied.
+
+After the last one, `detections` has a row for each box in a content. Its id is called a key, and the column `detection`
+refers to it. `detection_paths` has a row for each detection under each path, and its id is the one that users see.
+"""
+
+import sqlite3
+
+from abos_models.errors import AbosError
+
+APPLICATION_ID = int.from_bytes(b"abos")
+
+MIGRATIONS = [
+    """
+    CREATE TABLE meta (key TEXT PRIMARY KEY, value NOT NULL);
+
+    -- What was in a file. Identical files share a row, and are embedded once.
+    CREATE TABLE contents (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        sha256 TEXT NOT NULL UNIQUE,
+        state TEXT NOT NULL,
+        reason TEXT,
+        finished INTEGER NOT NULL DEFAULT 0,  -- reading it would add nothing more
+        fps REAL,  -- the highest rate at which a video was sampled
+        taken TEXT  -- from EXIF
+    );
+    CREATE TABLE files (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        path BLOB NOT NULL,  -- bytes, since a name need not be valid text
+        replaced INTEGER NOT NULL DEFAULT 0,  -- the path has come back with other content
+        signature TEXT,  -- size and dates when it was read; NULL if it has to be read again
+        content INTEGER REFERENCES contents ON DELETE CASCADE,
+        state TEXT,  -- these two stand before the content's
+        reason TEXT,
+        camera TEXT,  -- these four are from the sources table
+        start TEXT,
+        zone TEXT,
+        clock_offset REAL
+    );
+    CREATE INDEX files_by_path ON files (path);
+    CREATE INDEX files_by_content ON files (content);
+
+    -- Every video frame examined, with or without people.
+    CREATE TABLE frames (
+        content INTEGER NOT NULL REFERENCES contents ON DELETE CASCADE,
+        number INTEGER NOT NULL,
+        pts INTEGER,
+        checksum INTEGER NOT NULL,
+        PRIMARY KEY (content, number)
+    ) WITHOUT ROWID;
+    CREATE TABLE people (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        content INTEGER NOT NULL REFERENCES contents ON DELETE CASCADE,
+        frame INTEGER,
+        seconds REAL,
+        x1 REAL NOT NULL, y1 REAL NOT NULL, x2 REAL NOT NULL, y2 REAL NOT NULL,
+        confidence REAL NOT NULL,
+        sighting INTEGER  -- in video: the first of the people that make up this walk past the camera
+    );
+    CREATE INDEX people_by_frame ON people (content, frame);
+    CREATE INDEX people_by_sighting ON people (sighting) WHERE sighting IS NOT NULL;
+    CREATE TABLE embeddings (
+        person INTEGER PRIMARY KEY REFERENCES people ON DELETE CASCADE,
+        vector BLOB NOT NULL  -- little-endian float16
+    );
+    CREATE TABLE thumbnails (person INTEGER PRIMARY KEY REFERENCES people ON DELETE CASCADE, jpeg BLOB NOT NULL);
+
+    -- A person under one path. Its id is the one that users see.
+    CREATE TABLE detections (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        person INTEGER NOT NULL REFERENCES people ON DELETE CASCADE,
+        file INTEGER NOT NULL REFERENCES files ON DELETE CASCADE,
+        UNIQUE (person, file)
+    );
+    CREATE INDEX detections_by_file ON detections (file);
+
+    CREATE TABLE forgotten (sha256 TEXT PRIMARY KEY) WITHOUT ROWID;
+    CREATE TABLE log (number INTEGER PRIMARY KEY, entry TEXT NOT NULL, hash TEXT NOT NULL);
+    """,
+    """
+    -- During `abos upgrade`, this has the next model's embeddings.
+    CREATE TABLE IF NOT EXISTS next_embeddings (
+        person INTEGER PRIMARY KEY REFERENCES people ON DELETE CASCADE,
+        vector BLOB NOT NULL,
+        from_source INTEGER NOT NULL  -- and not from the thumbnail
+    );
+    -- So that a search reads no table from end to end.
+    CREATE INDEX IF NOT EXISTS people_by_time ON people (content, seconds) WHERE seconds IS NOT NULL;
+    CREATE INDEX IF NOT EXISTS files_with_gaps ON files (state) WHERE state IN ('partial', 'failed');
+    CREATE INDEX IF NOT EXISTS contents_with_gaps ON contents (state) WHERE state IN ('partial', 'failed');
+    """,
+    """
+    -- The indexes keep their names, since making them again would hold up a large store.
+    ALTER TABLE detections RENAME TO detection_paths;
+    ALTER TABLE people RENAME TO detections;
+    ALTER TABLE detection_paths RENAME COLUMN person TO detection;
+    ALTER TABLE embeddings RENAME COLUMN person TO detection;
+    ALTER TABLE thumbnails RENAME COLUMN person TO detection;
+    ALTER TABLE next_embeddings RENAME COLUMN person TO detection;
+    """,
+]
+
+
+def migrate(db: sqlite3.Connection, name: str) -> None:
+    version, owner = db.execute("SELECT * FROM pragma_user_version, pragma_application_id").fetchone()
+    if owner != APPLICATION_ID and db.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
+        raise AbosError(f"{name} is not an abos store")
+    if version > len(MIGRATIONS):
+        raise AbosError(f"{name} has format version {version}; this abos reads up to {len(MIGRATIONS)}. Update abos")
+    if not version:
+        db.execute("PRAGMA journal_mode = WAL")  # so that searching goes on while indexing does
+    if version < len(MIGRATIONS):
+        db.execute("BEGIN IMMEDIATE")
+        with db:
+            (version,) = db.execute("PRAGMA user_version").fetchone()  # another command may have come first
+            for number, script in enumerate(MIGRATIONS[version:], version + 1):
+                for statement in script.split(";\n"):  # `executescript` would end the transaction
+                    db.execute(statement)
+                db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+                db.execute(f"PRAGMA user_version = {number}")

@@ -1,0 +1,158 @@
+"""Opening a store: its folder, its one writer at a time, its transactions and its model."""
+
+import hashlib
+import os
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from filelock import FileLock, Timeout
+
+from abos.store.schema import migrate
+from abos_models.errors import AbosError
+from abos_models.files import write_atomically
+from abos_models.settings import ModelInfo
+
+RECORD = "abos.sqlite"
+VECTORS = "index-*.faiss"
+GRAPH = "encoder.onnx"
+NEXT_GRAPH = "encoder-next.onnx"  # while the store is being bound to a model
+LOCK = "writer.lock"
+
+PATIENCE = 10  # seconds that a writer waits for another
+OLDEST_SQLITE = (3, 35)  # for RETURNING
+
+
+def store_folder(given: str | os.PathLike[str] | None) -> Path:
+    return Path(os.path.realpath(Path(given or os.environ.get("ABOS_STORE") or ".abos").expanduser()))
+
+
+def no_store_at(folder: Path) -> AbosError:
+    return AbosError(f"there is no store at {folder}; run `abos index` first, or give --store")
+
+
+@dataclass(frozen=True)
+class Binding:
+    """All that a store keeps of its model."""
+
+    info: ModelInfo
+    sha256: str
+    graph: bytes
+    reranker: bytes  # empty if it has none
+
+
+def read_graph(folder: Path, sha256: str, names: Iterable[str] = (NEXT_GRAPH, GRAPH)) -> bytes | None:
+    """A store's own copy of its model, unless that is absent or damaged."""
+    for name in names:
+        with suppress(FileNotFoundError):
+            if hashlib.sha256(graph := (folder / name).read_bytes()).hexdigest() == sha256:
+                return graph
+    return None
+
+
+class Store:
+    def __init__(self, folder: Path, db: sqlite3.Connection) -> None:
+        self.folder, self.db = folder, db
+
+    @contextmanager
+    def transaction(self, kind: str = "IMMEDIATE") -> Iterator[None]:
+        """All or nothing. A DEFERRED one only reads, and sees the store as it was at its start."""
+        self.db.execute(f"BEGIN {kind}")
+        with self.db:
+            yield
+
+    def commit_lazily(self) -> None:
+        """From now on a power cut may cost the last transactions. It cannot damage the record."""
+        self.db.execute("PRAGMA synchronous = NORMAL")
+
+    def value(self, query: str, *parameters: object) -> Any:
+        """The first column of the first row, if there is one."""
+        row = self.db.execute(query, parameters).fetchone()
+        return row and row[0]
+
+    def get(self, key: str) -> Any:
+        return self.value("SELECT value FROM meta WHERE key = ?", key)
+
+    def put(self, key: str, value: str | int | bytes) -> None:
+        self.db.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", (key, value))
+
+    def model(self) -> dict[str, str]:
+        """The name and SHA-256 of the checkpoint that the store is bound to."""
+        return {"name": self.get("model_name"), "sha256": self.get("model_sha256")}
+
+    def info(self) -> ModelInfo:
+        return msgspec.json.decode(self.get("model_info"), type=ModelInfo)
+
+    def graph(self) -> bytes | None:
+        return read_graph(self.folder, self.get("graph_sha256"))
+
+    @contextmanager
+    def binding(self, model: Binding) -> Iterator[None]:
+        """A transaction that also binds the store to a model. The earlier graph stays until it has gone through."""
+        write_atomically(self.folder / NEXT_GRAPH, model.graph)
+        with self.transaction():
+            self.put("model_name", model.info.name)
+            self.put("model_sha256", model.sha256)
+            self.put("model_info", msgspec.json.encode(model.info).decode())
+            self.put("graph_sha256", hashlib.sha256(model.graph).hexdigest())
+            self.put("reranker", model.reranker)
+            yield
+        self.settle_graph()
+
+    def settle_graph(self) -> None:
+        """For the holder of the writer's lock. It completes or undoes a binding that was broken off."""
+        if read_graph(self.folder, self.get("graph_sha256"), [NEXT_GRAPH]):
+            os.replace(self.folder / NEXT_GRAPH, self.folder / GRAPH)
+        (self.folder / NEXT_GRAPH).unlink(missing_ok=True)
+
+
+def writer_lock(folder: Path, patience: float) -> FileLock:
+    return FileLock(folder / LOCK, timeout=patience, mode=0o600)
+
+
+def _prepare(folder: Path) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise AbosError(f"{folder} is a file; a store is a folder")
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    if any(not name.startswith((".", RECORD)) and name != LOCK for name in os.listdir(folder)):
+        raise AbosError(f"{folder} holds other files; give a new or empty folder as the --store")
+    folder.chmod(0o700)
+    (folder / RECORD).touch(0o600)  # SQLite gives its side files the same mode
+
+
+@contextmanager
+def open_store(folder: Path, *, write: bool = False, create: bool = False) -> Iterator[Store]:
+    if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+        raise AbosError(
+            f"this Python has SQLite {sqlite3.sqlite_version}, and abos needs {OLDEST_SQLITE[0]}.{OLDEST_SQLITE[1]} "
+            "or later; a Python from conda-forge or python.org has it"
+        )
+    if not (folder / RECORD).is_file():
+        if not create:
+            raise no_store_at(folder)
+        _prepare(folder)
+    with ExitStack() as stack:
+        if write:
+            try:
+                stack.enter_context(writer_lock(folder, PATIENCE))
+            except Timeout as error:
+                raise AbosError(f"another abos is writing to {folder}; try again when it has finished") from error
+            for name in GRAPH, NEXT_GRAPH, VECTORS:  # left by a writer that was killed
+                for part in folder.glob(f".{name}.*.part"):
+                    part.unlink()
+        try:
+            db = stack.enter_context(closing(sqlite3.connect(folder / RECORD, timeout=60, isolation_level=None)))
+            db.executescript("PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON")
+            if not create and not db.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
+                raise no_store_at(folder)  # its maker is still at work, or was killed at once
+            migrate(db, str(folder))
+            store = Store(folder, db)
+            if write:
+                store.settle_graph()
+            yield store
+        except sqlite3.DatabaseError as error:
+            raise AbosError(f"cannot use the store at {folder}: {error}") from error
