@@ -16,7 +16,7 @@ from abos.store.erasing import discard_index
 from abos.store.reading import Reader
 from abos.store.store import open_store
 from abos_models.boxes import iou
-from abos_models.strangers import share_above
+from abos_models.false_matches import share_above
 
 RATES = 0.1, 0.2, 0.5, 1, 3, 10
 SHOWS_THEM = 0.3  # IoU with their true box

@@ -17,8 +17,8 @@ import numpy as np
 from PIL import Image
 
 from abos_models.boxes import iou
+from abos_models.corruptions import darkened, greyed
 from abos_models.datasets.records import read_rgb
-from abos_models.hardships import darkened, greyed
 
 COPIES = {"grey": lambda picture, _: greyed(picture), "dark": lambda picture, rng: darkened(picture, 0.25, rng)}
 GROUPS = {

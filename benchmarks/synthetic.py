@@ -18,15 +18,13 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from abos import Model
 from abos_models.datasets import market
 from abos_models.datasets.coco import read_coco
-from abos_models.datasets.questions import own_test
+from abos_models.datasets.protocols import own_test
 from abos_models.datasets.records import Crop, read_rgb
-from abos_models.encoder import Encoder
 from abos_models.evaluation.metrics import Gallery, score_search, summarise
 from abos_models.pictures import cut
-from abos_models.runtimes.convert import convert
-from abos_models.runtimes.on_onnx import OnnxRuntime
 
 WIDTH, HEIGHT = 352, 192
 HEIGHTS = (56, 150)  # a person is half as tall as in PRW, within these limits
@@ -100,10 +98,10 @@ def run(out: Path, name: str) -> None:
 
 def with_cropped_queries(model: Path, folder: Path) -> dict[str, float]:
     """What it costs the single pass to be given the query without its scene."""
-    encoder, test = Encoder(OnnxRuntime(convert(model))), own_test(read_coco(folder))
+    encoder, test = Model.load(model).encoder, own_test(read_coco(folder))
     gallery = Gallery([encoder.find_people(read_rgb(scene.path)) for scene in test.scenes])
-    queries = encoder.embed_crops([cut(read_rgb(question.path), question.box) for question in test.questions])
-    return summarise(score_search(test.questions, queries, gallery))
+    queries = encoder.embed_crops([cut(read_rgb(query.path), query.box) for query in test.queries])
+    return summarise(score_search(test.queries, queries, gallery))
 
 
 def main(market1501: Path, backgrounds: Path, prw: Path, out: Path) -> None:

@@ -6,12 +6,21 @@ from numpy.typing import NDArray
 from abos_models.pictures import Floats
 from abos_models.settings import InferenceSettings
 
+INSIDE = 0.85  # the share of a box that has to lie in another for it to be taken for a part of that person
+
+
+def area(boxes: Floats) -> Floats:
+    return (boxes[..., 2:] - boxes[..., :2]).clip(min=0).prod(-1)
+
+
+def intersection(a: Floats, b: Floats) -> Floats:
+    """The area that two boxes share, along the last axis. The other axes broadcast."""
+    return (np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])).clip(min=0).prod(-1)
+
 
 def iou(a: Floats, b: Floats) -> Floats:
-    """Intersection over union along the last axis. The other axes broadcast."""
-    shared = (np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])).clip(min=0).prod(-1)
-    areas = (a[..., 2:] - a[..., :2]).prod(-1) + (b[..., 2:] - b[..., :2]).prod(-1)
-    return shared / np.maximum(areas - shared, 1e-9)
+    shared = intersection(a, b)
+    return np.divide(shared, np.maximum(area(a) + area(b) - shared, 1e-9))
 
 
 def least_vote(settings: InferenceSettings) -> float:
@@ -36,6 +45,8 @@ def suppress(boxes: Floats, scores: Floats, settings: InferenceSettings) -> tupl
             kept.append(best)
             voted.append(np.average(boxes[voters], axis=0, weights=scores[voters] ** 2))
             confidences.append(confidence)
+            parts = intersection(boxes[best], boxes[left]) >= INSIDE * area(boxes[left])
+            standing[left[parts]] *= 1 - settings.part_penalty
         if settings.softness:
             standing[left] *= np.exp(-(overlap**2) / settings.softness)
         left = left[(overlap <= settings.nms_iou) & (left != best) & (standing[left] >= least_vote(settings))]

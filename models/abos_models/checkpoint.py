@@ -1,11 +1,10 @@
-"""Checkpoints: safetensors files, so loading one runs no code. docs/architecture.md gives the format."""
+"""Checkpoints and models: safetensors files, so loading one runs no code. docs/architecture.md gives the format."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
 import torch
-from safetensors import safe_open
+from onnx import ModelProto, TensorProto
 from safetensors.torch import load_file, save
 from torch import Tensor
 
@@ -13,51 +12,43 @@ from abos_models.errors import AbosError
 from abos_models.files import write_atomically
 from abos_models.model_file import FORMAT_VERSION, read_info
 from abos_models.network.abos import Abos
-from abos_models.pictures import Floats
 from abos_models.settings import ModelInfo
 
-SMALLEST_QUANTISED = 10_000  # elements; smaller tensors save nothing worth their error
+SMALLEST_HALVED = 1000  # elements; smaller tensors save nothing worth their error
 
 
-def quantise(weight: Tensor) -> tuple[Tensor, Tensor]:
-    """8-bit integers, and the scale of each output channel."""
-    scale = weight.abs().amax(tuple(range(1, weight.ndim)), keepdim=True).clamp(min=1e-30) / 127
-    return (weight / scale).round().to(torch.int8), scale
+def halved(tensor: Tensor) -> Tensor:
+    """A tensor as a finished model holds it."""
+    large = tensor.ndim > 1 and tensor.numel() >= SMALLEST_HALVED
+    return tensor.half() if large and tensor.half().isfinite().all() else tensor
 
 
-def _write(path: Path, tensors: dict[str, Tensor], info: ModelInfo, levels: Sequence[Floats], **metadata: str) -> None:
-    tensors |= {f"levels.{number:04}": torch.from_numpy(values) for number, values in enumerate(levels)}
+def _write(path: Path, tensors: dict[str, Tensor], info: ModelInfo, **metadata: str) -> None:
     metadata |= {"format_version": str(FORMAT_VERSION), "info": msgspec.json.encode(info).decode()}
     write_atomically(path, save({name: x.detach().cpu().contiguous() for name, x in tensors.items()}, metadata))
 
 
-def save_model(path: Path, network: Abos, info: ModelInfo, levels: Sequence[Floats] = ()) -> None:
-    """The network alone, with its large tensors in 8 bits. `runtimes.eight_bit` describes the levels."""
-    tensors = {}
-    for name, tensor in network.state_dict().items():
-        if tensor.ndim > 1 and tensor.numel() >= SMALLEST_QUANTISED:
-            tensor, tensors[f"scale.{name}"] = quantise(tensor)
-        tensors[f"network.{name}"] = tensor
-    _write(path, tensors, info, levels)
+def save_model(path: Path, network: Abos, info: ModelInfo, graphs: dict[str, ModelProto]) -> None:
+    """The network with its large tensors in half precision, and its graphs without the weights that those hold."""
+    tensors = {name: halved(x) for name, x in network.state_dict(prefix="network.").items()}
+    for part, graph in graphs.items():
+        for weight in graph.graph.initializer:
+            if weight.name in tensors and weight.data_type == TensorProto.FLOAT:
+                weight.ClearField("raw_data")
+        tensors[f"graph.{part}"] = torch.frombuffer(bytearray(graph.SerializeToString()), dtype=torch.uint8)
+    _write(path, tensors, info)
 
 
-def save_checkpoint(
-    path: Path, network: Abos, info: ModelInfo, state: dict[str, Tensor], run: dict[str, str], levels: Sequence[Floats]
-) -> None:
+def save_checkpoint(path: Path, network: Abos, info: ModelInfo, state: dict[str, Tensor], run: dict[str, str]) -> None:
     """The network at full precision, with all that `--resume` needs."""
-    tensors = {f"network.{name}": tensor for name, tensor in network.state_dict().items()}
-    _write(path, tensors | state, info, levels, **run)
+    _write(path, network.state_dict(prefix="network.") | state, info, **run)
 
 
 def read_weights(path: Path) -> dict[str, Tensor]:
+    """In format 1, a large tensor is 8-bit integers with a scale for each output channel."""
     tensors = load_file(path)
     weights = {key.removeprefix("network."): x for key, x in tensors.items() if key.startswith("network.")}
     return {name: x * tensors[f"scale.{name}"] if f"scale.{name}" in tensors else x for name, x in weights.items()}
-
-
-def read_levels(path: Path) -> list[Floats]:
-    with safe_open(path, "numpy") as file:
-        return [file.get_tensor(name) for name in sorted(file.keys()) if name.startswith("levels.")]
 
 
 def load_model(path: Path) -> tuple[Abos, ModelInfo]:

@@ -11,11 +11,12 @@ import msgspec
 import numpy as np
 
 from abos_models.boxes import iou, least_vote, suppress
-from abos_models.looks import first_scale, looks
+from abos_models.errors import AbosError
 from abos_models.pictures import Floats, Pixels, aligned, cut, pad, resize
 from abos_models.settings import STRIDE, InferenceSettings, ModelInfo
+from abos_models.tiling import first_scale, tiles
 
-BATCH = 16  # close-ups at a time
+BATCH = 8  # crops at a time
 NARROWEST = 4  # pixels; what is left of a box at the picture's edge may be no person's worth
 
 
@@ -25,9 +26,9 @@ class Runtime(Protocol):
     info: ModelInfo
 
     def scene(self, picture: Pixels) -> Sequence[Floats]:
-        """Each point's confidence [R] and box [R, 4]; from a single-pass network also its embedding [R, D]."""
+        """Each point's confidence [R], box [R, 4] and single-pass embedding [R, D]."""
 
-    def close_ups(self, crops: Pixels) -> Floats:
+    def crops(self, crops: Pixels) -> Floats:
         """[M, D] for [M, h, w, 3]."""
 
 
@@ -41,14 +42,14 @@ class People:
 
 
 class Encoder:
-    def __init__(self, runtime: Runtime) -> None:
-        self.runtime = runtime
-        self.info = runtime.info
-        self.close_up = self.info.network.embedding == "close-up"
+    def __init__(self, runtime: Runtime, single_pass: bool = False) -> None:
+        """With `single_pass`, the detector's own embeddings stand in for those of the crop pass."""
+        self.runtime, self.info = runtime, runtime.info
+        self.single_pass = single_pass or self.info.network.embedding == "single-pass"
 
     def find_people(self, picture: Pixels) -> People:
         boxes, confidences, *embeddings = self._detect(picture, self.info.inference)
-        return People(boxes, confidences, self.embed_boxes(picture, boxes) if self.close_up else embeddings[0])
+        return People(boxes, confidences, embeddings[0] if self.single_pass else self.embed_boxes(picture, boxes))
 
     def detect(self, picture: Pixels) -> tuple[Floats, Floats]:
         """Boxes and confidences alone. The picture may be a small crop, so it is not blown up to a scene's size."""
@@ -59,34 +60,41 @@ class Encoder:
 
     def embed_boxes(self, picture: Pixels, boxes: Floats) -> Floats:
         """The people at the given boxes, whether or not the detector would find them."""
-        if self.close_up:
+        if not self.single_pass:
             return self.embed_crops([cut(picture, box) for box in boxes])
-        height, width = picture.shape[:2]
-        scale = first_scale(height, width, self.info.inference)
-        scaled = resize(picture, round(height * scale), round(width * scale))
-        return self._read_points(scaled, boxes * np.float32(scale))
+        (height, width), settings = picture.shape[:2], self.info.inference
+        first = first_scale(height, width, settings)
+        too_tall = (boxes[:, 3] - boxes[:, 1]) * first / (settings.tallest or np.inf)
+        scales = first / settings.scale_step ** np.ceil(np.log(too_tall.clip(min=1)) / np.log(settings.scale_step))
+        embeddings = np.empty((len(boxes), self.info.network.p1_channels), np.float32)
+        for scale in np.unique(scales):
+            scaled = resize(picture, round(height * scale), round(width * scale))
+            embeddings[scales == scale] = self._read_points(scaled, boxes[scales == scale] * np.float32(scale))
+        return embeddings
 
     def embed_crops(self, crops: Sequence[Pixels]) -> Floats:
         """Pictures that each show one person."""
         network = self.info.network
-        parts = [np.empty((0, network.dimensions), np.float32)]
-        if self.close_up:
+        parts = [np.empty((0, network.p1_channels if self.single_pass else network.dimensions), np.float32)]
+        if not self.single_pass:
             for start in range(0, len(crops), BATCH):
                 batch = np.stack([resize(crop, *network.close_up) for crop in crops[start : start + BATCH]])
-                parts.append(self.runtime.close_ups(batch))
+                parts.append(self.runtime.crops(batch))
         else:
             parts += [self._embed_in_neutral_scene(crop) for crop in crops]
         return np.concatenate(parts)
 
     def _scene(self, picture: Pixels) -> Sequence[Floats]:
-        return self.runtime.scene(pad(picture, self.info.network.mean))
+        if not self.info.detects:
+            raise AbosError(f"the model {self.info.name} is an embedder alone: its detector has not been trained")
+        return self.runtime.scene(pad(picture, self.info.network.mean))[: 3 if self.single_pass else 2]
 
     def _detect(self, picture: Pixels, settings: InferenceSettings) -> list[Floats]:
         found = []
-        for look in looks(picture, settings):
-            confidences, boxes, *embeddings = self._scene(look.pixels)
-            keep = (confidences >= least_vote(settings)) & look.answers_for(boxes)
-            found.append([look.to_picture(boxes[keep]), confidences[keep], *(x[keep] for x in embeddings)])
+        for tile in tiles(picture, settings):
+            confidences, boxes, *embeddings = self._scene(tile.pixels)
+            keep = (confidences >= least_vote(settings)) & tile.answers_for(boxes)
+            found.append([tile.to_picture(boxes[keep]), confidences[keep], *(x[keep] for x in embeddings)])
         boxes, confidences, *rest = (np.concatenate(column) for column in zip(*found, strict=True))
         boxes = boxes.clip(0, np.tile(picture.shape[1::-1], 2).astype(np.float32))
         rows, boxes, confidences = suppress(boxes, confidences, settings)

@@ -1,15 +1,49 @@
-"""Finding a model's file and reading its description, without torch."""
+"""Finding a model's file, and reading its description and its graphs, without torch."""
 
+import hashlib
+from functools import cached_property
 from pathlib import Path
 
 import msgspec
 from safetensors import SafetensorError, safe_open
 
 from abos_models.errors import AbosError
-from abos_models.settings import ModelInfo
+from abos_models.settings import ModelInfo, RerankerSettings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 BUILT_IN = Path(__file__).parent / "weights"
+# The SHA-256 of the built-in models of 0.1.0 and 0.2.0, whose stores `abos upgrade` moves on without being told where.
+EARLIER_BUILT_IN = (
+    "87617daf4da412369bf5031dede56251e05284761094e524fa3361270810075c",
+    "ac5bf54846ab1cbf0b2a2853672c3a263de11dca5361de71479ef3132762eac6",
+)
+SCORE_INPUTS = "readings", "stripes", "regions", "embeddings", "groups", "questions"
+
+
+class RerankerGraphs(msgspec.Struct):
+    """A re-ranker's two methods."""
+
+    settings: RerankerSettings
+    describe: bytes
+    score: bytes
+
+
+class Graphs(msgspec.Struct, dict=True):
+    """A model's parts as ONNX, each with its weights. `runtimes.export` describes them."""
+
+    detector: bytes
+    embedder: bytes  # the detector's again, if the single pass embeds
+    reranker: bytes  # RerankerGraphs as MessagePack; empty if it has none
+
+    @classmethod
+    def of(cls, parts: dict[str, bytes], info: ModelInfo) -> "Graphs":
+        settings = info.network.reranker
+        packed = settings and msgspec.msgpack.encode(RerankerGraphs(settings, parts["describer"], parts["scorer"]))
+        return cls(parts["detector"], parts.get("embedder", parts["detector"]), packed or b"")
+
+    @cached_property
+    def hashes(self) -> dict[str, str]:
+        return {part: hashlib.sha256(getattr(self, part)).hexdigest() for part in ("detector", "embedder")}
 
 
 def find_model(name: str) -> Path:
@@ -39,3 +73,28 @@ def read_info(path: Path) -> ModelInfo:
         return msgspec.json.decode(metadata["info"], type=ModelInfo)
     except msgspec.DecodeError as error:
         raise AbosError(f"{path} has settings that this abos cannot use: {error}") from error
+
+
+def holds_graphs(path: Path) -> bool:
+    """A finished model does, since format 2."""
+    with safe_open(path, "numpy") as file:
+        return "graph.detector" in file.keys()  # noqa: SIM118
+
+
+def read_parts(path: Path) -> dict[str, bytes]:
+    """The graphs that the file holds. One that names a tensor of the file, and has no values for it, is given them."""
+    import onnx
+    from google.protobuf.message import DecodeError
+
+    parts = {}
+    try:
+        with safe_open(path, "numpy") as file:
+            for key in filter(lambda key: key.startswith("graph."), file.keys()):
+                model = onnx.load_from_string(file.get_tensor(key).tobytes())
+                for tensor in model.graph.initializer:
+                    if not tensor.HasField("raw_data") and tensor.name.startswith("network."):
+                        tensor.raw_data = file.get_tensor(tensor.name).astype("<f4").tobytes()
+                parts[key.removeprefix("graph.")] = model.SerializeToString()
+    except (DecodeError, SafetensorError) as error:
+        raise AbosError(f"{path} is damaged: its graphs do not fit its tensors") from error
+    return parts

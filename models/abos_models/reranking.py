@@ -1,50 +1,53 @@
-"""The door to a model's re-ranker: a shortlist's pictures and embeddings in, scores out. It imports no torch.
+"""The door to a model's re-ranker, for a search and for a test alike. It imports no torch.
 
 Axes: N pictures.
 """
 
-from collections.abc import Sequence
-from typing import Protocol
+from collections.abc import Iterable, Sequence
+from itertools import islice
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from abos_models.model_file import SCORE_INPUTS, RerankerGraphs
 from abos_models.pictures import Floats, Pixels, resize
-from abos_models.settings import RerankerSettings
+from abos_models.runtimes.on_onnx import open_session, run
 
 BATCH = 64
 
 Description = list[NDArray[np.float16]]  # of N pictures: arrays with N rows each
-Rows = NDArray[np.int64]
 
 
-class RerankerRuntime(Protocol):
-    """`memory.reranker.Reranker` describes both methods."""
+class Reranker:
+    """`reranker.system.MemoryAttention` describes its two graphs."""
 
-    settings: RerankerSettings
+    def __init__(self, packed: bytes) -> None:
+        graphs = msgspec.msgpack.decode(packed, type=RerankerGraphs)
+        self.settings, self.candidates = graphs.settings, graphs.settings.candidates
+        self.describer, self.scorer = open_session(graphs.describe), open_session(graphs.score)
 
-    def describe(self, crops: Pixels) -> Sequence[Floats]: ...
-
-    def score(self, *shortlist_and_questions: Floats | Rows) -> Floats: ...
-
-
-def joined(descriptions: Sequence[Description]) -> Description:
-    return [np.concatenate(column) for column in zip(*descriptions, strict=True)]
-
-
-class SecondLook:
-    def __init__(self, runtime: RerankerRuntime) -> None:
-        self.runtime, self.candidates = runtime, runtime.settings.candidates
-
-    def describe(self, crops: Sequence[Pixels]) -> Description:
+    def describe(self, crops: Iterable[Pixels]) -> Description:
         """Of at least one crop. In half precision, since an evaluation holds a whole gallery's."""
-        scaled = np.stack([resize(crop, *self.runtime.settings.crop) for crop in crops])
-        parts = (self.runtime.describe(scaled[start : start + BATCH]) for start in range(0, len(scaled), BATCH))
-        return joined([[column.astype(np.float16) for column in part] for part in parts])
+        scaled, parts = (resize(crop, *self.settings.crop) for crop in crops), []
+        while batch := list(islice(scaled, BATCH)):
+            parts.append([column.astype(np.float16) for column in run(self.describer, crops=np.stack(batch))])
+        return [np.concatenate(column) for column in zip(*parts, strict=True)]
 
-    def score(self, description: Description, embeddings: Floats, groups: Sequence[int], questions: int) -> Floats:
-        """[N], from -1 to 1, against the first `questions` pictures. Those in one group are views of one person."""
+    def score(self, description: Description, embeddings: Floats, groups: Sequence[int], queries: int) -> Floats:
+        """[N], from -1 to 1, against the first `queries` pictures. Those in one group are views of one person."""
         columns = (np.asarray(column, np.float32) for column in (*description, embeddings))
-        scores = self.runtime.score(*columns, np.array(groups, np.int64), np.arange(questions, dtype=np.int64))
-        cosines = (embeddings[:questions] @ embeddings.T).mean(0)
-        return (scores + self.runtime.settings.cosine_share * (cosines - scores)).clip(-1, 1)
+        given: list[np.ndarray] = [*columns, np.array(groups, np.int64), np.arange(queries, dtype=np.int64)]
+        scores = run(self.scorer, **dict(zip(SCORE_INPUTS, given, strict=True)))[0]
+        cosines = (embeddings[:queries] @ embeddings.T).mean(0)
+        return (scores + self.settings.cosine_share * (cosines - scores)).clip(-1, 1)
+
+
+def rerank(cosines: Floats, scores: Floats) -> tuple[NDArray[np.intp], Floats]:
+    """A ranking's new order and similarities, from its falling `cosines` and the new `scores` of its first rows.
+
+    Those rows stay ahead of the rest, and similarity still falls with rank.
+    """
+    count = len(scores)
+    order = np.concatenate([np.argsort(-scores, kind="stable"), np.arange(count, len(cosines))])
+    return order, np.concatenate([scores.clip(min=cosines[count:].max(initial=-1)), cosines[count:]])[order]

@@ -8,6 +8,7 @@ Count = Annotated[int, Meta(ge=0)]
 Positive = Annotated[int, Meta(gt=0)]
 Side = Annotated[int, Meta(gt=0, multiple_of=32)]
 Tile = Annotated[int, Meta(gt=0, multiple_of=16)]
+Wide = Annotated[int, Meta(gt=0, multiple_of=64)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 Weight = Annotated[float, Meta(ge=0)]
 Size = Annotated[float, Meta(gt=0)]
@@ -37,7 +38,8 @@ class RerankerSettings(Settings, frozen=True):
 class NetworkSettings(Settings, frozen=True):
     """The defaults are the paper's network (section 3.1), with AlignPS's widths where it gives none."""
 
-    blocks: tuple[Positive, Positive, Positive, Positive] = (3, 4, 6, 3)  # ResNet-50
+    family: Literal["resnet", "mobilenet", "rmnet"] = "resnet"  # of the backbone
+    blocks: tuple[Positive, Positive, Positive, Positive] = (3, 4, 6, 3)  # of a ResNet: ResNet-50
     width: Positive = 64
     narrow: tuple[Count, Count, Count, Count] = (0, 0, 0, 0)  # C1-C4 after a 1x1 convolution; 0 leaves one as it is
     fusion: bool = True  # without it the laterals read C2-C4 alone, as in AlignPS
@@ -53,11 +55,13 @@ class NetworkSettings(Settings, frozen=True):
     head_depth: Positive = 4
     head_norm: Literal["group", "batch"] = "group"
     shared_tower: bool = False
-    embedding: Literal["single-pass", "close-up"] = "single-pass"
-    close_up: tuple[Side, Side] = (128, 64)  # height, width
+    # What a store holds: P1 at the point that found a person; P1 of their crop; or the embedder's answer to their crop.
+    embedding: Literal["single-pass", "close-up", "embedder"] = "single-pass"
+    close_up: tuple[Side, Side] = (128, 64)  # a crop's height and width
     stripes: Positive = 4
-    embedding_size: Positive = 256  # of the close-up pass; the single pass has p1_channels
-    branch_blocks: Count = 0  # of the close-up pass's own third stage; 0 leaves the branch out
+    embedding_size: Positive = 256  # of a crop; the single pass has p1_channels
+    embedder_widths: tuple[Side, Wide, Wide, Wide] = (64, 256, 384, 512)  # of its stem and its stages
+    branch_blocks: Count = 0  # of the crop pass's own third stage; 0 leaves the branch out
     mean: tuple[float, float, float] = (123.675, 116.28, 103.53)  # RGB, on a scale of 0-255
     std: tuple[Size, Size, Size] = (58.395, 57.12, 57.375)
     reranker: RerankerSettings | None = None
@@ -65,13 +69,15 @@ class NetworkSettings(Settings, frozen=True):
     @property
     def dimensions(self) -> int:
         """The length of the embeddings that a store holds."""
-        return self.embedding_size if self.embedding == "close-up" else self.p1_channels
+        return self.p1_channels if self.embedding == "single-pass" else self.embedding_size
 
     def __post_init__(self) -> None:
         if self.close_up[0] // STRIDE % self.stripes:
-            raise ValueError(f"stripes must divide the {self.close_up[0] // STRIDE} rows of a close-up's P1")
-        if self.branch_blocks and (self.embedding != "close-up" or self.branch_blocks > self.blocks[2]):
-            raise ValueError(f"a branch needs the close-up pass, and has at most {self.blocks[2]} blocks")
+            raise ValueError(f"stripes must divide the {self.close_up[0] // STRIDE} rows of a crop's P1")
+        if self.branch_blocks and (
+            (self.family, self.embedding) != ("resnet", "close-up") or self.branch_blocks > self.blocks[2]
+        ):
+            raise ValueError(f"a branch needs a ResNet with the close-up pass, and has at most {self.blocks[2]} blocks")
         if self.branch_blocks and self.close_up[0] // (2 * STRIDE) % self.stripes:
             raise ValueError(f"stripes must divide the {self.close_up[0] // (2 * STRIDE)} rows of the branch")
 
@@ -81,25 +87,28 @@ class InferenceSettings(Settings, frozen=True):
 
     fit: tuple[Positive, Positive] = (1500, 900)  # a picture is scaled to fit this long and short side,
     scale_limits: tuple[Size, Size] = (0.01, 100)  # but by no less and no more than this
-    # People taller than this, once scaled, are left to a further look at a smaller scale. 0: one look finds everyone.
+    # People taller than this, once scaled, are left to a smaller scale. 0: one scale finds everyone.
     tallest: Count = 0
+    widest: Count = 0  # and so are people wider than this, who may be lying. 0: width plays no part
+    scale_step: Annotated[float, Meta(ge=1.2)] = 2.5  # between one scale and the next
     min_confidence: Share = 0.39  # the geometric mean of class score and centre-ness
     sure_confidence: Share = 0.5  # a person in a query picture counts from here
     nms_iou: Share = 0.5
     voting_iou: Share = 1  # a box is averaged with those that overlap it by more than this
     softness: Weight = 0  # above 0, a box loses confidence by its overlap with better ones: sigma of Gaussian soft-NMS
     witnesses: Positive = 1  # a box's confidence is the mean of its best votes, of which it needs this many
+    part_penalty: Share = 0  # the share of its confidence that a box loses by lying inside a better, larger one
     same_sighting: Share = 0.55  # the least similarity between a person and the sighting that they continue
     rerank: bool = False  # whether a search re-ranks unless it is told otherwise
     usual_height: Positive = 160  # a single-pass network is shown a cropped query at this height
 
 
-class ModelInfo(Settings, frozen=True, kw_only=True):
+class ModelInfo(Settings, frozen=True, kw_only=True, forbid_unknown_fields=False):  # format 1 has one more
     name: str
     network: NetworkSettings
     inference: InferenceSettings = InferenceSettings()
     trained_on: tuple[str, ...]  # the training sets' names
     footage: tuple[str, ...] = ()  # from `datasets.footage`
     steps: Count  # of training
-    strangers: tuple[float, ...] = ()  # `strangers.quantiles` in its training scenes
-    embeds_as: str | None = None  # the SHA-256 of a model that this one equals, apart from the re-ranker
+    strangers: tuple[float, ...] = ()  # `false_matches.quantiles` in its training scenes
+    detects: bool = True  # false where only the embedder has been trained

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from abos_models.datasets import coco, cuhk03, cuhk_sysu, market, mot, prw
-from abos_models.datasets.questions import own_test
+from abos_models.datasets.protocols import own_test
 from abos_models.datasets.records import Crop, CropTest, Scene, SearchTest
 from abos_models.errors import AbosError
 

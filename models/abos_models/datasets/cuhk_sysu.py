@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from abos_models.datasets.folders import locate, matlab
-from abos_models.datasets.records import Box, Person, Question, Scene, SearchTest
+from abos_models.datasets.records import Box, Person, Query, Scene, SearchTest
 
 MARKERS = ("annotation/Images.mat", "annotation/pool.mat", "Image/SSM")
 GALLERY_SIZES = (50, 100, 500, 1000, 2000, 4000)
@@ -62,7 +62,7 @@ def read_test(root: Path, subset: str | None, size: int) -> SearchTest:
     else:
         variable = f"TestG{50 if size == FULL else size}"
         path = folder / f"annotation/test/train_test/{variable}.mat"
-    questions = []
+    queries = []
     with matlab(path, variable) as lists:
         for identity, entry in enumerate(lists.ravel()):
             query, listed = entry["Query"][0, 0], entry["Gallery"].ravel()
@@ -76,8 +76,6 @@ def read_test(root: Path, subset: str | None, size: int) -> SearchTest:
                 others = np.setdiff1d(np.arange(len(rows)), [rows[name], *gallery])
                 gallery = np.concatenate([gallery, others], dtype=np.int32)
             boxes = np.array(list(targets.values()), np.float32).reshape(-1, 4)
-            questions.append(
-                Question(folder / "Image/SSM" / name, box, gallery, np.array(list(targets), np.intp), boxes)
-            )
+            queries.append(Query(folder / "Image/SSM" / name, box, gallery, np.array(list(targets), np.intp), boxes))
     protocol = subset or ("full gallery" if size == FULL else f"gallery of {size}")
-    return SearchTest(protocol, _scenes(folder, people), questions)
+    return SearchTest(protocol, _scenes(folder, people), queries)

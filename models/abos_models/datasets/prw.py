@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from abos_models.datasets.folders import locate, matlab
-from abos_models.datasets.questions import Asker
+from abos_models.datasets.protocols import Queries
 from abos_models.datasets.records import Person, Scene, SearchTest
 from abos_models.errors import AbosError
 
@@ -38,8 +38,8 @@ def read_test(root: Path, cross_camera: bool) -> SearchTest:
     if not (path := folder / "query_info.txt").is_file():
         raise AbosError(f"{path} is missing")
     scenes = _split(folder, "test")
-    rows, asker = {scene.path.stem: row for row, scene in enumerate(scenes)}, Asker(scenes)
-    questions = []
+    rows, known = {scene.path.stem: row for row, scene in enumerate(scenes)}, Queries(scenes)
+    queries = []
     for number, line in enumerate(path.read_text("utf-8-sig", "replace").splitlines(), 1):
         if not line.strip():
             continue
@@ -53,8 +53,8 @@ def read_test(root: Path, cross_camera: bool) -> SearchTest:
         if name not in rows:
             raise AbosError(f"{path} is malformed: line {number} names {name}, which is not a test frame")
         box = max(int(x), 0), max(int(y), 0), int(x + width), int(y + height)  # a query's box is cut, not moved
-        left_out = asker.cameras == asker.cameras[rows[name]] if cross_camera else np.zeros(len(scenes), bool)
-        questions.append(asker.ask(rows[name], box, str(int(identity)), left_out))
-    if not questions:
+        left_out = known.cameras == known.cameras[rows[name]] if cross_camera else np.zeros(len(scenes), bool)
+        queries.append(known.ask(rows[name], box, str(int(identity)), left_out))
+    if not queries:
         raise AbosError(f"{path} is malformed: it holds no query")
-    return SearchTest("cross-camera" if cross_camera else "standard", scenes, questions)
+    return SearchTest("cross-camera" if cross_camera else "standard", scenes, queries)

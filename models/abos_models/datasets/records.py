@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from abos_models.corruptions import Place, cover
 from abos_models.errors import AbosError
-from abos_models.hardships import Place, cover
 from abos_models.pictures import Floats, Pixels, cut
 
 Box = tuple[float, float, float, float]
@@ -55,9 +55,11 @@ class Crop:
     camera: str | None = None
     array: str | None = None
     cover: Cover | None = None
+    shown: float = 1  # the share of its height, from the top, that is kept
 
     def read(self) -> Pixels:
         pixels = self._uncovered()
+        pixels = pixels[: max(1, round(self.shown * len(pixels)))]
         if self.cover:
             self.cover.put_on(pixels)
         return pixels
@@ -72,7 +74,7 @@ class Crop:
 
 
 @dataclass(frozen=True)
-class Question:
+class Query:
     """A query of a person-search test, with the gallery that it is asked of."""
 
     path: Path
@@ -80,6 +82,7 @@ class Question:
     gallery: NDArray[np.int32]  # rows of the test's scenes; one that is listed twice is scored twice
     target_places: NDArray[np.intp]  # where in `gallery` the person is
     target_boxes: Floats
+    identity: str = ""  # where one person may have several queries
     cover: Cover | None = None
 
     @property
@@ -97,7 +100,7 @@ class Question:
 class SearchTest:
     protocol: str
     scenes: list[Scene]
-    questions: list[Question]
+    queries: list[Query]
 
 
 @dataclass(frozen=True)

@@ -12,24 +12,24 @@ from typing import TypeVar
 
 import numpy as np
 
-from abos_models.datasets.records import Crop, Question, Scene, read_rgb
+from abos_models.datasets.records import Crop, Query, Scene, read_rgb
 from abos_models.encoder import BATCH, Encoder, People
 from abos_models.files import write_atomically
 from abos_models.pictures import Floats
-from abos_models.settings import InferenceSettings
 
 PART = 256  # pictures
 
-Item = TypeVar("Item", Scene, Question, Crop)
+Item = TypeVar("Item", Scene, Query, Crop)
 Arrays = list[np.ndarray]
 
 
 @dataclass(frozen=True)
 class Features:
     load_encoder: Callable[[], Encoder]  # called only if something is not cached
-    folder: Path  # this model's own
+    folder: Path
     advance: Callable[[int], None]  # told of each picture done
-    inference: InferenceSettings  # what is found in scenes depends on it too
+    detects_by: object  # all that decides what is found in a scene,
+    embeds_by: object  # and a crop's embedding
 
     def of_scenes(self, scenes: Sequence[Scene], true_boxes: bool) -> list[People]:
         def given(scene: Scene) -> Floats:
@@ -48,22 +48,22 @@ class Features:
             columns = zip(*((people.boxes, people.confidences, people.embeddings) for people in found), strict=True)
             return [np.cumsum([len(people.boxes) for people in found]), *map(np.concatenate, columns)]
 
-        parts = self._cached(scenes, lambda scene: (self.inference, true_boxes and given(scene).tolist()), encode)
+        parts = self._cached(scenes, lambda scene: (self.detects_by, true_boxes and given(scene).tolist()), encode)
         return [
             People(*arrays)
             for ends, *columns in parts
             for arrays in zip(*(np.split(column, ends[:-1]) for column in columns), strict=True)
         ]
 
-    def of_questions(self, questions: Sequence[Question]) -> Floats:
-        def encode(encoder: Encoder, part: Sequence[Question]) -> Arrays:
+    def of_queries(self, queries: Sequence[Query]) -> Floats:
+        def encode(encoder: Encoder, part: Sequence[Query]) -> Arrays:
             embeddings = []
-            for question in part:
-                embeddings.append(encoder.embed_boxes(question.read_scene(), np.array([question.box], np.float32)))
+            for query in part:
+                embeddings.append(encoder.embed_boxes(query.read_scene(), np.array([query.box], np.float32)))
                 self.advance(1)
             return [np.concatenate(embeddings)]
 
-        parts = self._cached(questions, lambda q: ("query", self.inference, q.box, q.cover), encode)
+        parts = self._cached(queries, lambda q: ("query", self.detects_by, q.box, q.cover), encode)
         return np.concatenate([part[0] for part in parts])
 
     def of_crops(self, crops: Sequence[Crop]) -> Floats:
@@ -74,9 +74,7 @@ class Features:
                 self.advance(len(embeddings[-1]))
             return [np.concatenate(embeddings)]
 
-        parts = self._cached(
-            crops, lambda crop: (self.inference.usual_height, crop.array, crop.box, crop.cover), encode
-        )
+        parts = self._cached(crops, lambda crop: (crop.array, crop.box, crop.cover, crop.shown), encode)
         return np.concatenate([part[0] for part in parts])
 
     def _cached(
@@ -93,7 +91,7 @@ class Features:
                 (item.path.absolute(), s.st_size, s.st_mtime_ns, s.st_ctime_ns, detail(item))
                 for item, s in ((item, stat(item.path)) for item in part)
             ]
-            path = self.folder / f"{hashlib.sha256(ascii(stamps).encode()).hexdigest()[:32]}.npz"
+            path = self.folder / f"{hashlib.sha256(ascii((self.embeds_by, stamps)).encode()).hexdigest()[:32]}.npz"
             try:
                 with path.open("rb") as file, np.load(file) as saved:
                     arrays = list(saved.values())

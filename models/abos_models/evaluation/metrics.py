@@ -10,11 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from abos_models.boxes import iou
-from abos_models.datasets.records import CropTest, Question, Scene
+from abos_models.datasets.records import CropTest, Query, Scene
 from abos_models.encoder import People
 from abos_models.pictures import Floats
 
 Rows = NDArray[np.intp]
+Weights = NDArray[np.float64]
 Rescore = Callable[[int, Floats, Rows], Floats]  # a query, its similarities and its gallery, to new similarities
 
 CHUNK = 256  # queries whose similarities are held at once
@@ -75,24 +76,24 @@ def _similarities(queries: Floats, gallery: Floats) -> Iterator[Floats]:
 
 
 def score_search(
-    questions: Sequence[Question], queries: Floats, gallery: Gallery, rescore: Rescore | None = None
+    queries: Sequence[Query], embeddings: Floats, gallery: Gallery, rescore: Rescore | None = None
 ) -> list[Outcome]:
     """In a scene with the person, the right candidate is the most similar one among those that overlap them enough."""
     outcomes = []
-    for number, similarities in enumerate(_similarities(queries, gallery.embeddings)):
-        question = questions[number]
+    for number, similarities in enumerate(_similarities(embeddings, gallery.embeddings)):
+        query = queries[number]
         if rescore:
-            similarities = rescore(number, similarities, gallery.rows(question.gallery))
-        scenes = question.gallery[question.target_places]
+            similarities = rescore(number, similarities, gallery.rows(query.gallery))
+        scenes = query.gallery[query.target_places]
         rows, target = gallery.rows(scenes), np.repeat(np.arange(len(scenes)), gallery.counts[scenes])
-        truth = question.target_boxes[target].astype(np.float64)
+        truth = query.target_boxes[target].astype(np.float64)
         sides = truth[:, 2:] - truth[:, :2]
         bar = np.minimum(0.5, sides.prod(1) / (sides + 10).prod(1))  # lower for the smallest people
         near = iou(gallery.boxes[rows], truth) >= bar  # type: ignore[arg-type]
         rows, target = rows[near], target[near]
         order = np.argsort(-similarities[rows])
         right = rows[order][np.unique(target[order], return_index=True)[1]]
-        outcomes.append(_outcome(number, similarities, gallery.rows(question.gallery), right, len(scenes)))
+        outcomes.append(_outcome(number, similarities, gallery.rows(query.gallery), right, len(scenes)))
     return outcomes
 
 
@@ -112,28 +113,43 @@ def score_crops(test: CropTest, queries: Floats, gallery: Floats, rescore: Resco
     return outcomes
 
 
-def summarise(outcomes: list[Outcome]) -> dict[str, float]:
+def summarise(outcomes: list[Outcome], weights: Weights | None = None) -> dict[str, float]:
     """From 0 to 100."""
     misses = np.array([outcome.misses for outcome in outcomes])
-    tops = {f"top{k}": 100 * float((misses < k).mean()) for k in (1, 5, 10)}
-    return {"map": 100 * float(np.mean([outcome.precision for outcome in outcomes]))} | tops
+    columns = {"map": [outcome.precision for outcome in outcomes]} | {f"top{k}": misses < k for k in (1, 5, 10)}
+    return {name: 100 * float(np.average(column, weights=weights)) for name, column in columns.items()}
 
 
-def score_detection(scenes: Sequence[Scene], found: Sequence[People]) -> dict[str, float]:
-    """From 0 to 100. A detection and a person pair up at IoU 0.5 if each is the other's best overlap."""
-    hits, scores, targets = [], [], 0
-    for scene, people in zip(scenes, found, strict=True):
-        truth = np.array([person.box for person in scene.people], np.float32).reshape(-1, 4)
-        ignored = np.array([person.ignored for person in scene.people], bool)
-        overlap = iou(truth[:, None], people.boxes)  # [people, detections]
-        wanted = overlap[~ignored]
-        hit = np.zeros(len(people.boxes), bool)
-        if wanted.size:
-            hit = (wanted.max(0) >= 0.5) & (wanted.argmax(1)[wanted.argmax(0)] == np.arange(len(hit)))
-        counts = hit | ~(overlap[ignored] >= 0.5).any(0)
-        hits.append(people.confidences[hit])
-        scores.append(people.confidences[counts])
-        targets += len(wanted)
-    right, ranked = np.sort(np.concatenate(hits)), np.sort(np.concatenate(scores))
-    precision, recall = average_precision(right, ranked, targets), len(right) / max(1, targets)
-    return {"detection_ap": 100 * precision, "detection_recall": 100 * recall}
+class Detections:
+    """Those that count. A detection and a person pair up at IoU 0.5 if each is the other's best overlap."""
+
+    def __init__(self, scenes: Sequence[Scene], found: Sequence[People]) -> None:
+        rows, targets = [], []
+        for number, (scene, people) in enumerate(zip(scenes, found, strict=True)):
+            truth = np.array([person.box for person in scene.people], np.float32).reshape(-1, 4)
+            ignored = np.array([person.ignored for person in scene.people], bool)
+            overlap = iou(truth[:, None], people.boxes)  # [people, detections]
+            wanted, hit = overlap[~ignored], np.zeros(len(people.boxes), bool)
+            if wanted.size:
+                hit = (wanted.max(0) >= 0.5) & (wanted.argmax(1)[wanted.argmax(0)] == np.arange(len(hit)))
+            counts = hit | ~(overlap[ignored] >= 0.5).any(0)
+            rows.append(np.stack([people.confidences, hit, np.full(len(hit), number)], 1)[counts])
+            targets.append(len(wanted))
+        confidences, self.hits, scene_numbers = np.concatenate(rows).T
+        self.scenes, self.targets = scene_numbers.astype(int), np.array(targets)
+        self.steps = np.unique(-confidences, return_inverse=True)[1]  # equal confidences are one step
+
+    def figures(self, weights: Weights) -> dict[str, float]:
+        """With a weight for each scene. From 0 to 100, but for the false boxes in a picture."""
+        own = weights[self.scenes]
+        right, ranked, targets = (
+            np.bincount(self.steps, own * self.hits),
+            np.bincount(self.steps, own),
+            weights @ self.targets,
+        )
+        return {
+            "detection_ap": float(100 * right @ (right.cumsum() / ranked.cumsum().clip(min=1)) / max(1, targets)),
+            "detection_recall": float(100 * right.sum() / max(1, targets)),
+            "detection_precision": float(100 * right.sum() / max(1, ranked.sum())),
+            "false_boxes": float((ranked.sum() - right.sum()) / weights.sum()),
+        }

@@ -1,4 +1,4 @@
-"""A test whose queries are each partly hidden behind a piece of a real scene."""
+"""Tests whose queries are half seen: each behind a piece of a real scene, or cut at the waist."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -6,14 +6,15 @@ from typing import TypeVar
 
 import numpy as np
 
-from abos_models.datasets.records import Cover, Crop, CropTest, Question, SearchTest
+from abos_models.corruptions import Place
+from abos_models.datasets.records import Cover, Crop, CropTest, Query, SearchTest
 from abos_models.errors import AbosError
 from abos_models.files import sha256_of
-from abos_models.hardships import Place
 
 SHARE = 1 / 3
+WAIST = 0.5
 
-Query = TypeVar("Query", Crop, Question)
+Asked = TypeVar("Asked", Crop, Query)
 
 
 def occluded(test: SearchTest | CropTest, folder: Path, place: Place, seed: int) -> SearchTest | CropTest:
@@ -21,7 +22,7 @@ def occluded(test: SearchTest | CropTest, folder: Path, place: Place, seed: int)
     if not scenes:
         raise AbosError(f"--occlude {folder}: give a folder with JPEG or PNG pictures of scenes")
 
-    def covered(queries: list[Query]) -> list[Query]:
+    def covered(queries: list[Asked]) -> list[Asked]:
         chosen = [scenes[row] for row in np.random.default_rng(seed).integers(len(scenes), size=len(queries))]
         hashes = {scene: sha256_of(scene) for scene in set(chosen)}
         return [
@@ -32,4 +33,12 @@ def occluded(test: SearchTest | CropTest, folder: Path, place: Place, seed: int)
     protocol = f"{test.protocol}, a third of each query covered ({place}, seed {seed})"
     if isinstance(test, CropTest):
         return replace(test, protocol=protocol, queries=covered(test.queries))
-    return replace(test, protocol=protocol, questions=covered(test.questions))
+    return replace(test, protocol=protocol, queries=covered(test.queries))
+
+
+def cut_at_waist(test: SearchTest | CropTest) -> SearchTest | CropTest:
+    protocol = f"{test.protocol}, each query cut at the waist"
+    if isinstance(test, CropTest):
+        return replace(test, protocol=protocol, queries=[replace(crop, shown=WAIST) for crop in test.queries])
+    halves = [replace(q, box=(*q.box[:3], q.box[1] + WAIST * (q.box[3] - q.box[1]))) for q in test.queries]
+    return replace(test, protocol=protocol, queries=halves)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from typing import TypeVar
 
@@ -10,10 +11,19 @@ import numpy as np
 from abos_models.datasets.records import Crop, CropTest, SearchTest, read_rgb
 from abos_models.errors import AbosError
 from abos_models.evaluation.features import Features
-from abos_models.evaluation.metrics import Gallery, Outcome, score_crops, score_detection, score_search, summarise
-from abos_models.evaluation.rescoring import Rescorer, describe_all
+from abos_models.evaluation.intervals import Resampled, resample
+from abos_models.evaluation.metrics import (
+    Detections,
+    Gallery,
+    Outcome,
+    Rescore,
+    Rows,
+    score_crops,
+    score_search,
+    summarise,
+)
 from abos_models.pictures import Floats, Pixels, cut
-from abos_models.reranking import SecondLook
+from abos_models.reranking import Reranker, rerank
 
 Item = TypeVar("Item")
 
@@ -21,6 +31,7 @@ Item = TypeVar("Item")
 @dataclass(frozen=True)
 class Result:
     figures: dict[str, float]
+    resampled: Resampled
     outcomes: list[Outcome]
     query: Callable[[int], Crop]  # the pictures behind an outcome's numbers
     candidate: Callable[[int], Crop]
@@ -28,20 +39,43 @@ class Result:
 
 def sizes(test: SearchTest | CropTest) -> tuple[int, int]:
     """The number of queries, and of pictures in the gallery."""
-    return (
-        (len(test.queries), len(test.gallery))
-        if isinstance(test, CropTest)
-        else (len(test.questions), len(test.scenes))
-    )
+    return len(test.queries), len(test.gallery if isinstance(test, CropTest) else test.scenes)
 
 
-def score(test: SearchTest | CropTest, features: Features, true_boxes: bool, look: SecondLook | None = None) -> Result:
+def _rescorer(
+    reranker: Reranker, crops: Iterable[Pixels], embeddings: Floats, advance: Callable[[int], None]
+) -> Rescore:
+    """`crops` and `embeddings` are the gallery's, followed by the queries'. It never sees a label."""
+    description = reranker.describe(crops)
+
+    def rescore(query: int, similarities: Floats, rows: Rows) -> Floats:
+        rows = np.flatnonzero(np.bincount(rows))  # a scene may be listed twice
+        shortlist = rows[np.argsort(-similarities[rows], kind="stable")[: reranker.candidates]]
+        both = np.append(len(similarities) + query, shortlist)
+        scores = reranker.score([x[both] for x in description], embeddings[both], range(len(both)), 1)
+        order, _ = rerank(similarities[shortlist], scores[1:])
+        rescored = similarities.copy()
+        rescored[shortlist[order]] = 1 + np.arange(len(order), 0, -1)  # a test goes by the order alone
+        advance(1)
+        return rescored
+
+    return rescore
+
+
+def _of_queries(test: SearchTest | CropTest, outcomes: list[Outcome]) -> tuple[dict[str, float], Resampled]:
+    if not outcomes:
+        return {}, {}
+    people = [test.queries[outcome.query].identity or outcome.query for outcome in outcomes]
+    return summarise(outcomes), resample(people, partial(summarise, outcomes))
+
+
+def score(
+    test: SearchTest | CropTest, features: Features, true_boxes: bool, reranker: Reranker | None = None
+) -> Result:
     """With a re-ranker, `features.advance` hears of each gallery picture twice, and of each query three times."""
 
-    def rescorer(crops: Iterable[Pixels], queries: Floats, gallery: Floats) -> Rescorer | None:
-        if not look:
-            return None
-        return Rescorer(look, describe_all(look, crops), np.concatenate([gallery, queries]), features.advance)
+    def rescorer(crops: Iterable[Pixels], queries: Floats, gallery: Floats) -> Rescore | None:
+        return _rescorer(reranker, crops, np.concatenate([gallery, queries]), features.advance) if reranker else None
 
     def counted(items: Iterable[Item]) -> Iterator[Item]:
         for item in items:
@@ -50,22 +84,28 @@ def score(test: SearchTest | CropTest, features: Features, true_boxes: bool, loo
 
     if isinstance(test, CropTest):
         queries, embeddings = features.of_crops(test.queries), features.of_crops(test.gallery)
-        crops = map(Crop.read, counted(test.gallery + test.queries))
+        crops: Iterable[Pixels] = map(Crop.read, counted(test.gallery + test.queries))
         outcomes = score_crops(test, queries, embeddings, rescorer(crops, queries, embeddings))
         if not outcomes:
             raise AbosError("no query's person is in the gallery from another camera")
-        return Result(summarise(outcomes), outcomes, test.queries.__getitem__, test.gallery.__getitem__)
-    found = features.of_scenes(test.scenes, true_boxes)
-    gallery, queries = Gallery(found), features.of_questions(test.questions)
-    pictures = (read_rgb(scene.path) for scene in counted(test.scenes))
-    detected = (cut(picture, box) for picture, people in zip(pictures, found, strict=True) for box in people.boxes)
-    asked = (question.crop.read() for question in counted(test.questions))
-    outcomes = score_search(
-        test.questions, queries, gallery, rescorer(chain(detected, asked), queries, gallery.embeddings)
-    )
+        return Result(*_of_queries(test, outcomes), outcomes, test.queries.__getitem__, test.gallery.__getitem__)
+    found, outcomes = features.of_scenes(test.scenes, true_boxes), []
+    gallery = Gallery(found)
+    if test.queries:
+        queries = features.of_queries(test.queries)
+        pictures = (read_rgb(scene.path) for scene in counted(test.scenes))
+        detected = (cut(picture, box) for picture, people in zip(pictures, found, strict=True) for box in people.boxes)
+        crops = chain(detected, (query.crop.read() for query in counted(test.queries)))
+        outcomes = score_search(test.queries, queries, gallery, rescorer(crops, queries, gallery.embeddings))
+    figures, resampled = _of_queries(test, outcomes)
+    if not true_boxes:
+        detections = Detections(test.scenes, found)
+        figures |= detections.figures(np.ones(len(found)))
+        resampled |= resample(range(len(found)), detections.figures)
     return Result(
-        summarise(outcomes) | ({} if true_boxes else score_detection(test.scenes, found)),
+        figures,
+        resampled,
         outcomes,
-        lambda number: test.questions[number].crop,
+        lambda number: test.queries[number].crop,
         lambda row: Crop(test.scenes[gallery.scene_of(row)].path, "", tuple(gallery.boxes[row].tolist())),
     )

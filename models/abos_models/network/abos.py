@@ -1,4 +1,4 @@
-"""ABOS: one network that finds people and embeds them.
+"""A whole model: the ABOS detector, what embeds a crop, and the re-ranker.
 
 Axes: N pictures, H x W pixels (multiples of 32), R points of P1, D embedding size.
 """
@@ -7,22 +7,30 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from abos_models.memory.reranker import Reranker
 from abos_models.network.backbone import ResNet
 from abos_models.network.branch import Branch
+from abos_models.network.embedder import Embedder
 from abos_models.network.head import Head, Predictions
+from abos_models.network.light import MobileNet, RMNet
 from abos_models.network.pooling import StripePooling
 from abos_models.network.pyramid import Pyramid
+from abos_models.reranker.system import MemoryAttention
 from abos_models.settings import NetworkSettings
 
 
+def _backbone(settings: NetworkSettings) -> ResNet | MobileNet | RMNet:
+    if settings.family == "resnet":
+        return ResNet(settings.blocks, settings.width)
+    return MobileNet() if settings.family == "mobilenet" else RMNet()
+
+
 class Abos(nn.Module):
-    """Every method takes pictures as [N, H, W, 3] RGB on a scale of 0-255."""
+    """Its methods take pictures as [N, H, W, 3] RGB on a scale of 0-255."""
 
     def __init__(self, settings: NetworkSettings) -> None:
         super().__init__()
         self.settings = settings
-        self.backbone = ResNet(settings.blocks, settings.width)
+        self.backbone = _backbone(settings)
         self.pyramid = Pyramid(settings, self.backbone.channels)
         self.head = Head(settings)
         if settings.embedding == "close-up":
@@ -31,39 +39,45 @@ class Abos(nn.Module):
             self.branch = Branch(settings, self.backbone.channels)
             self.blend = nn.Linear(2 * settings.embedding_size, settings.embedding_size, bias=False)
             nn.init.eye_(self.blend.weight)  # until it is fitted, the embedding is P1's alone
+        if settings.embedding == "embedder":
+            self.embedder = Embedder(settings)
         if settings.reranker:
-            self.reranker = Reranker(settings.reranker)
+            self.reranker = MemoryAttention(settings.reranker)
 
-    def stages(self, pictures: Tensor, depth: int = 4) -> list[Tensor]:
-        """C1-C4, or the first `depth` of them."""
+    def freeze(self, stages: int) -> None:
+        """Fix the first `stages` stages of the backbone and of the embedder, and release everything else."""
+        self.requires_grad_(True)
+        self.backbone.freeze(stages)
+        if self.settings.embedding == "embedder":
+            self.embedder.omniscale.freeze(stages)
+
+    def normalised(self, pictures: Tensor) -> Tensor:
+        """[N, 3, H, W]."""
         x = pictures.permute(0, 3, 1, 2).float()
         mean, std = (x.new_tensor(values).view(3, 1, 1) for values in (self.settings.mean, self.settings.std))
-        return self.backbone((x - mean) / std, depth)
+        return (x - mean) / std
 
-    def detect(self, scenes: Tensor) -> tuple[Predictions, Tensor]:
+    def predict(self, scenes: Tensor) -> tuple[Predictions, Tensor]:
         """What each point predicts, and P1."""
-        p1 = self.pyramid(self.stages(scenes), close_up=False)
+        p1 = self.pyramid(self.backbone(self.normalised(scenes)), crops=False)
         return self.head(p1), p1
 
-    def embed_close_ups(self, close_ups: Tensor) -> Tensor:
-        """The close-up pass: [N, D] unit vectors."""
-        return self.answer_close_ups(self.stages(close_ups))
+    def detect(self, scenes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Each point's confidence [N, R], box [N, R, 4] and single-pass embedding [N, R, D]."""
+        predicted, p1 = self.predict(scenes)
+        return (predicted.person.sigmoid() * predicted.centreness.sigmoid()).sqrt(), predicted.boxes, embed_points(p1)
 
-    def answer_scenes(self, stages: list[Tensor]) -> tuple[Tensor, ...]:
-        """For each scene, what `encoder.Runtime.scene` describes."""
-        p1 = self.pyramid(stages, close_up=False)
-        predicted = self.head(p1)
-        found = (predicted.person.sigmoid() * predicted.centreness.sigmoid()).sqrt(), predicted.boxes
-        return found if self.settings.embedding == "close-up" else (*found, embed_points(p1))
-
-    def answer_close_ups(self, stages: list[Tensor]) -> Tensor:
-        """The close-up pass after the backbone."""
-        parts = self.close_up_parts(stages)
+    def embed(self, crops: Tensor) -> Tensor:
+        """The crop pass: [N, D] unit vectors."""
+        if self.settings.embedding == "embedder":
+            return self.embedder(self.normalised(crops))
+        parts = self.crop_parts(crops)
         return F.normalize(self.blend(parts).float()) if self.settings.branch_blocks else parts
 
-    def close_up_parts(self, stages: list[Tensor]) -> Tensor:
-        """P1's embedding, followed by the branch's if there is one."""
-        pooled = self.pooling(self.pyramid(stages, close_up=True))
+    def crop_parts(self, crops: Tensor) -> Tensor:
+        """Without an embedder: P1's embedding, followed by the branch's if there is one."""
+        stages = self.backbone(self.normalised(crops))
+        pooled = self.pooling(self.pyramid(stages, crops=True))
         return torch.cat([pooled, self.branch(*stages[:2])], 1) if self.settings.branch_blocks else pooled
 
 

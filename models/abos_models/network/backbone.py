@@ -1,40 +1,15 @@
-"""A bottleneck ResNet (He et al. 2016) whose tensors carry the names that torchvision and timm give them."""
+"""The paper's backbone: a ResNet (He et al. 2016) of torchvision's blocks and names, at any depth and width."""
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
-
-EXPANSION = 4
-
-
-def _normalised(conv: nn.Conv2d, norm: nn.BatchNorm2d, x: Tensor) -> Tensor:
-    """Convolve and normalise. A frozen pair runs as one convolution, which spares a pass over the activations."""
-    if norm.training or conv.weight.requires_grad:
-        return norm(conv(x))
-    assert norm.running_var is not None and norm.running_mean is not None
-    scale = norm.weight * torch.rsqrt(norm.running_var + norm.eps)
-    bias = norm.bias - norm.running_mean * scale
-    return F.conv2d(x, conv.weight * scale[:, None, None, None], bias, conv.stride, conv.padding)
+from torchvision.models.resnet import Bottleneck, conv1x1
 
 
-class Bottleneck(nn.Module):
-    def __init__(self, channels: int, width: int, stride: int) -> None:
-        super().__init__()
-        out = width * EXPANSION
-        self.conv1 = nn.Conv2d(channels, width, 1, bias=False)
-        self.bn1 = nn.BatchNorm2d(width)
-        self.conv2 = nn.Conv2d(width, width, 3, stride, 1, bias=False)
-        self.bn2 = nn.BatchNorm2d(width)
-        self.conv3 = nn.Conv2d(width, out, 1, bias=False)
-        self.bn3 = nn.BatchNorm2d(out)
-        self.downsample: nn.Module = nn.Identity()
-        if stride != 1 or channels != out:
-            self.downsample = nn.Sequential(nn.Conv2d(channels, out, 1, stride, bias=False), nn.BatchNorm2d(out))
-
-    def forward(self, x: Tensor) -> Tensor:
-        y = _normalised(self.conv1, self.bn1, x).relu_()
-        y = _normalised(self.conv2, self.bn2, y).relu_()
-        return _normalised(self.conv3, self.bn3, y).add_(self.downsample(x)).relu_()
+def stage(channels: int, out: int, blocks: int, stride: int) -> nn.Sequential:
+    width = out // Bottleneck.expansion
+    shortcut = nn.Sequential(conv1x1(channels, out, stride), nn.BatchNorm2d(out))
+    rest = (Bottleneck(out, width) for _ in range(blocks - 1))
+    return nn.Sequential(Bottleneck(channels, width, stride, shortcut), *rest)
 
 
 class ResNet(nn.Module):
@@ -44,16 +19,12 @@ class ResNet(nn.Module):
         super().__init__()
         self.conv1 = nn.Conv2d(3, width, 7, 2, 3, bias=False)
         self.bn1 = nn.BatchNorm2d(width)
-        self.channels = [width * 2**stage * EXPANSION for stage in range(len(blocks))]
-        for stage, (count, channels, out) in enumerate(
-            zip(blocks, [width, *self.channels], self.channels, strict=False)
-        ):
-            first = Bottleneck(channels, out // EXPANSION, stride=2 if stage else 1)
-            rest = (Bottleneck(out, out // EXPANSION, stride=1) for _ in range(count - 1))
-            self.add_module(f"layer{stage + 1}", nn.Sequential(first, *rest))
+        self.channels = [width * 2**number * Bottleneck.expansion for number in range(len(blocks))]
+        for number, sizes in enumerate(zip([width, *self.channels], self.channels, blocks, (1, 2, 2, 2), strict=False)):
+            self.add_module(f"layer{number + 1}", stage(*sizes))
 
     def stages(self) -> list[nn.Module]:
-        return [self.get_submodule(f"layer{stage + 1}") for stage in range(len(self.channels))]
+        return [self.get_submodule(f"layer{number + 1}") for number in range(len(self.channels))]
 
     def freeze(self, stages: int) -> None:
         """Fix the stem and the first `stages` stages, and release the rest. 0 releases everything."""
@@ -62,9 +33,9 @@ class ResNet(nn.Module):
             module.requires_grad_(False)
 
     def forward(self, x: Tensor, depth: int = 4) -> list[Tensor]:
-        x = F.max_pool2d(_normalised(self.conv1, self.bn1, x).relu_(), 3, 2, 1)
+        x = F.max_pool2d(self.bn1(self.conv1(x)).relu_(), 3, 2, 1)
         maps = []
-        for stage in self.stages()[:depth]:
-            x = stage(x)
+        for layer in self.stages()[:depth]:
+            x = layer(x)
             maps.append(x)
         return maps

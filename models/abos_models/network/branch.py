@@ -1,4 +1,4 @@
-"""The close-up pass's own third stage.
+"""The crop pass's own third stage.
 
 A detector's late stages learn to ignore what tells people apart, such as colour. This branch leaves the backbone after
 its second stage, so it can learn appearance quickly, at no cost to detection.
@@ -7,7 +7,7 @@ its second stage, so it can learn appearance quickly, at no cost to detection.
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from abos_models.network.backbone import EXPANSION, Bottleneck, ResNet
+from abos_models.network.backbone import ResNet, stage
 from abos_models.network.pooling import StripePooling
 from abos_models.settings import NetworkSettings
 
@@ -18,8 +18,7 @@ class Branch(nn.Module):
         c1, c2, c3, _ = channels
         self.detail = nn.Conv2d(c1, c2, 1, bias=False)
         nn.init.zeros_(self.detail.weight)
-        rest = (Bottleneck(c3, c3 // EXPANSION, stride=1) for _ in range(settings.branch_blocks - 1))
-        self.stage = nn.Sequential(Bottleneck(c2, c3 // EXPANSION, stride=2), *rest)
+        self.stage = stage(c2, c3, settings.branch_blocks, stride=2)
         width = settings.p1_channels
         self.narrow = nn.Sequential(nn.Conv2d(c3, width, 1, bias=False), nn.BatchNorm2d(width), nn.ReLU(inplace=True))
         self.pooling = StripePooling(width, settings.stripes, settings.embedding_size)

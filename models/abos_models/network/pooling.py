@@ -1,6 +1,6 @@
-"""The close-up pass's embedding: P1 of one person, pooled in horizontal stripes.
+"""The crop pass's embedding: P1 of one person, pooled in horizontal stripes.
 
-Axes: N close-ups, C channels, S stripes, H rows, W columns.
+Axes: N crops, C channels, S stripes, H rows, W columns.
 """
 
 from torch import Tensor, nn

@@ -14,7 +14,7 @@ from abos_models.settings import NetworkSettings
 class Projection(nn.Module):
     """A convolution, with batch norm and ReLU if the settings ask for them.
 
-    Scenes are mostly background and close-ups are mostly person, so each pass has a batch norm of its own.
+    Scenes are mostly background and crops are mostly person, so each pass has a batch norm of its own.
     """
 
     def __init__(self, settings: NetworkSettings, channels: int, out: int, kernel: int, stride: int = 1) -> None:
@@ -28,9 +28,9 @@ class Projection(nn.Module):
         passes = 2 if settings.embedding == "close-up" else 1
         self.norms = nn.ModuleList(nn.BatchNorm2d(out) for _ in range(passes if settings.pyramid_norm else 0))
 
-    def forward(self, x: Tensor, close_up: bool) -> Tensor:
+    def forward(self, x: Tensor, crops: bool) -> Tensor:
         x = self.conv(x)
-        return self.norms[close_up](x).relu_() if self.norms else x
+        return self.norms[crops](x).relu_() if self.norms else x
 
 
 class Pyramid(nn.Module):
@@ -53,14 +53,14 @@ class Pyramid(nn.Module):
         )
         self.join = Projection(settings, sum(settings.laterals), settings.p1_channels, settings.p1_kernel)
 
-    def forward(self, maps: list[Tensor], close_up: bool) -> Tensor:
-        maps = [self.narrow[str(i)](x, close_up) if str(i) in self.narrow else x for i, x in enumerate(maps)]
+    def forward(self, maps: list[Tensor], crops: bool) -> Tensor:
+        maps = [self.narrow[str(i)](x, crops) if str(i) in self.narrow else x for i, x in enumerate(maps)]
         if self.fusion:
             f1, f2, f3 = (torch.cat([a, F.interpolate(b, scale_factor=2.0)], 1) for a, b in pairwise(maps))
         else:
             f1, f2, f3 = maps[1:]
         attended = self.spatial(f1), f2, self.channel(f3)
-        fine, middle, coarse = (lateral(x, close_up) for lateral, x in zip(self.laterals, attended, strict=True))
+        fine, middle, coarse = (lateral(x, crops) for lateral, x in zip(self.laterals, attended, strict=True))
         middle = F.interpolate(middle, scale_factor=2.0, mode="bilinear")
         coarse = F.interpolate(coarse, scale_factor=4.0, mode="bilinear")
-        return self.join(torch.cat([fine, middle, coarse], 1), close_up)
+        return self.join(torch.cat([fine, middle, coarse], 1), crops)

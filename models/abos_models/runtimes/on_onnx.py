@@ -1,12 +1,13 @@
 """A model's ONNX graphs, run on the CPU."""
 
-import msgspec
+from collections.abc import Callable
+from threading import Lock
+
 import numpy as np
 import onnxruntime
 
 from abos_models.devices import cores
 from abos_models.pictures import Floats, Pixels
-from abos_models.runtimes.graphs import SCORE_INPUTS, RerankerGraphs
 from abos_models.settings import ModelInfo
 
 
@@ -20,29 +21,28 @@ def open_session(graph: bytes, threads: int | None = None) -> onnxruntime.Infere
     return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
 
 
+def run(session: onnxruntime.InferenceSession, **given: np.ndarray) -> list[Floats]:
+    return session.run(None, {used.name: given[used.name] for used in session.get_inputs()})
+
+
 class OnnxRuntime:
-    def __init__(self, graph: bytes, threads: int | None = None) -> None:
+    """A store of format 1 or 2 has one graph for both parts, whose input `close_up` chooses between them."""
+
+    def __init__(self, info: ModelInfo, graph_of: Callable[[str], bytes], threads: int | None = None) -> None:
         """Any number of threads may call it at once. `threads` is how many work on each call."""
-        self.session = open_session(graph, threads)
-        self.info = msgspec.json.decode(self.session.get_modelmeta().custom_metadata_map["info"], type=ModelInfo)
+        self.info, self.graph_of, self.threads = info, graph_of, threads
+        self.sessions: dict[str, onnxruntime.InferenceSession] = {}
+        self.opening = Lock()
+
+    def session(self, part: str) -> onnxruntime.InferenceSession:
+        """A part is loaded when it is first needed."""
+        with self.opening:
+            if part not in self.sessions:
+                self.sessions[part] = open_session(self.graph_of(part), self.threads)
+            return self.sessions[part]
 
     def scene(self, picture: Pixels) -> list[Floats]:
-        outputs = self.session.run(None, {"pictures": picture[None], "close_up": np.array(False)})
-        return outputs[:2] if self.info.network.embedding == "close-up" else outputs
+        return run(self.session("detector"), pictures=picture[None], close_up=np.array(False))
 
-    def close_ups(self, crops: Pixels) -> Floats:
-        return self.session.run(["embeddings"], {"pictures": crops, "close_up": np.array(True)})[0]
-
-
-class OnnxReranker:
-    def __init__(self, packed: bytes) -> None:
-        graphs = msgspec.msgpack.decode(packed, type=RerankerGraphs)
-        self.settings = graphs.settings
-        self.describer, self.scorer = open_session(graphs.describe), open_session(graphs.score)
-
-    def describe(self, crops: Pixels) -> list[Floats]:
-        return self.describer.run(None, {"crops": crops})
-
-    def score(self, *shortlist_and_questions: np.ndarray) -> Floats:
-        given = dict(zip(SCORE_INPUTS, shortlist_and_questions, strict=True))
-        return self.scorer.run(None, {used.name: given[used.name] for used in self.scorer.get_inputs()})[0]
+    def crops(self, crops: Pixels) -> Floats:
+        return run(self.session("embedder"), pictures=crops, close_up=np.array(True))[-1]

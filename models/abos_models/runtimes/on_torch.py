@@ -13,21 +13,22 @@ from abos_models.checkpoint import load_model
 from abos_models.devices import pick_device
 from abos_models.errors import AbosError
 from abos_models.network.abos import Abos
-from abos_models.pictures import Floats, Pixels
+from abos_models.pictures import Floats, Pixels, resize
 from abos_models.settings import ModelInfo
 
 LARGEST_BATCH = 16_000_000  # pixels: about thirty scenes
+TOLERANCE = 0.05  # of a confidence, or of one of an embedding's numbers
 
 
 @dataclass(frozen=True, eq=False)
 class _Request:
     pictures: Pixels  # [N, H, W, 3]
-    close_up: bool
+    crops: bool
     answer: Future[list[Floats]] = field(default_factory=Future)
 
     @property
     def kind(self) -> tuple[int, ...]:
-        return self.close_up, *self.pictures.shape[1:]
+        return self.crops, *self.pictures.shape[1:]
 
 
 class TorchRuntime:
@@ -39,10 +40,10 @@ class TorchRuntime:
         self.server = ThreadPoolExecutor(1)
 
     def scene(self, picture: Pixels) -> list[Floats]:
-        return [answers[0] for answers in self._ask(_Request(picture[None], close_up=False))]
+        return [answers[0] for answers in self._ask(_Request(picture[None], crops=False))]
 
-    def close_ups(self, crops: Pixels) -> Floats:
-        return self._ask(_Request(crops, close_up=True))[0]
+    def crops(self, crops: Pixels) -> Floats:
+        return self._ask(_Request(crops, crops=True))[0]
 
     def _ask(self, request: _Request) -> list[Floats]:
         self.waiting.append(request)
@@ -56,7 +57,7 @@ class TorchRuntime:
         for request in alike:
             self.waiting.remove(request)
         try:
-            answers = self._in_batches(np.concatenate([request.pictures for request in alike]), first.close_up)
+            answers = self._in_batches(np.concatenate([request.pictures for request in alike]), first.crops)
         except Exception as error:
             for request in alike:
                 request.answer.set_exception(error)
@@ -65,13 +66,13 @@ class TorchRuntime:
         for request, *own in zip(alike, *(np.split(column, ends[:-1]) for column in answers), strict=True):
             request.answer.set_result(own)
 
-    def _in_batches(self, pictures: Pixels, close_up: bool) -> list[Floats]:
+    def _in_batches(self, pictures: Pixels, crops: bool) -> list[Floats]:
         """Running out of memory halves this batch and the later ones."""
         area, parts = pictures.shape[1] * pictures.shape[2], []
         while len(pictures):
             batch = pictures[: max(1, self.largest_batch // area)]
             try:
-                parts.append(self._run(batch, close_up))
+                parts.append(self._run(batch, crops))
                 pictures = pictures[len(batch) :]
             except RuntimeError as error:
                 if "out of memory" not in str(error):  # MPS has no class for it
@@ -82,17 +83,31 @@ class TorchRuntime:
         return [np.concatenate(column) for column in zip(*parts, strict=True)]
 
     @torch.inference_mode()
-    def _run(self, batch: Pixels, close_up: bool) -> list[Floats]:
+    def _run(self, batch: Pixels, crops: bool) -> list[Floats]:
         with torch.autocast(self.device.type, torch.float16, enabled=self.half):
-            stages = self.network.stages(torch.from_numpy(batch).to(self.device))
-            outputs: Sequence[Tensor] = (
-                [self.network.answer_close_ups(stages)] if close_up else self.network.answer_scenes(stages)
-            )
+            pictures = torch.from_numpy(batch).to(self.device)
+            outputs: Sequence[Tensor] = [self.network.embed(pictures)] if crops else self.network.detect(pictures)
         answers = [x.float().cpu().numpy() for x in outputs]
         if self.half and not all(np.isfinite(x).all() for x in answers):  # this model's values are too large for it
             self.half = False
-            return self._run(batch, close_up)
+            return self._run(batch, crops)
         return answers
+
+
+def fault_of(runtime: TorchRuntime, reference: TorchRuntime) -> str | None:
+    """How it fails on a test picture, or answers otherwise than the reference."""
+    picture = np.random.default_rng(0).integers(256, size=(16, 16, 3), dtype=np.uint8)
+    network = runtime.info.network
+
+    def answers(by: TorchRuntime) -> list[Floats]:
+        crops = [] if network.embedding == "single-pass" else [by.crops(resize(picture, *network.close_up)[None])]
+        return [by.scene(resize(picture, 256, 256))[0], *crops]
+
+    try:
+        pairs = zip(answers(runtime), answers(reference), strict=True)
+    except (RuntimeError, AbosError) as error:
+        return str(error).strip().partition("\n")[0]
+    return None if all(np.allclose(*pair, atol=TOLERANCE) for pair in pairs) else "it answers otherwise than the CPU"
 
 
 def load_runtime(path: Path, device: str, float32: bool = False) -> TorchRuntime:

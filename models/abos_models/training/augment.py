@@ -1,4 +1,4 @@
-"""Random changes that scenes and close-ups share: light, blur, and people pasted in front."""
+"""Random changes that scenes and crops share: light, blur, and people pasted in front."""
 
 import math
 from dataclasses import dataclass

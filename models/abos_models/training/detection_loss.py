@@ -6,13 +6,14 @@ Axes: N pictures, R points, M people in a picture, P positive points.
 import torch
 from torch import Tensor
 from torch.nn import functional as F
+from torchvision.ops import box_area, box_iou, generalized_box_iou_loss, sigmoid_focal_loss
 
 from abos_models.network.head import Predictions
 from abos_models.settings import STRIDE
 
 BACKGROUND, IGNORED = -1, -2
 RADIUS = 1.5 * STRIDE
-ALPHA, GAMMA = 0.25, 2
+BEST = 10  # points of a person, at most
 
 
 def reach(points: Tensor, boxes: Tensor) -> Tensor:
@@ -20,47 +21,55 @@ def reach(points: Tensor, boxes: Tensor) -> Tensor:
     return torch.cat([points - boxes[..., :2], boxes[..., 2:] - points], -1)
 
 
-def assign(points: Tensor, boxes: Tensor, ignored: Tensor) -> Tensor:
-    """For each point, the row in `boxes` of the person it has to find, or BACKGROUND, or IGNORED.
-
-    A point belongs to a person if it is inside their box and near its centre. The smallest box wins a conflict.
-    """
-    owners = points.new_full((len(points),), BACKGROUND, dtype=torch.long)
-    if not len(boxes):
-        return owners
-    inside = reach(points[:, None], boxes).amin(-1) > 0  # [R, M]
-    central = (points[:, None] - (boxes[:, :2] + boxes[:, 2:]) / 2).abs().amax(-1) < RADIUS
-    areas = (boxes[:, 2:] - boxes[:, :2]).prod(-1)
-    smallest, rows = torch.where(inside & central & ~ignored, areas, torch.inf).min(1)
-    owners[(inside & ignored).any(1)] = IGNORED
-    return torch.where(smallest.isfinite(), rows, owners)
-
-
 def centreness(points: Tensor, boxes: Tensor) -> Tensor:
-    sides = reach(points, boxes).reshape(-1, 2, 2)  # [P, near or far corner, x or y]
-    return (sides.amin(1) / sides.amax(1)).prod(-1).sqrt()
+    sides = reach(points, boxes).clamp(min=0).unflatten(-1, (2, 2))  # [..., near or far corner, x or y]
+    return (sides.amin(-2) / sides.amax(-2)).prod(-1).sqrt()
 
 
-def focal_loss(logits: Tensor, truth: Tensor) -> Tensor:
-    surprise = F.binary_cross_entropy_with_logits(logits, truth.float(), reduction="none")
-    return torch.where(truth, ALPHA, 1 - ALPHA) * (1 - (-surprise).exp()) ** GAMMA * surprise
+def _central(points: Tensor, boxes: Tensor) -> Tensor:
+    """[R, M] claims: above 0 near a box's centre, and the stronger the smaller the box."""
+    return ((points[:, None] - (boxes[:, :2] + boxes[:, 2:]) / 2).abs().amax(-1) < RADIUS) / box_area(boxes)
 
 
-def giou_loss(a: Tensor, b: Tensor) -> Tensor:
-    shared = (torch.minimum(a[:, 2:], b[:, 2:]) - torch.maximum(a[:, :2], b[:, :2])).clamp(min=0).prod(-1)
-    hull = (torch.maximum(a[:, 2:], b[:, 2:]) - torch.minimum(a[:, :2], b[:, :2])).prod(-1)
-    union = (a[:, 2:] - a[:, :2]).prod(-1) + (b[:, 2:] - b[:, :2]).prod(-1) - shared
-    return 1 - shared / union + (hull - union) / hull
+def _best(points: Tensor, boxes: Tensor, guesses: Tensor, logits: Tensor) -> Tensor:
+    """[R, M] claims: above 0 at the points that find a person best so far, as in TOOD (Feng et al. 2021).
+
+    The centre of someone who sits, or stands behind another, often shows something else.
+    """
+    overlap = box_iou(guesses, boxes) + 1e-3
+    merit = overlap**3 * (logits.sigmoid()[:, None] * centreness(points[:, None], boxes)).sqrt()
+    return overlap * (merit >= merit.topk(min(BEST, len(merit)), 0).values[-1])
 
 
-def detection_losses(predicted: Predictions, owners: Tensor, boxes: list[Tensor]) -> dict[str, Tensor]:
-    """`owners` is [N, R], from `assign`; `boxes` holds each picture's [M, 4]."""
+@torch.no_grad()
+def assign(predicted: Predictions, boxes: list[Tensor], ignored: list[Tensor], best: bool = False) -> Tensor:
+    """[N, R]: each point's row in its picture's `boxes` of the person it has to find, or BACKGROUND, or IGNORED."""
+    points = predicted.points
+    owners = torch.full_like(predicted.person, BACKGROUND, dtype=torch.long)
+    for own, people, passed, guesses, logits in zip(
+        owners, boxes, ignored, predicted.boxes, predicted.person, strict=True
+    ):
+        if len(people):
+            inside = reach(points[:, None], people).amin(-1) > 0  # [R, M]
+            claims = _best(points, people, guesses, logits) if best else _central(points, people)
+            strongest, rows = (claims * (inside & ~passed)).max(1)
+            own[(inside & passed).any(1)] = IGNORED
+            own.copy_(torch.where(strongest > 0, rows, own))
+    return owners
+
+
+def detection_losses(
+    predicted: Predictions, owners: Tensor, boxes: list[Tensor], best: bool = False
+) -> dict[str, Tensor]:
+    """`owners` is from `assign`; `boxes` holds each picture's [M, 4]."""
     positive, counted = owners >= 0, owners != IGNORED
     truth = torch.cat([people[rows[rows >= 0]] for people, rows in zip(boxes, owners, strict=True)])  # [P, 4]
-    central = centreness(predicted.points.expand(len(owners), -1, -1)[positive], truth)
-    surprise = F.binary_cross_entropy_with_logits(predicted.centreness[positive], central, reduction="sum")
+    guesses, points = predicted.boxes[positive], predicted.points.expand(len(owners), -1, -1)[positive]
+    quality = box_iou(guesses.detach(), truth).diagonal() if best else centreness(points, truth)
+    focal = sigmoid_focal_loss(predicted.person[counted], positive[counted].float(), reduction="sum")
+    entropy = F.binary_cross_entropy_with_logits(predicted.centreness[positive], quality, reduction="sum")
     return {
-        "focal": focal_loss(predicted.person[counted], positive[counted]).sum() / (len(truth) + len(owners)),
-        "giou": (giou_loss(predicted.boxes[positive], truth) * central).sum() / central.sum().clamp(min=1e-6),
-        "centreness": surprise / max(1, len(truth)),
+        "focal": focal / (len(truth) + len(owners)),
+        "giou": (generalized_box_iou_loss(guesses, truth) * quality).sum() / quality.sum().clamp(min=1e-6),
+        "centreness": entropy / max(1, len(truth)),
     }

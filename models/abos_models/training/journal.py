@@ -12,8 +12,8 @@ import torch
 
 from abos_models.charts import line_charts
 from abos_models.files import write_atomically
+from abos_models.training.distributed import Processes
 from abos_models.training.recipe import Recipe
-from abos_models.training.team import Team
 
 POINTS = 200  # of a curve; each is the mean of its steps
 
@@ -22,7 +22,7 @@ class Journal:
     def __init__(self, out: Path) -> None:
         self.out, self.metrics = out, out / "metrics.jsonl"
 
-    def begin(self, recipe: Recipe, step: int, team: Team) -> None:
+    def begin(self, recipe: Recipe, step: int, processes: Processes) -> None:
         """Steps past the checkpoint are about to be made again, so their lines go."""
         lines = self.metrics.read_bytes().split(b"\n")[:-1] if self.metrics.exists() else []
         write_atomically(self.metrics, b"".join(line + b"\n" for line in lines[:step]))
@@ -31,8 +31,10 @@ class Journal:
             "recipe": msgspec.to_builtins(recipe),
             "seed": recipe.seed,
             "versions": versions | {name: version(name) for name in ("abos", "torch", "numpy")},
-            "device": torch.cuda.get_device_name(team.device) if team.device.type == "cuda" else team.device.type,
-            "processes": team.size,
+            "device": torch.cuda.get_device_name(processes.device)
+            if processes.device.type == "cuda"
+            else processes.device.type,
+            "processes": processes.size,
             "threads": torch.get_num_threads(),
         }
         write_atomically(self.out / "run.json", json.dumps(description, indent=1).encode())
@@ -43,9 +45,10 @@ class Journal:
 
     def draw(self, title: str) -> None:
         rows = [json.loads(line) for line in self.metrics.read_bytes().splitlines()]
+        points = min(POINTS, len(rows))
         means = {
-            name: [part.mean() for part in np.array_split([row[name] for row in rows], min(POINTS, len(rows)))]
-            for name in rows[0]
+            name: [part.mean() for part in np.array_split([row.get(name, np.nan) for row in rows], points)]
+            for name in rows[-1]
         }
         steps = means.pop("step")
         write_atomically(

@@ -1,16 +1,18 @@
 """The optimiser, its schedule, and its state as plain tensors."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from itertools import product
 
 import torch
 from torch import Tensor
 
-from abos_models.memory.quickprop import Quickprop
+from abos_models.reranker.quickprop import Quickprop
 from abos_models.training.recipe import OptimiserSettings
 
-PRETRAINED = "backbone.", "branch.stage."  # these learn at the backbone's rate
+PRETRAINED = "backbone.", "branch.stage.", "embedder.omniscale."  # these learn at the backbone's rate
+SMALLEST_BIAS = 0.05  # the size that a relative rate assumes, so that zeros can move
 KINDS: dict[str, Callable[..., torch.optim.Optimizer]] = {
     "adamw": partial(torch.optim.AdamW, betas=(0.9, 0.99), fused=True),
     "sgd": partial(torch.optim.SGD, momentum=0.9),
@@ -40,6 +42,17 @@ class Optimiser:
             for kind in product((True, False), repeat=2)  # in the backbone? a weight, and not a bias or a norm's scale?
         ]
         self.inner = KINDS[settings.kind](groups)
+
+    @contextmanager
+    def scaling(self) -> Iterator[None]:
+        """Around a step. With relative rates, it scales the move of each pretrained filter by that filter's size."""
+        named = self.parameters.items() if self.settings.relative else ()
+        moving = [(p.detach(), p.detach().clone()) for n, p in named if n.startswith(PRETRAINED) and p.grad is not None]
+        yield
+        for now, before in moving:
+            filters = before.squeeze().ndim > 1
+            size = before.square().mean(tuple(range(filters, before.ndim)), keepdim=True).sqrt()
+            now.copy_(before.lerp(now, size if filters else size.clamp(min=SMALLEST_BIAS)))
 
     def set_rates(self, step: int) -> None:
         for group in self.inner.param_groups:

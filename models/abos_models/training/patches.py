@@ -1,21 +1,25 @@
-"""Training patches: a small window of a scene, scaled around one person. A step on them costs a fraction of a frame."""
+"""What a detector trains on: whole scenes, as in the paper, or patches, on which a step costs a fraction of a frame."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.random import Generator
 
-from abos_models.datasets.records import Person
-from abos_models.pictures import Pixels, resize
+from abos_models.corruptions import darkened, greyed
+from abos_models.datasets.records import Person, Scene, read_rgb
+from abos_models.pictures import Floats, Pixels, cut, resize
 from abos_models.training.augment import Cutout, coarsened, log_uniform, relit
 from abos_models.training.recipe import SceneSettings
 
 GREY = (124, 116, 104)
-SHORTEST = 20  # pixels; a smaller person is ignored
+SHORT_SIDE = 0.6  # of a whole scene, at most, against the long one: AlignPS's 667x400 to 2000x1200
+SMALLEST = 24  # pixels; a smaller person is ignored
 LEAST_SHOWN = 0.3  # share of a box that has to be in the patch, and uncovered, for the person to be a target
-MOST_ENLARGED = 1.6
-LEAST_FILLED = 0.8
-AIMLESS = 0.1  # share of patches taken anywhere, for backgrounds far from people
+MOST_ENLARGED = 2.2
+NARROWEST_GAP = 64  # pixels; a wider one beside a small scene is filled from another
+AIMLESS = 0.15  # shares of the patches: taken anywhere, for backgrounds far from people;
+COARSE, DARK, COLOURLESS = 0.25, 0.08, 0.08  # and as a poor camera, the night and infrared show them
 
 
 @dataclass(frozen=True)
@@ -23,31 +27,73 @@ class Patch:
     pixels: Pixels
     people: list[Person]
 
+    def moved(self, pixels: Pixels, move: Callable[[Floats], Floats]) -> "Patch":
+        """`move` takes a box's two corners, as rows of x and y, to their places in the new pixels."""
+        boxes = (np.sort(move(np.reshape(person.box, (2, 2))), axis=0).ravel().tolist() for person in self.people)
+        return Patch(pixels, [replace(person, box=tuple(box)) for person, box in zip(self.people, boxes, strict=True)])
 
-def _window(picture: Pixels, people: tuple[Person, ...], settings: SceneSettings, rng: Generator) -> Patch:
-    size, patch = np.array(picture.shape[1::-1]), np.array(settings.patch[::-1])  # x, y
-    boxes = np.array([person.box for person in people if not person.ignored]).reshape(-1, 2, 2)
+    def mirrored(self, rng: Generator) -> "Patch":
+        flipped = self.moved(self.pixels[:, ::-1], lambda corners: corners * (-1, 1) + (self.pixels.shape[1], 0))
+        return flipped if rng.random() < 0.5 else self
+
+
+def _read(scene: Scene) -> Patch:
+    """A box may reach beyond its picture."""
+    pixels = read_rgb(scene.path)
+    whole = Patch(pixels, list(scene.people)).moved(pixels, lambda corners: corners.clip(0, pixels.shape[1::-1]))
+    return Patch(pixels, [p for p in whole.people if p.box[2] > p.box[0] and p.box[3] > p.box[1]])
+
+
+def make_whole_scene(scene: Scene, long_side: tuple[int, int], rng: Generator) -> Patch:
+    """At a random size (section 4.3)."""
+    whole = _read(scene)
+    size, longest = np.array(whole.pixels.shape[1::-1]), rng.uniform(min(long_side), max(long_side))
+    scaled = (size * min(longest / size.max(), longest * SHORT_SIDE / size.min())).round().clip(min=1).astype(int)
+    return whole.moved(resize(whole.pixels, scaled[1], scaled[0]), lambda x: x * scaled / size).mirrored(rng)
+
+
+def _window(scene: Scene, room: Floats, settings: SceneSettings, rng: Generator) -> Patch:
+    """At most `room` wide and high, and scaled around one person."""
+    whole = _read(scene)
+    if rng.random() < settings.lying:
+        whole = whole.moved(whole.pixels.transpose(1, 0, 2), lambda corners: corners[:, ::-1])
+    size, (shortest, tallest) = np.array(whole.pixels.shape[1::-1]), settings.person_height
+    boxes = np.array([person.box for person in whole.people if not person.ignored]).reshape(-1, 2, 2)
     if len(boxes) and rng.random() >= AIMLESS:
         box = boxes[rng.integers(len(boxes))]
-        tall, (shortest, tallest) = box[1, 1] - box[0, 1], settings.person_height
-        filling = tall * (patch / size).max() * LEAST_FILLED  # any smaller, and much of the patch is padding
-        scale = min(MOST_ENLARGED, log_uniform(np.clip(filling, shortest, tallest), tallest, rng) / tall)
-        slack = np.maximum(patch - 0.7 * scale * (box[1] - box[0]), 0) / 2
-        centre = box.mean(0) * scale + rng.uniform(-slack, slack)
+        extent = (box[1] - box[0]).max()
+        if extent > 0.8 * tallest and rng.random() < settings.close:
+            scale = min(MOST_ENLARGED, log_uniform(1.4, 3.5, rng) * tallest / extent)
+            centre = rng.uniform(*box) * scale
+        else:  # someone who fills a picture will never be met at the smallest scales
+            least = np.clip(extent / 3.5, shortest, 0.3 * tallest + 0.7 * shortest)
+            scale = min(MOST_ENLARGED, log_uniform(least, tallest, rng) / extent)
+            slack = np.maximum(room - 0.8 * scale * (box[1] - box[0]), 0) / 2
+            centre = box.mean(0) * scale + rng.uniform(-slack, slack)
     else:
-        scale = log_uniform(0.5, 1.5, rng)
+        scale = log_uniform(0.2, 1.4, rng)
         centre = rng.uniform(0, size * scale)
-    stretch = log_uniform(0.87, 1.15, rng), 1
-    scaled = np.maximum(1, size * scale * stretch).round().astype(int)
-    spare = scaled - patch
-    corner = np.clip(centre * stretch - patch / 2, np.minimum(spare, 0), np.maximum(spare, 0)).round().astype(int)
-    (x, y), (left, top) = np.maximum(corner, 0), np.maximum(-corner, 0)
-    shown = resize(picture, scaled[1], scaled[0])[y : corner[1] + patch[1], x : corner[0] + patch[0]]
-    pixels = np.full((*settings.patch, 3), GREY, np.uint8)
-    pixels[top : top + shown.shape[0], left : left + shown.shape[1]] = shown
-    # A box may reach beyond its picture, into what is padding here.
-    moved = [np.reshape(person.box, (2, 2)).clip(0, size) * scaled / size - corner for person in people]
-    return Patch(pixels, [replace(person, box=tuple(box.ravel())) for person, box in zip(people, moved, strict=True)])
+    scales = scale * np.array([log_uniform(0.85, 1.18, rng), 1])
+    span = np.minimum(size, room / scales).clip(min=1).astype(int)
+    corner = np.clip(centre / scale - span / 2, 0, size - span).astype(int)
+    shown = np.minimum(room, span * scales + 1).astype(int)
+    pixels = resize(np.ascontiguousarray(cut(whole.pixels, [*corner, *corner + span])), shown[1], shown[0])
+    return _framed(whole.moved(pixels, lambda corners: (corners - corner) * shown / span), tallest).mirrored(rng)
+
+
+def _framed(patch: Patch, tallest: float) -> Patch:
+    """People as the edges cut them. A part of someone who is left to a smaller scale is background."""
+    kept = []
+    for person in patch.people:
+        whole = np.reshape(person.box, (2, 2))
+        box = whole.clip(0, patch.pixels.shape[1::-1])
+        sides, true_sides = box[1] - box[0], whole[1] - whole[0]
+        headless = whole[0, 1] < -0.15 * true_sides[1]
+        part = true_sides.max() > 1.3 * tallest and (headless or sides.max() > 1.15 * tallest)
+        if sides.min() > 0 and (person.ignored or not part):
+            unfit = not SMALLEST <= sides.max() <= 1.1 * tallest or sides.prod() < LEAST_SHOWN * true_sides.prod()
+            kept.append(replace(person, box=tuple(box.ravel()), ignored=bool(person.ignored or unfit)))
+    return Patch(patch.pixels, kept)
 
 
 def _crowded(patch: Patch, cutouts: list[Cutout], settings: SceneSettings, rng: Generator) -> Patch:
@@ -55,9 +101,9 @@ def _crowded(patch: Patch, cutouts: list[Cutout], settings: SceneSettings, rng: 
     people = list(patch.people)
     height, width = settings.patch
     covered = np.zeros((len(people) + settings.pasted, height, width), bool)
-    for _ in range(rng.integers(settings.pasted + 1)):
+    for _ in range(rng.integers(settings.pasted + 1) if rng.random() < 0.6 else 0):
         boxes = np.array([person.box for person in people if not person.ignored]).reshape(-1, 4)
-        boxes = boxes[(boxes[:, 2:] > 0).all(1) & (boxes[:, :2] < (width, height)).all(1)]
+        cutout = cutouts[rng.integers(len(cutouts))]
         if len(boxes) and rng.random() < 0.5:
             x1, y1, x2, y2 = boxes[rng.integers(len(boxes))]
             tall = np.clip((y2 - y1) * rng.uniform(0.9, 1.25), *settings.person_height)
@@ -66,7 +112,9 @@ def _crowded(patch: Patch, cutouts: list[Cutout], settings: SceneSettings, rng: 
         else:
             tall = log_uniform(settings.person_height[0], sum(settings.person_height) / 2, rng)
             x, y = rng.uniform(0, width), rng.uniform(0.15, 0.85) * height
-        pasted = cutouts[rng.integers(len(cutouts))].paste(patch.pixels, x, y, tall, rng)
+            if rng.random() < 2 * settings.lying:
+                cutout, tall = Cutout(cutout.rgba.transpose(1, 0, 2)), tall * cutout.rgba.shape[1] / len(cutout.rgba)
+        pasted = cutout.paste(patch.pixels, x, y, tall, rng)
         covered[: len(people)] |= pasted.mask
         people.append(Person(pasted.box))
     for row, person in enumerate(people):
@@ -74,26 +122,27 @@ def _crowded(patch: Patch, cutouts: list[Cutout], settings: SceneSettings, rng: 
         hidden = covered[row, y1:y2, x1:x2]
         if hidden.size and hidden.mean() > 1 - LEAST_SHOWN:
             people[row] = replace(person, ignored=True)
-    return Patch(patch.pixels, people)
+    return _framed(Patch(patch.pixels, people), settings.person_height[1])
 
 
-def make_patch(
-    picture: Pixels, people: tuple[Person, ...], cutouts: list[Cutout], settings: SceneSettings, rng: Generator
-) -> Patch:
-    patch = _window(picture, people, settings, rng)
+def make_patch(draw: Callable[[], Scene], cutouts: list[Cutout], settings: SceneSettings, rng: Generator) -> Patch:
+    """A window of one scene. Where that is too small to fill the patch, others lie beside and below it."""
+    patch = Patch(np.full((*settings.patch, 3), GREY, np.uint8), [])
+    gaps = [(np.zeros(2, int), np.array(settings.patch[::-1]))]  # corner and size, as x and y
+    while gaps:
+        corner, room = gaps.pop()
+        window = _window(draw(), room, settings, rng)
+        shown = np.array(window.pixels.shape[1::-1])
+        cut(patch.pixels, [*corner, *corner + shown])[:] = window.pixels
+        patch.people.extend(window.moved(window.pixels, corner.__add__).people)
+        beside = corner + shown * (1, 0), room - shown * (1, 0)
+        below = corner + shown * (0, 1), np.array([shown[0], room[1] - shown[1]])
+        gaps += [gap for gap in (beside, below) if gap[1].min() >= NARROWEST_GAP]
     if cutouts:
         patch = _crowded(patch, cutouts, settings, rng)
-    pixels = relit(patch.pixels, 0.35, rng)
-    if rng.random() < 0.25:
-        pixels = coarsened(pixels, rng.uniform(0.5, 0.9))
-    mirror = rng.random() < 0.5
-    height, width = settings.patch
-    kept = []
-    for person in patch.people:
-        whole = np.reshape(person.box, (2, 2))
-        (x1, y1), (x2, y2) = whole.clip(0, (width, height))
-        if x2 > x1 and y2 > y1:
-            unfit = y2 - y1 < SHORTEST or (x2 - x1) * (y2 - y1) < LEAST_SHOWN * np.prod(whole[1] - whole[0])
-            box = (width - x2, y1, width - x1, y2) if mirror else (x1, y1, x2, y2)
-            kept.append(replace(person, box=box, ignored=bool(person.ignored or unfit)))
-    return Patch(pixels[:, ::-1] if mirror else pixels, kept)
+    pixels = relit(patch.pixels, 0.4, rng)
+    if rng.random() < COARSE:
+        pixels = coarsened(pixels, rng.uniform(0.45, 0.9))
+    if rng.random() < DARK:
+        pixels = darkened(pixels, rng.uniform(0.15, 0.6), rng)
+    return Patch(greyed(pixels) if rng.random() < COLOURLESS else pixels, patch.people).mirrored(rng)

@@ -1,62 +1,139 @@
-"""The weights that a run starts from: a pretrained ResNet, a whole model, or a re-ranker's first filters."""
+"""The weights that a run starts from: a pretrained backbone, Intel's two networks, or a model's parts."""
 
-from collections.abc import Iterable
 from pathlib import Path
 
 import torch
 from huggingface_hub import hf_hub_download
 from safetensors import SafetensorError
 from safetensors.torch import load_file
-from torch import Tensor
-from torch.nn import functional as F
+from torch import Tensor, nn
 
 from abos_models.checkpoint import read_weights
 from abos_models.errors import AbosError
-from abos_models.memory.deconvolution import learn_filters
+from abos_models.files import sha256_of
+from abos_models.model_file import find_model
 from abos_models.network.abos import Abos
 from abos_models.network.backbone import ResNet
+from abos_models.network.light import MobileNet, RMNet
+from abos_models.training.intel import load_omniscale, load_rmnet
+from abos_models.training.recipe import Recipe
 
+MOBILENET = "timm/mobilenetv3_large_100.ra_in1k"
+INTEL_DETECTOR, INTEL_EMBEDDER = "person-detection-retail-0013", "person-reidentification-retail-0277"
+HASHES = {
+    MOBILENET: "f425af34cc1cead2b5d6211f789a1f30b94835dc32f9c0fcc5a916e4fd2dde85",
+    "facebook/detr-resnet-50": "830f5e2eeaada8c8c8281779dcc8ab12833972eb8514ed0a35be6c1d4420ad81",
+    f"{INTEL_DETECTOR}.bin": "6f09cb7061328942f9d5e9fc81631a4234be66a26daa50cd672d4077ee82ad44",
+    f"{INTEL_DETECTOR}.xml": "97c32b9b4c2e4cda309c8e21d582db1b5818b4c9d7f30039e8869360cf0f0869",
+    f"{INTEL_EMBEDDER}.bin": "105f5897019274c6373c00ecaee2f2cbbb6f7e9cc8e371796536fc95bd1a1167",
+    f"{INTEL_EMBEDDER}.xml": "cc7612d775eef845ae28e1723f9ffe816da1d0d6a0e700882837f798e1949df6",
+}
 FIRST_BLOCK = "layer1.0.conv1.weight"
+# The layers of one of timm's MobileNet blocks, in the order in which they run. The first block expands nothing.
+LAYERS = "conv_pw", "bn1", "conv_dw", "bn2", "se.conv_reduce", "se.conv_expand", "conv_pwl", "bn3"
+FIRST_LAYERS = "conv_dw", "bn1", "conv_pw", "bn2"
 
 
-def load_backbone(backbone: ResNet, name: str) -> None:
-    """`name` is a safetensors file or a Hugging Face model. The ResNet may be part of a larger network, as in DETR."""
+def checked(path: Path, name: str) -> Path:
+    if not path.is_file():
+        raise AbosError(f"{path} is missing; models/README.md says where the starting weights are")
+    if name in HASHES and sha256_of(path) != HASHES[name]:
+        raise AbosError(f"{path} is not the {name} that abos knows: its SHA-256 should be {HASHES[name]}")
+    return path
+
+
+def intel_graph(name: str, root: Path) -> Path:
+    checked(root / "intel" / f"{name}.bin", f"{name}.bin")
+    return checked(root / "intel" / f"{name}.xml", f"{name}.xml")
+
+
+def _tensors(name: str) -> dict[str, Tensor]:
+    """`name` is a safetensors file or a Hugging Face model."""
     try:
-        tensors = load_file(name if Path(name).is_file() else hf_hub_download(name, "model.safetensors"))
+        return load_file(
+            checked(Path(name if Path(name).is_file() else hf_hub_download(name, "model.safetensors")), name)
+        )
     except (OSError, ValueError, SafetensorError) as error:
         raise AbosError(f"cannot load the backbone {name}: {str(error).splitlines()[0]}") from error
-    prefix = next((key.removesuffix(FIRST_BLOCK) for key in tensors if key.endswith(FIRST_BLOCK)), "")
+
+
+def _copy(backbone: nn.Module, name: str, tensors: dict[str, Tensor], layers: dict[str, str]) -> None:
+    """`layers` gives each of ours its name among the tensors."""
     for key, tensor in backbone.state_dict().items():
-        if not key.endswith("num_batches_tracked"):
-            if prefix + key not in tensors or tensors[prefix + key].shape != tensor.shape:
-                raise AbosError(f"{name} does not hold the recipe's ResNet: {key} is absent or has another shape")
-            tensor.copy_(tensors[prefix + key])
+        layer, _, kind = key.rpartition(".")
+        if kind != "num_batches_tracked":
+            if (given := tensors.get(f"{layers.get(layer)}.{kind}")) is None or given.shape != tensor.shape:
+                raise AbosError(f"{name} does not hold the recipe's backbone: {key} is absent or has another shape")
+            tensor.copy_(given)
 
 
-def load_start(network: Abos, path: Path, learns: str) -> None:
-    """The network may add offsets, which begin at zero, and the part that `learns`. A re-ranker always begins anew."""
-    new = {"network": (), "branch": ("branch.", "blend."), "reranker": ("reranker.",)}[learns]
+def _layers(backbone: nn.Module) -> list[str]:
+    return list(dict.fromkeys(key.rpartition(".")[0] for key in backbone.state_dict()))
+
+
+def load_resnet(backbone: ResNet, name: str) -> None:
+    """It may be part of a larger network, as in DETR."""
+    tensors = _tensors(name)
+    prefix = next((key.removesuffix(FIRST_BLOCK) for key in tensors if key.endswith(FIRST_BLOCK)), "")
+    _copy(backbone, name, tensors, {layer: prefix + layer for layer in _layers(backbone)})
+
+
+def load_mobilenet(backbone: MobileNet, name: str = MOBILENET) -> None:
+    """From timm's, whose layers have other names."""
+    tensors = _tensors(name)
+    blocks = sorted({".".join(key.split(".")[:3]) for key in tensors if key.startswith("blocks.")})
+    inner = (f"{block}.{layer}" for block in blocks for layer in (FIRST_LAYERS if block == blocks[0] else LAYERS))
+    theirs = ["conv_stem", "bn1", *(layer for layer in inner if f"{layer}.weight" in tensors)]
+    _copy(backbone, name, tensors, dict(zip(_layers(backbone), theirs, strict=False)))
+
+
+def _load_backbone(network: Abos, name: str, root: Path) -> None:
+    if isinstance(network.backbone, ResNet):
+        load_resnet(network.backbone, name)
+    elif isinstance(network.backbone, MobileNet):
+        load_mobilenet(network.backbone, name)
+    elif isinstance(network.backbone, RMNet) and name == INTEL_DETECTOR:
+        load_rmnet(network.backbone, intel_graph(name, root), network.settings)
+        load_mobilenet(network.backbone.context)
+    else:
+        raise AbosError(f'the only backbone of the family "rmnet" is {INTEL_DETECTOR}')
+
+
+def _load_start(network: Abos, path: Path, recipe: Recipe) -> None:
+    """The network may add offsets, which begin at zero, and a branch. A re-ranker that learns begins anew."""
+    anew = ("reranker.",) if recipe.learns == "reranker" else ()
+    new = ("branch.", "blend.") if recipe.learns == "branch" else anew
     added = {name: x for name, x in network.state_dict().items() if ".offsets." in name or name.startswith(new)}
-    weights = {name: x for name, x in read_weights(path).items() if learns != "reranker" or not name.startswith(new)}
+    weights = {name: x for name, x in read_weights(path).items() if not name.startswith(anew)}
     try:
         network.load_state_dict(added | weights)
     except RuntimeError as error:
         raise AbosError(f"the recipe's [network] does not fit the model that it starts from, {path}") from error
-    if learns == "branch" and "blend.weight" not in weights:
+    if "blend.weight" in added.keys() - weights.keys() and isinstance(network.backbone, ResNet):
         network.branch.copy_stage(network.backbone)
 
 
 @torch.no_grad()
-def set_filters(network: Abos, kind: str, close_ups: Iterable[Tensor]) -> None:
-    """Of a new re-ranker's first two convolutions."""
-    regions = network.reranker.regions
-    first, second = regions.first_convolutions()
-    if kind == "learned":
-        learn_filters(first, second, map(regions.scaled, close_ups))
-    elif kind == "pretrained":
-        if network.settings.width != first.out_channels:
-            raise AbosError(f"pretrained filters need a re-ranker as wide as the backbone: {network.settings.width}")
-        for own, name in (first, "conv1.weight"), (second, "layer1.0.conv2.weight"):
-            own.weight.copy_(network.backbone.get_parameter(name))
-    for own in first, second:  # ahead of a batch norm, a filter's length only decides how fast it turns
-        own.weight.copy_(F.normalize(own.weight.flatten(1)).view(own.weight.shape))
+def load_starting_weights(network: Abos, recipe: Recipe, root: Path) -> list[Path]:
+    """Returns the models that it took parts from."""
+    models = []
+    if recipe.start:
+        models.append(find_model(recipe.start))
+        _load_start(network, models[-1], recipe)
+    elif recipe.backbone:
+        _load_backbone(network, recipe.backbone, root)
+    if recipe.embedder == INTEL_EMBEDDER:
+        if network.settings.close_up != (256, 128) or network.settings.embedder_widths != (64, 256, 384, 512):
+            raise AbosError(f"{INTEL_EMBEDDER} needs close_up = [256, 128], and the default embedder_widths")
+        load_omniscale(network.embedder.omniscale, intel_graph(INTEL_EMBEDDER, root))
+        load_mobilenet(network.embedder.visibility.backbone)
+    elif recipe.embedder:
+        models.append(find_model(recipe.embedder))
+        weights = read_weights(models[-1]).items()
+        try:
+            network.embedder.load_state_dict(
+                {k.removeprefix("embedder."): x for k, x in weights if k.startswith("embedder.")}
+            )
+        except RuntimeError as error:
+            raise AbosError(f"the recipe's [network] does not fit the embedder of {models[-1]}") from error
+    return models

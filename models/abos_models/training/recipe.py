@@ -2,6 +2,8 @@
 
 import re
 import tomllib
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -23,6 +25,8 @@ from abos_models.settings import (
 )
 
 BUILT_IN = Path(__file__).parent.parent / "recipes"
+PARTS = "start", "embedder"  # either may be { recipe = NAME }: the model that this other recipe makes
+MODEL = "model.safetensors"
 
 
 class Source(Settings, frozen=True):
@@ -30,7 +34,7 @@ class Source(Settings, frozen=True):
     format: Literal["prw", "cuhk-sysu", "market1501", "cuhk03-np", "mot", "coco"]
     folder: str | None = None  # under --root; without it, --root is the set
     scenes: Weight = 0  # its share of the scenes, against the other sources'
-    identities: Weight = 0  # its share of the people in the close-ups
+    identities: Weight = 0  # its share of the people in the crops
 
 
 class SceneSettings(Settings, frozen=True):
@@ -38,19 +42,26 @@ class SceneSettings(Settings, frozen=True):
     long_side: tuple[Positive, Positive] | None = None  # whole scenes, scaled into this range; else patches
     patch: tuple[Side, Side] = (256, 256)  # height, width
     person_height: tuple[Size, Size] = (40, 260)  # each patch is scaled to show one person at a height in this range
+    close: Share = 0  # of the patches show a part of someone far taller, which the detector learns to pass over
+    lying: Share = 0  # of the patches, and of the pasted people, are turned on their side
     pasted: Count = 0  # at most this many outlined people from other scenes are pasted into a patch
 
 
-class CloseUpSettings(Settings, frozen=True):
+class CropSettings(Settings, frozen=True):
     people: Annotated[int, Meta(ge=2)] = 16
     views: Positive = 4
     unlabelled: Count = 2  # people without an identity, cut from the step's scenes for the queue
-    shortest: Positive = 64  # pixels; a smaller person in a scene makes no useful close-up
+    shortest: Positive = 64  # pixels; a smaller person in a scene makes no useful crop
+    upright: Weight = 1.5  # nor does one who is fewer times as tall as wide
     occluded: Share = 0.3
+    cut: Share = 0.05  # of them end above the feet
+    invented: Share = 0  # of the people without an identity get other colours, or someone else's legs
     scatter: Size = 1  # for a re-ranker: the factor by which the model's embeddings of a person are moved apart
 
 
 class LossSettings(Settings, frozen=True):
+    # A person's points are those at their centre, as in FCOS; or the best, and then centre-ness predicts their IoU.
+    points: Literal["central", "best"] = "central"
     temperature: Size = 0.1  # tau in Eq. 5
     momentum: Share = 0.5  # of the lookup table
     learned_table: bool = False  # the optimiser moves its rows, as a classifier's, and momentum plays no part
@@ -59,13 +70,15 @@ class LossSettings(Settings, frozen=True):
     handicap: Weight = 0  # taken off the right person's cosine, as in CosFace; 0 is Eq. 5
     triplet: bool = True
     margin: Weight = 0.3  # M in Eq. 8
-    identity_weight: Weight = 1  # of TOIM, against the detection losses
+    identity_weight: Weight = 1  # of TOIM, against the other losses
+    teacher_weight: Weight = 1  # of keeping to what the embedder said before the run
 
 
 class OptimiserSettings(Settings, frozen=True):
     kind: Literal["adamw", "sgd", "quickprop"] = "adamw"
     rate: Size = 1e-3
     backbone_rate: Weight = 1e-4
+    relative: bool = False  # backbone_rate is a share of each filter's size, which suits folded norms
     bias_factor: Size = 1  # on the rates of biases and norms, which have no weight decay
     weight_decay: Weight = 1e-4
     warm_up: Count = 100  # steps
@@ -84,18 +97,19 @@ class Recipe(Settings, frozen=True, kw_only=True):
     sources: Annotated[tuple[Source, ...], Meta(min_length=1)]
     seed: Count = 0
     start: str | None = None  # a model to fine-tune; or instead:
-    backbone: str | None = None  # a Hugging Face model or a safetensors file that holds a ResNet
-    # The close-up branch, or a new re-ranker, may learn alone, on top of `start`. Scenes then serve only as occluders.
-    learns: Literal["network", "branch", "reranker"] = "network"
+    backbone: str | None = None  # starting weights, as `pretrained` finds them
+    embedder: str | None = None  # Intel's, or a model whose embedder takes the place of start's
+    # One part may learn alone. Unless that is the detector, scenes then serve only as occluders.
+    learns: Literal["network", "detector", "embedder", "branch", "reranker"] = "network"
     branch_share: Share = 0.5  # after the branch has learned: its weight in the embedding, against P1's
     filters: Literal["learned", "random", "pretrained"] = "learned"  # a new re-ranker's first; pretrained are start's
     accumulate: Positive = 1  # batches whose gradients make one step
-    precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"  # auto is mixed on CUDA, else float32
+    precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"  # auto is mixed where that is native
     checkpoint_every: Positive = 100
     network: NetworkSettings = NetworkSettings()
     inference: InferenceSettings = InferenceSettings()
     scenes: SceneSettings = SceneSettings()
-    close_ups: CloseUpSettings = CloseUpSettings()
+    close_ups: CropSettings = CropSettings()
     loss: LossSettings = LossSettings()
     optimiser: OptimiserSettings = OptimiserSettings()
 
@@ -106,10 +120,17 @@ class Recipe(Settings, frozen=True, kw_only=True):
             raise ValueError('learns = "branch" needs a start and network.branch_blocks')
         if self.learns == "reranker" and not (self.start and self.network.reranker):
             raise ValueError('learns = "reranker" needs a start and [network.reranker]')
+        if (self.embedder or self.learns in ("detector", "embedder")) and self.network.embedding != "embedder":
+            raise ValueError('`embedder`, and learning the detector or the embedder alone, need embedding = "embedder"')
         if not self.start and (self.network.reranker or self.network.branch_blocks):
             raise ValueError("a branch or a re-ranker is added to a trained model; give it as start")
         if self.inference.rerank and not self.network.reranker:
             raise ValueError("inference.rerank needs [network.reranker]")
+
+
+@dataclass(frozen=True)
+class _Needed:
+    content: dict[str, Any]
 
 
 def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
@@ -124,23 +145,26 @@ def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
 
 
 def _read(name: str, within: tuple[Path, ...] = ()) -> dict[str, Any]:
-    """With everything from the recipe that it `extends`."""
+    """With everything from the recipe that it `extends`, and with the recipes that make its parts."""
     built_in = {path.stem: path for path in BUILT_IN.glob("*.toml")}
     path = built_in.get(name) or (within[-1].parent / name if within else Path(name))
     if not path.is_file():
         raise AbosError(f"{name} is neither a file nor a built-in recipe ({', '.join(sorted(built_in))})")
     if path.resolve() in within:
-        raise AbosError(f"{path} extends itself")
+        raise AbosError(f"{path} extends itself, or starts from itself")
+    within = *within, path.resolve()
     try:
         content = {"name": re.sub(r"^\W|[^\w .+-]", "_", path.stem)} | tomllib.loads(path.read_text("utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise AbosError(f"{path} is not TOML in UTF-8: {error}") from error
-    base = _read(str(content.pop("extends")), (*within, path.resolve())) if "extends" in content else {}
+    for key in PARTS:
+        if isinstance(part := content.get(key), dict) and part.keys() == {"recipe"}:
+            content[key] = _Needed(_read(str(part["recipe"]), within))
+    base = _read(str(content.pop("extends")), within) if "extends" in content else {}
     return _merged(base, content)
 
 
-def load_recipe(name: str) -> Recipe:
-    content = _read(name)
+def _validated(name: str, content: dict[str, Any]) -> Recipe:
     if start := content.get("start"):
         info = read_info(find_model(str(start)))
         inherited = msgspec.to_builtins({"network": info.network, "inference": info.inference})
@@ -151,3 +175,25 @@ def load_recipe(name: str) -> Recipe:
         return msgspec.convert(content, Recipe)
     except msgspec.ValidationError as error:
         raise AbosError(f"{name} is not a valid recipe: {error}") from error
+
+
+def plan(name: str, out: Path | None = None) -> Iterator[tuple[Recipe, Path]]:
+    """The recipes that make its parts and then the recipe itself, each with its run's folder.
+
+    A recipe inherits from the model that it starts from, so each run has to be finished before the next is asked for.
+    """
+    whole = _read(name)
+    top = out or Path("runs", str(whole["name"]))
+
+    planned = set()
+
+    def runs(content: dict[str, Any], folder: Path) -> Iterator[tuple[Recipe, Path]]:
+        planned.add(folder)
+        for key in PARTS:
+            if isinstance(needed := content.get(key), _Needed):
+                inner = top / str(needed.content["name"])
+                yield from () if inner in planned else runs(needed.content, inner)
+                content = content | {key: str(inner / MODEL)}
+        yield _validated(name if folder == top else content["name"], content), folder
+
+    return runs(whole, top)

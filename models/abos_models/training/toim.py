@@ -29,17 +29,21 @@ class Toim(nn.Module):
         self.register_buffer("queue", torch.zeros(settings.queue, size))
         self.register_buffer("cursor", torch.tensor(0))
 
+    def fill(self, views: Tensor) -> None:
+        """From [L, views, D]. Against empty or random rows, the first steps would undo what a model has learned."""
+        self.table.detach().copy_(F.normalize(views.mean(1)))
+
     def losses(self, features: Tensor, labels: Tensor) -> dict[str, Tensor]:
         features, labels = features[labels >= 0], labels[labels >= 0]
         cosines = features @ torch.cat([F.normalize(self.table), self.queue]).T
         logits = (cosines - self.settings.handicap * F.one_hot(labels, cosines.shape[1])) / self.settings.temperature
-        surprise = F.cross_entropy(logits, labels, reduction="none")  # Eq. 5 and 6
+        nll = F.cross_entropy(logits, labels, reduction="none")  # Eq. 5 and 6
         if self.settings.focus:
-            surprise = surprise * (1 - (-surprise).exp()) ** self.settings.focus
-        losses = {"oim": surprise.sum() / max(1, len(labels))}
+            nll = nll * (1 - (-nll).exp()) ** self.settings.focus
+        losses = {"oim": nll.sum() / max(1, len(labels))}
         if self.settings.triplet:
             losses["triplet"] = self._triplet(features, labels)
-        return losses
+        return {name: self.settings.identity_weight * loss for name, loss in losses.items()}
 
     def _triplet(self, features: Tensor, labels: Tensor) -> Tensor:
         """Eq. 8, for each feature's hardest pair among the batch and its people's rows of the table."""

@@ -13,8 +13,8 @@ NOISE = 3  # a sensor's, on a scale of 0-255
 Place = Literal["anywhere", "edge"]  # a rectangle of any shape that fits, or a band along one of the four edges
 
 
-def cover(crop: Pixels, scene: Pixels, share: float, rng: Generator, place: Place = "anywhere") -> None:
-    """Hide `share` of the crop behind a piece of the scene."""
+def cover(crop: Pixels, scene: Pixels, share: float, rng: Generator, place: Place = "anywhere") -> tuple[slice, slice]:
+    """Hide `share` of the crop behind a piece of the scene. Returns the rows and columns that it hides."""
     height, width = crop.shape[:2]
     columns = max(1, round(width * share ** (rng.random() if place == "anywhere" else rng.integers(2))))
     rows = int(np.clip(round(share * height * width / columns), 1, height))
@@ -26,7 +26,9 @@ def cover(crop: Pixels, scene: Pixels, share: float, rng: Generator, place: Plac
     size = np.clip(np.array([rows, columns]) * rng.uniform(0.2, 0.5) * len(scene) / height, 1, scene.shape[:2])
     tall, wide = size.astype(int)
     y, x = rng.integers(scene.shape[0] - tall + 1), rng.integers(scene.shape[1] - wide + 1)
-    crop[top : top + rows, left : left + columns] = resize(scene[y : y + tall, x : x + wide], rows, columns)
+    hidden = slice(top, top + rows), slice(left, left + columns)
+    crop[hidden] = resize(scene[y : y + tall, x : x + wide], rows, columns)
+    return hidden
 
 
 def darkened(picture: Pixels, gain: float, rng: Generator) -> Pixels:

@@ -1,17 +1,17 @@
-"""Questions for the sets whose gallery is "every other scene": PRW, and a user's own data."""
+"""Queries for the sets whose gallery is "every other scene": PRW, and a user's own data."""
 
 from collections import defaultdict
 
 import numpy as np
 from numpy.typing import NDArray
 
-from abos_models.datasets.records import Box, Person, Question, Scene, SearchTest
+from abos_models.datasets.records import Box, Person, Query, Scene, SearchTest
 from abos_models.errors import AbosError
 
 NEAR = 2.0  # seconds; a frame this close to the query's is much the same picture
 
 
-class Asker:
+class Queries:
     def __init__(self, scenes: list[Scene]) -> None:
         self.scenes = scenes
         self.cameras = np.array([scene.camera or "" for scene in scenes])
@@ -21,26 +21,30 @@ class Asker:
                 if person.identity:
                     self.seen[person.identity][row] = person
 
-    def ask(self, row: int, box: Box, identity: str, left_out: NDArray[np.bool_]) -> Question:
+    def ask(self, row: int, box: Box, identity: str, left_out: NDArray[np.bool_]) -> Query:
         """The query's own scene is left out as well, and those where the person is all but hidden."""
         kept = ~left_out
         kept[[row, *(other for other, person in self.seen[identity].items() if person.ignored)]] = False
         gallery = np.flatnonzero(kept).astype(np.int32)
         targets = [other for other in self.seen[identity] if kept[other]]
         boxes = np.array([self.seen[identity][other].box for other in targets], np.float32).reshape(-1, 4)
-        return Question(self.scenes[row].path, box, gallery, np.searchsorted(gallery, targets), boxes)
+        return Query(self.scenes[row].path, box, gallery, np.searchsorted(gallery, targets), boxes, identity)
 
 
 def own_test(scenes: list[Scene]) -> SearchTest:
-    """One query for each person who is seen again: their tallest clear view."""
-    asker = Asker(scenes)
+    """One query for each person who is seen again: their tallest clear view. Boxes without ids test detection alone."""
+    known = Queries(scenes)
     seconds = np.array([np.nan if scene.seconds is None else scene.seconds for scene in scenes])
-    questions = []
-    for identity, views in sorted(asker.seen.items()):
+    queries = []
+    for identity, views in sorted(known.seen.items()):
         row, person = max(views.items(), key=lambda v: (not v[1].ignored, not v[1].occluded, v[1].box[3] - v[1].box[1]))
-        near = (asker.cameras == asker.cameras[row]) & (np.abs(seconds - seconds[row]) <= NEAR)
-        if len((question := asker.ask(row, person.box, identity, near)).target_places):
-            questions.append(question)
-    if not questions:
+        near = (known.cameras == known.cameras[row]) & (np.abs(seconds - seconds[row]) <= NEAR)
+        if len((query := known.ask(row, person.box, identity, near)).target_places):
+            queries.append(query)
+    if not any(person for scene in scenes for person in scene.people):
+        raise AbosError("it holds no person")
+    if not known.seen:
+        return SearchTest("detection alone, since nobody has an id", scenes, [])
+    if not queries:
         raise AbosError(f"no person with an id is in two pictures (more than {NEAR:g} s apart in a sequence)")
-    return SearchTest("one query a person, against all other scenes", scenes, questions)
+    return SearchTest("one query a person, against all other scenes", scenes, queries)

@@ -72,5 +72,5 @@ class Generative(nn.Module):
         """One right answer for each question. Its stripes are given, or they would learn to be all alike."""
         place = torch.arange(len(right), device=right.device)
         answers = ((place - place[:, None]) % len(right)).masked_fill(~right, len(right)).argmin(1)  # the next one
-        surprise = 1 - self.likelihood(encoded.encodings, encoded.stripes[answers].detach())
-        return (surprise * right.any(1)).mean() / TEMPERATURE
+        nll = 1 - self.likelihood(encoded.encodings, encoded.stripes[answers].detach())
+        return (nll * right.any(1)).mean() / TEMPERATURE

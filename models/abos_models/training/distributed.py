@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Team:
+class Processes:
     device: torch.device
     rank: int = 0
     size: int = 1
@@ -41,9 +41,9 @@ class Team:
 
 
 @contextmanager
-def join_team(device: torch.device) -> Iterator[Team]:
+def join_processes(device: torch.device) -> Iterator[Processes]:
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
-        yield Team(device)
+        yield Processes(device)
         return
     if device.type == "mps":
         raise AbosError("torchrun needs --device cuda or --device cpu")
@@ -52,6 +52,6 @@ def join_team(device: torch.device) -> Iterator[Team]:
         torch.cuda.set_device(device)
     distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
     try:
-        yield Team(device, distributed.get_rank(), distributed.get_world_size())
+        yield Processes(device, distributed.get_rank(), distributed.get_world_size())
     finally:
         distributed.destroy_process_group()

@@ -6,13 +6,13 @@ Axes: N pictures, Q questions, T stripes, W columns, S the size of a reading, D 
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from abos_models.memory.decoders import Discriminative, Encoded, Generative
-from abos_models.memory.regions import Regions
-from abos_models.memory.rounds import MemoryEncoder
+from abos_models.reranker.decoders import Discriminative, Encoded, Generative
+from abos_models.reranker.regions import Regions
+from abos_models.reranker.rounds import MemoryEncoder
 from abos_models.settings import RerankerSettings
 
 
-class Reranker(nn.Module):
+class MemoryAttention(nn.Module):
     def __init__(self, settings: RerankerSettings) -> None:
         super().__init__()
         size = settings.size

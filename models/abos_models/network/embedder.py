@@ -1,0 +1,78 @@
+"""The crop embedder. A small network first says what of the person is there to compare; the large one describes that.
+
+Axes: N crops, H x W pixels, D embedding size.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from abos_models.network.light import MobileNet
+from abos_models.network.omniscale import OmniScale
+from abos_models.settings import NetworkSettings
+
+WIDTH = 32
+LEAST_CUT, MOST_CUT = 0.08, 0.7  # a crop that lacks less is taken as whole
+
+
+class Visibility(NamedTuple):
+    seen: Tensor  # [N, 1, H / 8, W / 8] logits: nothing stands in front of the person here
+    cut: Tensor  # [N] the share of their height that lies below the crop
+
+
+def _layer(channels: int, kernel: int) -> nn.Sequential:
+    conv = nn.Conv2d(channels, WIDTH, kernel, padding=kernel // 2, bias=False)
+    return nn.Sequential(conv, nn.BatchNorm2d(WIDTH), nn.ReLU(inplace=True))
+
+
+class VisibilityNet(nn.Module):
+    """On the crop at half its size. Until it is trained, it takes everyone to be whole and in the clear."""
+
+    def __init__(self, rows: int) -> None:
+        super().__init__()
+        self.backbone = MobileNet(stages=3)
+        c1, c2, c3 = self.backbone.channels
+        self.coarse, self.middle, self.fine = _layer(c3, 3), _layer(WIDTH + c2, 3), _layer(WIDTH + c1, 3)
+        self.last = _layer(3 * WIDTH, 1)
+        self.seen = nn.Conv2d(WIDTH, 1, 3, padding=1)
+        self.cut = nn.Linear(c3 * rows // 32, 1)
+        for parameter in *self.seen.parameters(), *self.cut.parameters():
+            nn.init.zeros_(parameter)
+
+    def forward(self, x: Tensor) -> Visibility:
+        c1, c2, c3 = self.backbone(F.avg_pool2d(x, 2))
+        y = self.middle(torch.cat([F.interpolate(self.coarse(c3), scale_factor=2.0), c2], 1))
+        y = self.fine(torch.cat([F.interpolate(y, scale_factor=2.0), c1], 1))
+        # What hides someone is seldom small, so each cell hears of its whole row and column.
+        y = self.last(torch.cat([y, *(y.mean(axis, keepdim=True).expand_as(y) for axis in (2, 3))], 1))
+        return Visibility(self.seen(y).float() + 2, self.cut(c3.mean(3).flatten(1)).float()[:, 0] / 128)
+
+
+def in_place(x: Tensor, cut: Tensor) -> Tensor:
+    """[N, C, H, W], shrunk upward until each part of the body is where a whole crop has it, with zeros below."""
+    rows, columns = ((torch.arange(side, device=x.device) + 0.5) / side for side in x.shape[2:])
+    grid = torch.broadcast_tensors(columns, rows[:, None] / (1 - cut[:, None, None]))
+    return F.grid_sample(x, 2 * torch.stack(grid, -1) - 1, align_corners=False)
+
+
+class Embedder(nn.Module):
+    """Its methods take normalised crops [N, 3, H, W]."""
+
+    def __init__(self, settings: NetworkSettings) -> None:
+        super().__init__()
+        self.visibility = VisibilityNet(settings.close_up[0])
+        self.omniscale = OmniScale(settings)
+
+    def describe(self, x: Tensor, visibility: Visibility) -> Tensor:
+        """[N, D] unit vectors."""
+        with torch.autocast(x.device.type, enabled=False):
+            seen = (1.5 * visibility.seen.detach().sigmoid() - 0.25).clamp(0.01, 1.0)
+            seen = F.interpolate(seen / seen.amax((2, 3), keepdim=True), scale_factor=8.0, mode="bilinear")
+            cut = visibility.cut.detach().clamp(0.0, MOST_CUT)
+            placed = in_place(torch.cat([x, seen], 1), cut * (cut / LEAST_CUT - 1).clamp(0.0, 1.0))
+        return self.omniscale(placed[:, :3].contiguous(memory_format=torch.channels_last), placed[:, 3:])
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.describe(x, self.visibility(x))

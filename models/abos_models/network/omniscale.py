@@ -1,0 +1,112 @@
+"""The omni-scale network (Zhou et al. 2019), laid out as Intel's `person-reidentification-retail-0277` is.
+
+Its batch norms are folded into the convolutions. What we add is `seen`: each pixel's weight, from 0 where the person is
+hidden to 1. Hidden pixels play no part in the instance norms, and hidden cells of the last map none in the embedding.
+
+Axes: N crops, C channels, H x W pixels, h x w cells of the last map, D embedding size.
+"""
+
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from abos_models.settings import NetworkSettings
+
+CELL = 16  # pixels
+STREAMS = 4  # of a block. The first has one 3x3 layer, and each next one more
+GROUPS = 16
+
+
+class _SeenNorm(nn.Module):
+    """An instance norm over what is seen. What is hidden becomes the mean."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.weight, self.bias = nn.Parameter(torch.ones(channels, 1, 1)), nn.Parameter(torch.zeros(channels, 1, 1))
+
+    def forward(self, x: Tensor, seen: Tensor) -> Tensor:
+        weights = seen / seen.mean((2, 3), keepdim=True)
+        x = x - (x * weights).mean((2, 3), keepdim=True)
+        return x * seen * (self.weight * ((x * x * weights).mean((2, 3), keepdim=True) + 1e-5).rsqrt()) + self.bias
+
+
+class _GroupGate(nn.Module):
+    """Light channel transformation (Ruan et al. 2020), on channels' means [N, C, 1, 1]."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.group_weight, self.group_bias = nn.Parameter(torch.ones(GROUPS, 1)), nn.Parameter(torch.zeros(GROUPS, 1))
+        self.weight, self.bias = nn.Parameter(torch.ones(channels, 1, 1)), nn.Parameter(torch.zeros(channels, 1, 1))
+
+    def forward(self, means: Tensor) -> Tensor:
+        channels = len(self.weight)
+        groups = F.layer_norm(means.float().reshape(-1, GROUPS, channels // GROUPS), [channels // GROUPS])
+        return (groups * self.group_weight + self.group_bias).reshape(-1, channels, 1, 1) * self.weight + self.bias
+
+
+def _lite(channels: int) -> nn.Sequential:
+    depthwise = nn.Conv2d(channels, channels, 3, padding=1, groups=channels)
+    return nn.Sequential(nn.Conv2d(channels, channels, 1, bias=False), depthwise, nn.ReLU(inplace=True))
+
+
+class _Block(nn.Module):
+    """Streams with ever wider views, weighed channel by channel by one gate, and added."""
+
+    def __init__(self, channels: int, out: int) -> None:
+        super().__init__()
+        inner = out // 4
+        self.reduce = nn.Conv2d(channels, inner, 1)
+        self.streams = nn.ModuleList(nn.Sequential(*(_lite(inner) for _ in range(n + 1))) for n in range(STREAMS))
+        squeezed = max(1, inner // GROUPS)
+        self.gate = (
+            _GroupGate(inner)
+            if channels == out
+            else nn.Sequential(nn.Conv2d(inner, squeezed, 1), nn.ReLU(), nn.Conv2d(squeezed, inner, 1))
+        )
+        self.expand = nn.Conv2d(inner, out, 1)
+        self.shortcut = nn.Identity() if channels == out else nn.Conv2d(channels, out, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        reduced = self.reduce(x).relu_()
+        streams = (stream(reduced) for stream in self.streams)
+        first, *rest = (y * self.gate(y.mean((2, 3), keepdim=True)).sigmoid().to(y.dtype) for y in streams)
+        return self.expand(sum(rest, first)).add_(self.shortcut(x)).relu_()
+
+
+class OmniScale(nn.Module):
+    def __init__(self, settings: NetworkSettings) -> None:
+        super().__init__()
+        stem, *_, last = widths = settings.embedder_widths
+        self.input_norm = _SeenNorm(3)
+        self.stem = nn.Conv2d(3, stem, 7, 2, 3, bias=False)
+        self.stem_norm = _SeenNorm(stem)
+        self.stages = nn.ModuleList(
+            nn.Sequential(_Block(given, out), _Block(out, out), nn.Conv2d(out, out, 1), nn.ReLU(inplace=True))
+            for given, out in pairwise(widths)
+        )
+        rows, columns = (side // CELL for side in settings.close_up)
+        self.cell_weight = nn.Parameter(torch.full((last, rows, columns), 1 / (rows * columns)))
+        self.cell_bias = nn.Parameter(torch.zeros(last))
+        self.project = nn.Linear(last, settings.embedding_size)
+
+    def freeze(self, stages: int) -> None:
+        """The stem counts as the first."""
+        self.requires_grad_(True)
+        for part in [self.input_norm, self.stem, self.stem_norm, self.stages[: stages - 1]] if stages else []:
+            part.requires_grad_(False)
+
+    def feature_map(self, x: Tensor, seen: Tensor) -> Tensor:
+        """[N, C, h, w], from normalised crops [N, 3, H, W] and `seen` [N, 1, H, W]."""
+        x = self.stem_norm(self.stem(self.input_norm(x, seen)), F.avg_pool2d(seen, 2))
+        x = F.max_pool2d(x, 3, 2, 1).relu_()
+        for number, stage in enumerate(self.stages):
+            x = stage(F.avg_pool2d(x, 2) if number else x)
+        return x
+
+    def forward(self, x: Tensor, seen: Tensor) -> Tensor:
+        """[N, D] unit vectors."""
+        cells = self.feature_map(x, seen).float() * F.avg_pool2d(seen, CELL)
+        with torch.autocast(x.device.type, enabled=False):
+            return F.normalize(self.project((cells * self.cell_weight).sum((2, 3)) + self.cell_bias))

@@ -1,0 +1,109 @@
+"""Training crops: a view of a person, framed, covered and lit as a camera, a detector or a user might leave it."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from abos_models.corruptions import cover, darkened, greyed
+from abos_models.pictures import Floats, Pixels, resize
+from abos_models.training.augment import Cutout, coarsened, log_uniform, relit
+from abos_models.training.recipe import CropSettings
+
+LOOSE = 0.15  # shares of the crops: with a wide margin,
+COARSE = 0.4  # few pixels,
+COMPRESSED = 0.25  # a codec's blocks,
+DARK = 0.05  # little light,
+GREY = 0.05  # and no colour
+HEAD, WAIST, FEET = 0.17, 0.52, 0.93  # shares of a crop's height
+
+
+@dataclass(frozen=True)
+class View:
+    pixels: Pixels
+    seen: Floats  # [H, W]: 0 where something has been put in front of the person, else 1
+    cut: float  # the share of their height that lies below it
+
+
+def framed(picture: Pixels, box: Floats, size: tuple[int, int]) -> Pixels:
+    """Beyond the picture, its edge goes on."""
+    sides = box[2:] - box[:2]
+    rows, columns = np.maximum(sides[::-1].round(), 1).astype(int)
+    patch = cv2.getRectSubPix(picture, (columns, rows), ((box[:2] + box[2:]) / 2 - 0.5).tolist())
+    return resize(np.asarray(patch, np.uint8), *size)
+
+
+def _reframed(box: Floats, cut: float, rng: Generator) -> Floats:
+    # Crop sets leave room at a person's sides. Our boxes do not, so the width is trimmed more than the height.
+    zoom = rng.uniform((1, 1), (1.5, 1.2)) if rng.random() < LOOSE else rng.uniform((0.75, 0.93), (1.12, 1.06))
+    sides = box[2:] - box[:2]
+    corner = box[:2] + sides * ((1 - zoom) / 2 + rng.uniform(-1, 1, 2) * (0.07, 0.025))
+    return np.hstack([corner, corner + sides * zoom * (1, 1 - cut)])
+
+
+def _occlude(crop: Pixels, scene: Pixels, cutouts: list[Cutout], rng: Generator) -> Floats:
+    """Put in a passer-by at one side, or a piece of a scene of some shape. Returns what is still seen."""
+    height, width = crop.shape[:2]
+    if cutouts and rng.random() < 0.2:
+        x = width * (0.5 + rng.choice([-1, 1]) * rng.uniform(0.4, 0.7))
+        y, tall = height * rng.uniform(0.5, 0.95), height * rng.uniform(0.9, 1.25)
+        return 1 - cutouts[rng.integers(len(cutouts))].paste(crop, x, y, tall, rng).mask.astype(np.float32)
+    hidden, piece = np.zeros((height, width), np.float32), crop.copy()
+    if rng.random() < 0.75:
+        hidden[cover(piece, scene, rng.uniform(0.12, 0.45), rng, "edge" if rng.random() < 0.3 else "anywhere")] = 1
+    else:
+        cover(piece, scene, 1, rng)
+        corners = (rng.random(2) + rng.uniform(-1, 1, (7, 2)) * (0.7, 0.35)) * (width, height)
+        cv2.fillConvexPoly(hidden, cv2.convexHull(corners.astype(np.int32)), [1])
+    edge = cv2.GaussianBlur(hidden, (0, 0), rng.uniform(0.3, 1.8))[..., None]
+    crop[:] = crop * (1 - edge) + coarsened(piece, rng.uniform(0.3, 1)) * edge
+    return 1 - hidden
+
+
+def make_view(
+    person: tuple[Pixels, Floats],
+    size: tuple[int, int],
+    scene: Pixels,
+    cutouts: list[Cutout],
+    settings: CropSettings,
+    rng: Generator,
+) -> View:
+    """`person` is a picture and their box in it."""
+    cut = rng.uniform(0.15, 0.65) if rng.random() < settings.cut else 0
+    crop = framed(person[0], _reframed(person[1], cut, rng), size)
+    seen = np.ones(size, np.float32)
+    if rng.random() < settings.occluded * (1 - 1.5 * cut):
+        seen = _occlude(crop, scene, cutouts, rng)
+    crop = relit(crop, 0.25, rng)
+    if rng.random() < COARSE:
+        tall = min(log_uniform(44, 140, rng), size[0])  # the whole person, in the camera's pixels
+        crop = resize(crop, round(tall * (1 - cut)), round(tall * size[1] / size[0]))
+    if rng.random() < DARK:
+        crop = darkened(crop, rng.uniform(0.25, 0.7), rng)
+    if rng.random() < COMPRESSED:
+        _, packed = cv2.imencode(".jpg", crop[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(35, 90))])
+        crop = np.asarray(cv2.imdecode(packed, cv2.IMREAD_COLOR_RGB), np.uint8)
+    crop = resize(greyed(crop) if rng.random() < GREY else crop, *size)
+    across = slice(None, None, rng.choice([-1, 1]))
+    return View(crop[:, across], seen[:, across], cut)
+
+
+def invented(person: tuple[Pixels, Floats], other: tuple[Pixels, Floats], rng: Generator) -> tuple[Pixels, Floats]:
+    """Someone who does not exist: with the other's legs, or with clothes of other colours, or both."""
+    picture, box = person[0].astype(np.float32), person[1]
+    down = (np.arange(len(picture), dtype=np.float32)[:, None, None] - box[1]) / (box[3] - box[1])
+
+    def band(top: float, bottom: float) -> Floats:
+        return (np.minimum(down - top, bottom - down) / 0.04 + 0.5).clip(0, 1)
+
+    waist = WAIST + rng.uniform(-0.05, 0.05)
+    if rng.random() < 0.5:
+        scale = np.tile((other[1][2:] - other[1][:2]) / (box[2:] - box[:2]), 2)
+        around = (np.array([0, 0, *picture.shape[1::-1]]) - np.tile(box[:2], 2)) * scale + np.tile(other[1][:2], 2)
+        picture += band(waist, 9) * (framed(other[0], around, picture.shape[:2]) - picture)
+    for top, bottom, chance in (HEAD, waist, 0.7), (waist, FEET, 0.3):
+        if rng.random() < chance:
+            powers = np.exp(rng.normal(0, 0.3) + rng.normal(0, 0.2, 3)).astype(np.float32)
+            picture += band(top, bottom) * (255 * (picture[..., rng.permutation(3)].clip(0) / 255) ** powers - picture)
+    return picture.round().clip(0, 255).astype(np.uint8), box

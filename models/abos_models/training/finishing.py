@@ -1,0 +1,101 @@
+"""From a trained network to a model's file: its graphs, and the similarities of strangers in its training scenes."""
+
+import copy
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import onnx
+import torch
+
+from abos_models.checkpoint import halved, read_weights, save_model
+from abos_models.datasets.records import Scene, read_rgb
+from abos_models.encoder import Encoder
+from abos_models.false_matches import FEWEST_PAIRS, apart, quantiles
+from abos_models.model_file import read_info, read_parts
+from abos_models.network.abos import Abos
+from abos_models.pictures import Pixels, pad, resize
+from abos_models.runtimes.export import exporters
+from abos_models.runtimes.on_torch import TorchRuntime
+from abos_models.runtimes.quantisation import in_eight_bits
+from abos_models.settings import ModelInfo
+from abos_models.tiling import tiles
+from abos_models.training.corpus import Corpus
+
+MOST_SCENES = 300
+SHORTEST = 40  # pixels
+SAMPLES, SAMPLE_SIDE, SAMPLE_PEOPLE = 24, 448, 6  # for 8 bits: so many parts of scenes, and batches of crops
+
+
+def measure_strangers(encoder: Encoder, scenes: Sequence[Scene]) -> tuple[float, ...]:
+    """`false_matches.quantiles` of the upright people who share a scene; nothing if they are too few."""
+    crowds = []
+    for scene in scenes:
+        boxes = np.array([person.box for person in scene.people if not person.ignored], np.float32).reshape(-1, 4)
+        widths, heights = (boxes[:, 2:] - boxes[:, :2]).T
+        if len(boxes := boxes[heights >= np.maximum(SHORTEST, 1.5 * widths)][:8]) > 1:
+            crowds.append((scene, boxes))
+    similarities = []
+    for scene, boxes in crowds[:: len(crowds) // MOST_SCENES + 1]:
+        embeddings = encoder.embed_boxes(read_rgb(scene.path), boxes)
+        similarities += (embeddings @ embeddings.T)[np.triu(apart(boxes))].tolist()
+    return quantiles(similarities) if len(similarities) >= FEWEST_PAIRS else ()
+
+
+def _samples(part: str, corpus: Corpus, info: ModelInfo) -> list[Pixels]:
+    """Batches of crops for the embedder. For the detector, the middle of some scenes' first tile."""
+    rng = np.random.default_rng(0)
+    if part == "embedder":
+        crops = [crop for views in corpus.people for crop in views]
+        batches = rng.integers(len(crops), size=(SAMPLES, SAMPLE_PEOPLE)).tolist() if crops else []
+        return [np.stack([resize(crops[row].read(), *info.network.close_up) for row in rows]) for rows in batches]
+    scenes, samples = [scene for _, scene in corpus.scenes if scene.people], []
+    for row in rng.permutation(len(scenes))[:SAMPLES]:
+        pixels = next(tiles(read_rgb(scenes[row].path), info.inference)).pixels
+        top, left = (max(0, side - SAMPLE_SIDE) // 2 for side in pixels.shape[:2])
+        samples.append(pad(pixels[top : top + SAMPLE_SIDE, left : left + SAMPLE_SIDE], info.network.mean)[None])
+    return samples
+
+
+def _unchanged(part: str, network: Abos, earlier: Path) -> bool:
+    """Whether an earlier model's part is this one."""
+    before, now = read_info(earlier).network, network.settings
+    own: tuple[str, ...]
+    if part == "embedder" and now.embedding == "embedder":
+        own, same = ("embedder.",), (before.close_up, before.mean, before.std) == (now.close_up, now.mean, now.std)
+    else:
+        own = ("backbone.", "pyramid.", "head.", *(("pooling.", "branch.", "blend.") if part == "embedder" else ()))
+        same = msgspec.structs.replace(before, reranker=now.reranker) == now
+    weights, state = read_weights(earlier), network.state_dict()
+    # The detector's graph reads none of the batch norms that the pyramid keeps for crops.
+    used = (name for name in state if name.startswith(own) and (part == "embedder" or ".norms.1." not in name))
+    return same and all(name in weights and torch.equal(weights[name].float(), state[name].float()) for name in used)
+
+
+def finish(path: Path, network: Abos, info: ModelInfo, corpus: Corpus, earlier: Sequence[Path]) -> None:
+    """A part that is as it was in an `earlier` model keeps its graph, and so its hash."""
+    device = next(network.parameters()).device
+    network = copy.deepcopy(network).cpu().eval().requires_grad_(False)
+    network.load_state_dict({name: halved(tensor) for name, tensor in network.state_dict().items()})
+    kept = {
+        (part, model): graph
+        for model in earlier
+        for part, graph in read_parts(model).items()
+        if part in ("detector", "embedder") and _unchanged(part, network, model)
+    }
+    graphs = {part: onnx.load_from_string(graph) for (part, _), graph in kept.items()}
+    embedding = "detector" if info.network.embedding == "single-pass" else "embedder"
+    for part, export in exporters(network).items():
+        if part not in graphs:
+            graphs[part] = export(network)
+            dense = info.network.family == "resnet" and (part == "detector" or info.network.embedding == "close-up")
+            if dense and part in ("detector", "embedder") and (samples := _samples(part, corpus, info)):
+                graphs[part] = in_eight_bits(graphs[part], samples, part == embedding) or graphs[part]
+    strangers = next(filter(None, (read_info(model).strangers for part, model in kept if part == embedding)), ())
+    strangers = strangers or measure_strangers(
+        Encoder(TorchRuntime(network, info, device)), [scene for _, scene in corpus.scenes]
+    )
+    # Where the run has too few people who share a scene, the figures of the model that it tuned are the best guess.
+    strangers = strangers or (read_info(earlier[-1]).strangers if earlier else ())
+    save_model(path, network, msgspec.structs.replace(info, strangers=strangers), graphs)

@@ -1,0 +1,105 @@
+"""Teaching a new re-ranker, on top of a model that stays as it is."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch import Tensor
+from torch.nn import functional as F
+
+from abos_models.errors import AbosError
+from abos_models.pictures import Floats, unit
+from abos_models.reranker.deconvolution import learn_filters
+from abos_models.training.corpus import draw, draw_views, with_surroundings
+from abos_models.training.tasks.task import Course, Lesson, Task
+from abos_models.training.toim import Toim
+
+FILTER_BATCHES, FILTER_CROPS = 40, 12  # what the deconvolution network learns from
+MADE_VIEWS = 6
+
+
+@dataclass(frozen=True)
+class Shortlist:
+    crops: Tensor  # [N, h, w, 3]
+    embeddings: Tensor  # [N, D]: the model's own, or none of its dimensions if the re-ranker reads pictures alone
+    labels: Tensor  # [N]
+
+
+class RerankerTask(Task[Shortlist]):
+    parts = ("network.reranker.",)
+    toim: Toim
+
+    def __init__(self, course: Course) -> None:
+        super().__init__(course)
+        assert self.recipe.network.reranker
+        self.settings, corpus = self.recipe.network.reranker, self.corpus
+        # Where nobody has an identity, a person's views are what cameras might make of their one picture.
+        self.people = people = corpus.people or [[view] * MADE_VIEWS for view in corpus.unknown]
+        self.weights = corpus.people_weights if corpus.people else corpus.unknown_weights
+        corpus.require_people(len(people))
+        self.toim = Toim(len(people), self.settings.size, self.recipe.loss).to(course.device)
+        self.embeddings: list[Floats] = [np.zeros((len(views), 0), np.float32) for views in people]
+        if self.settings.embedding_share:
+            crops = [view for views in people for view in views]
+            rng = None if corpus.people else np.random.default_rng(self.recipe.seed)
+            embedded = course.embed(crops, self.network.embed, rng).cpu()
+            own = [views.numpy() for views in embedded.split([len(views) for views in people])]
+            self.centres = unit(np.stack([views.mean(0) for views in own]))
+            # The model has been trained on these people, so it knows them better than it will ever know a query.
+            self.embeddings = [unit(x + (self.corpus.settings.scatter - 1) * (x - x.mean(0))) for x in own]
+
+    def begin(self) -> None:
+        batches = (self.batch(n, np.random.default_rng([self.recipe.seed, n])).crops for n in range(FILTER_BATCHES))
+        self._set_filters(crops[:: -(-len(crops) // FILTER_CROPS)] for crops in batches)
+
+    @torch.no_grad()
+    def _set_filters(self, crops: Iterable[Tensor]) -> None:
+        """Of the first two convolutions."""
+        regions, network = self.network.reranker.regions, self.recipe.network
+        first, second = regions.first_convolutions()
+        if self.recipe.filters == "learned":
+            learn_filters(first, second, map(regions.scaled, crops))
+        elif self.recipe.filters == "pretrained":
+            names = ["backbone.conv1.weight", "backbone.layer1.0.conv2.weight"]
+            width = network.width if network.family == "resnet" else 0
+            if network.embedding == "embedder":  # which has no dense 3x3 convolution
+                names, width = ["embedder.omniscale.stem.weight"], network.embedder_widths[0]
+            if width != first.out_channels:
+                raise AbosError(f"pretrained filters need a re-ranker as wide as the model's first layer: {width}")
+            for own, name in zip((first, second), names, strict=False):
+                own.weight.copy_(self.network.get_parameter(name))
+        for own in first, second:  # ahead of a batch norm, a filter's length only decides how fast it turns
+            own.weight.copy_(F.normalize(own.weight.flatten(1)).view(own.weight.shape))
+
+    def _look_alikes(self, rng: Generator) -> list[tuple[int, int]]:
+        """Each picture's person and view, as at the top of a search: some are seen a few times, and some many."""
+        settings = self.corpus.settings
+        wanted = settings.people * settings.views
+        likeness = self.centres @ self.centres[draw(self.weights, 1, rng)[0]]
+        drawn: list[tuple[int, int]] = []
+        for person in np.argsort(-likeness - 0.05 * rng.gumbel(size=len(likeness)))[:wanted].tolist():
+            count = min(rng.geometric(1 / settings.views), max(2, wanted // 4))
+            drawn += [(person, view) for view in rng.permutation(len(self.embeddings[person]))[:count].tolist()]
+        return drawn[:wanted]
+
+    def batch(self, number: int, rng: Generator) -> Shortlist:
+        alike = self.settings.embedding_share
+        drawn = self._look_alikes(rng) if alike else draw_views(self.people, self.weights, self.corpus.settings, rng)
+        people = [with_surroundings(self.people[row][view]) for row, view in drawn]
+        return Shortlist(
+            self.course.stacked([view.pixels for view in self.course.views(people, self.settings.crop, rng)]),
+            self.course.stacked([self.embeddings[row][view] for row, view in drawn]),
+            torch.tensor([row for row, _ in drawn], device=self.course.device),
+        )
+
+    def learn(self, batch: Shortlist, step: int) -> Lesson:
+        """Every crop is a question, and the others are its memory and its candidates."""
+        reranker, labels = self.network.reranker, batch.labels
+        with self.course.autocast():
+            described = reranker.describe(batch.crops)
+        each = torch.arange(len(labels), device=labels.device)
+        encoded = reranker.encode(*described, batch.embeddings, each)
+        answer = reranker.decoder.loss(encoded, (labels[:, None] == labels) & (each[:, None] != each))
+        return Lesson({"answer": answer} | self.toim.losses(described[0], labels), (described[0], labels))
