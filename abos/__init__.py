@@ -15,6 +15,7 @@ from abos_models.errors import AbosError
 
 if TYPE_CHECKING:
     from abos.case import Case
+    from abos.evaluating import Evaluation, evaluate
     from abos.handover.export import Export
     from abos.handover.manifest import Verification, verify
     from abos.indexing.planning import IndexSummary
@@ -23,9 +24,10 @@ if TYPE_CHECKING:
     from abos.search.results import Answer, Candidate, Results
     from abos.store.embeddings import Detections
     from abos.store.reading import Detection, FileStatus, Sighting
+    from abos.training import train
     from abos.upgrading import UpgradeSummary
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "AbosError",
     "Answer",
@@ -34,6 +36,7 @@ __all__ = [
     "Case",
     "Detection",
     "Detections",
+    "Evaluation",
     "Export",
     "FileStatus",
     "IndexSummary",
@@ -43,11 +46,14 @@ __all__ = [
     "Sighting",
     "UpgradeSummary",
     "Verification",
+    "evaluate",
+    "train",
     "verify",
 ]
 
 _HOMES = {
     "case": ["Case"],
+    "evaluating": ["Evaluation", "evaluate"],
     "handover.export": ["Export"],
     "handover.manifest": ["Verification", "verify"],
     "indexing.planning": ["IndexSummary"],
@@ -56,6 +62,7 @@ _HOMES = {
     "search.results": ["Answer", "Candidate", "Results"],
     "store.embeddings": ["Detections"],
     "store.reading": ["Detection", "FileStatus", "Sighting"],
+    "training": ["train"],
     "upgrading": ["UpgradeSummary"],
 }
 

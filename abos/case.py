@@ -14,7 +14,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from abos.model import Checkpoint, Device, Portable, StoredModel, bind, check_device, for_indexing
+from abos.binding import Portable, StoredModel, bind, for_indexing, model_for_a_store
+from abos.model import Checkpoint, Device, check_device
 from abos.store import audit
 from abos.store.store import RECORD, Store, no_store_at, open_store, store_folder
 from abos_models.errors import AbosError
@@ -90,8 +91,8 @@ class Case:
             raise AbosError(
                 f"the store {self.folder} would be inside {around}, which is being indexed; give --store DIR"
             )
-        checkpoint, table = Checkpoint.find(model or "default"), None if sources is None else Path(sources)
-        check_device(device, here=ray is None)
+        asked_for, table = model_for_a_store(model), None if sources is None else Path(sources)
+        check_device(device, float32, here=ray is None)
         found = survey(roots, self.folder, table)
         if not (self.folder / RECORD).exists():
             found.check_any(None)
@@ -102,7 +103,7 @@ class Case:
                 stack.enter_context(connected(ray))
             store = stack.enter_context(self._writing())
             found.check_any(store)
-            own = bind(store, checkpoint, model is not None, float32 or device in ("cuda", "mps"))
+            checkpoint = bind(store, asked_for, needed=float32 or device in ("cuda", "mps"))
             flags = {"include_forgotten": include_forgotten, "examine_unchanged": examine_unchanged}
             hashed = table and {"path": os.path.abspath(table), "sha256": sha256_of(table)}
             details = {"paths": list(map(str, roots)), "fps": float(fps), "sources": hashed, "ray": ray}
@@ -114,7 +115,7 @@ class Case:
                 from abos.search.false_matches import remember_strangers
 
                 choices = Choices(fps, examine_unchanged, include_forgotten, found.sources)
-                with closing(_workers(store, checkpoint if own else None, device, float32, ray)) as workers:
+                with closing(_workers(store, checkpoint, device, float32, ray)) as workers:
                     started = time.perf_counter()
                     frames = Indexer(store, workers, choices).run(waiting, progress)
                     seconds = time.perf_counter() - started
@@ -281,9 +282,9 @@ class Case:
         from abos.upgrading import upgrade
 
         check_device(device)
-        checkpoint = Checkpoint.find(model or "default")
+        asked_for = model_for_a_store(model)
         with self._writing() as store:
-            summary = upgrade(store, checkpoint, model is not None, device, reason, progress)
+            summary = upgrade(store, asked_for, device, reason, progress)
             if summary.changed:
                 refresh_index(store)
                 remember_strangers(store)

@@ -1,4 +1,4 @@
-"""Moving a store to another model: every detection is embedded again, and everything else stays as it is.
+"""Moving a store to another model: if its embedder is another, every detection is embedded again. All else stays.
 
 The new embeddings wait in a table of their own, and take the old ones' place in one transaction. Until then the store
 answers as before, and a broken-off upgrade goes on where it stopped.
@@ -10,6 +10,7 @@ from itertools import groupby
 
 import numpy as np
 
+from abos.binding import successor
 from abos.media.stills import pixels_of
 from abos.model import Checkpoint, Model
 from abos.progress import Progress
@@ -65,25 +66,23 @@ def _embed_again(
 
 
 def upgrade(
-    store: Store,
-    checkpoint: Checkpoint,
-    asked_for: bool,
-    device: str,
-    reason: str | None,
-    progress: Callable[[Progress], object],
+    store: Store, asked_for: Checkpoint | None, device: str, reason: str | None, progress: Callable[[Progress], object]
 ) -> UpgradeSummary:
     """For the holder of the writer's lock."""
     before = store.model()
+    if not (checkpoint := asked_for or successor(store)):
+        raise AbosError(
+            f"the store has a model of your own, {before['name']} ({before['sha256'][:12]}); "
+            "to replace it with the built-in one, add --model default"
+        )
     if before["sha256"] == checkpoint.sha256:
         return UpgradeSummary(before, changed=False)
-    if not asked_for and (own := before["name"]) not in (None, checkpoint.info.name):
-        raise AbosError(
-            f"the store has a model of your own, {own}; to replace it with the built-in one, add --model default"
-        )
-    encoder, waiting = Model(checkpoint, device).encoder, NextEmbeddings(store, checkpoint.sha256)
-    _embed_again(store, waiting, encoder, progress)
-    with store.binding(checkpoint.binding()):
+    waiting = NextEmbeddings(store, checkpoint.sha256)
+    if again := checkpoint.graphs.hashes["embedder"] != store.graph_hashes()["embedder"]:
+        _embed_again(store, waiting, Model(checkpoint, device).encoder, progress)
+    with store.binding(checkpoint.info, checkpoint.sha256, checkpoint.graphs):
         count, small = waiting.take_over()
-        discard_index(store)
+        if again:
+            discard_index(store)
         audit.append(store, "upgrade", reason, before=before, people=count, from_small_pictures=small)
     return UpgradeSummary(store.model(), True, count, small)

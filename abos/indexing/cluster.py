@@ -12,14 +12,16 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from abos import __version__
+from abos.binding import Portable
 from abos.indexing.examining import Job, Piece, examine_piece
 from abos.indexing.workers import Workers
 from abos.media.frames import UnreadableError
 from abos.media.spans import MisfitError, Span
-from abos.model import Portable, on_cuda, on_graph
+from abos.model import on_cuda
 from abos_models.encoder import Encoder, Runtime
 from abos_models.errors import AbosError
 from abos_models.pictures import Floats, Pixels
+from abos_models.runtimes.on_onnx import OnnxRuntime
 from abos_models.settings import ModelInfo
 
 PER_GPU = 4  # processes that share one, since each spends most of its time decoding
@@ -33,7 +35,8 @@ _loaded: dict[tuple[str, bool], Runtime] = {}  # in a worker's process, from one
 class _Model:
     version: str
     key: str
-    graph: Any  # Ray's references to their bytes
+    info: ModelInfo
+    graphs: Any  # Ray's references to their bytes
     checkpoint: Any
 
 
@@ -48,7 +51,9 @@ def _runtime(model: _Model, gpu: bool) -> Runtime:
         raise AbosError(f"a worker has abos {__version__}, and this machine has {model.version}")
     if (model.key, gpu) not in _loaded:
         _loaded.clear()
-        _loaded[model.key, gpu] = on_cuda(ray.get(model.checkpoint)) if gpu else on_graph(ray.get(model.graph), 1)
+        _loaded[model.key, gpu] = (
+            on_cuda(ray.get(model.checkpoint)) if gpu else OnnxRuntime(model.info, ray.get(model.graphs).get, 1)
+        )
     return _loaded[model.key, gpu]
 
 
@@ -71,8 +76,8 @@ class _RemoteRuntime:
     def scene(self, picture: Pixels) -> list[Floats]:
         return self.ask("scene", picture)
 
-    def close_ups(self, crops: Pixels) -> Floats:
-        return self.ask("close_ups", crops)
+    def crops(self, crops: Pixels) -> Floats:
+        return self.ask("crops", crops)
 
 
 class Cluster(Workers):
@@ -87,7 +92,7 @@ class Cluster(Workers):
         super().__init__(lambda: _RemoteRuntime(model.info, self._ask), gpus + cpus)
         self.fewest_spans = 2
         weights = checkpoint and gpus and ray.put(checkpoint.read_bytes())
-        self.model = _Model(__version__, model.key, ray.put(model.graph), weights)
+        self.model = _Model(__version__, model.key, model.info, ray.put(model.graphs), weights)
         self.task = ray.remote(max_retries=RETRIES, max_calls=0)(_work)
         self.free: SimpleQueue[bool] = SimpleQueue()  # places for a task: on a GPU, or not
         for place in range(gpus + cpus):

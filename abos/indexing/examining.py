@@ -19,9 +19,9 @@ from abos.media.stills import Still, thumbnail
 from abos.media.walking import signature
 from abos.store.writing import Found, Outcome
 from abos_models.encoder import Encoder, People
-from abos_models.looks import first_scale
 from abos_models.pictures import cut
 from abos_models.settings import InferenceSettings
+from abos_models.tiling import first_scale
 
 # The motion gate's settings.
 REFRESH = 5  # seconds, after which the detector looks again all the same

@@ -48,8 +48,8 @@ class _Stoppable:
             raise CancelledError
         return list(self.runtime.scene(picture))
 
-    def close_ups(self, crops: Pixels) -> Floats:
-        return self.runtime.close_ups(crops)
+    def crops(self, crops: Pixels) -> Floats:
+        return self.runtime.crops(crops)
 
 
 class Workers:

@@ -12,8 +12,8 @@ from abos.search.filters import Scope
 from abos.store.embeddings import embeddings_of, first_key, last_key
 from abos.store.reading import Reader
 from abos.store.store import Store
+from abos_models.false_matches import FEWEST_PAIRS, apart, quantiles, share_above
 from abos_models.pictures import Floats
-from abos_models.strangers import FEWEST_PAIRS, apart, quantiles, share_above
 
 STANDS_OUT = 0.2  # strangers a search, so at most one search in five for an absent person says that someone does
 FRAMES = 1000  # the most that are sampled, evenly over the store

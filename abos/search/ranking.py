@@ -5,6 +5,8 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
+
 from abos.media.clocks import seconds_between, time_origin
 from abos.search.false_matches import false_match_rate
 from abos.search.filters import Scope
@@ -13,14 +15,14 @@ from abos.search.reranking import rescore
 from abos.search.results import Answer, Candidate
 from abos.store.reading import Detection, Reader
 from abos.store.vectors import BATCH, Vectors
-from abos_models.reranking import SecondLook
+from abos_models.reranking import Reranker, rerank
 
 
 class Searcher:
     """Use it within one transaction."""
 
     def __init__(
-        self, reader: Reader, scope: Scope | None, top: int, floor: float, grouped: bool, reranker: SecondLook | None
+        self, reader: Reader, scope: Scope | None, top: int, floor: float, grouped: bool, reranker: Reranker | None
     ) -> None:
         self.reader, self.scope, self.top, self.floor, self.grouped = reader, scope, top, floor, grouped
         self.reranker, self.vectors = reranker, Vectors(reader.store, scope.keys if scope else None)
@@ -30,10 +32,9 @@ class Searcher:
         rows, cosines = self._nearest(query, max(self.top, self.reranker.candidates + 1 if self.reranker else 0))
         scored = [(found, cosines[found.key]) for found in rows]
         if self.reranker and rows:
-            count = self.reranker.candidates
-            rescored = zip(rows, rescore(self.reranker, self.reader, query, rows[:count]), strict=False)
-            least = scored[count][1] if scored[count:] else -1  # so that similarity still falls with rank
-            scored[:count] = [(found, max(new, least)) for found, new in sorted(rescored, key=lambda pair: -pair[1])]
+            scores = rescore(self.reranker, self.reader, query, rows[: self.reranker.candidates])
+            order, similarities = rerank(np.array([cosine for _, cosine in scored]), scores)
+            scored = [(rows[row], new) for row, new in zip(order, similarities.tolist(), strict=True)]
         agreement = query.agreement  # strangers are known one view against one
         candidates = [
             Candidate(

@@ -97,6 +97,9 @@ MIGRATIONS = [
     ALTER TABLE embeddings RENAME COLUMN person TO detection;
     ALTER TABLE thumbnails RENAME COLUMN person TO detection;
     ALTER TABLE next_embeddings RENAME COLUMN person TO detection;
+    -- Each part of a model has a hash. So far one graph held both.
+    INSERT INTO meta SELECT 'detector_sha256', value FROM meta WHERE key = 'graph_sha256';
+    UPDATE meta SET key = 'embedder_sha256' WHERE key = 'graph_sha256';
     """,
 ]
 

@@ -3,9 +3,8 @@
 import hashlib
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +13,15 @@ from filelock import FileLock, Timeout
 
 from abos.store.schema import migrate
 from abos_models.errors import AbosError
-from abos_models.files import write_atomically
+from abos_models.files import sha256_of, write_atomically
+from abos_models.model_file import Graphs
 from abos_models.settings import ModelInfo
 
 RECORD = "abos.sqlite"
 VECTORS = "index-*.faiss"
-GRAPH = "encoder.onnx"
-NEXT_GRAPH = "encoder-next.onnx"  # while the store is being bound to a model
+GRAPHS = "*.onnx"  # known by their hashes, with NAMED digits of which they are named
+NAMED = 12
+PARTS = "detector", "embedder"
 LOCK = "writer.lock"
 
 PATIENCE = 10  # seconds that a writer waits for another
@@ -35,21 +36,11 @@ def no_store_at(folder: Path) -> AbosError:
     return AbosError(f"there is no store at {folder}; run `abos index` first, or give --store")
 
 
-@dataclass(frozen=True)
-class Binding:
-    """All that a store keeps of its model."""
-
-    info: ModelInfo
-    sha256: str
-    graph: bytes
-    reranker: bytes  # empty if it has none
-
-
-def read_graph(folder: Path, sha256: str, names: Iterable[str] = (NEXT_GRAPH, GRAPH)) -> bytes | None:
-    """A store's own copy of its model, unless that is absent or damaged."""
-    for name in names:
+def read_graph(folder: Path, sha256: str) -> bytes | None:
+    """A store's own copy of a part of its model, unless that is absent or damaged."""
+    for path in sorted(folder.glob(GRAPHS), key=lambda path: sha256[:NAMED] not in path.name):
         with suppress(FileNotFoundError):
-            if hashlib.sha256(graph := (folder / name).read_bytes()).hexdigest() == sha256:
+            if hashlib.sha256(graph := path.read_bytes()).hexdigest() == sha256:
                 return graph
     return None
 
@@ -87,27 +78,34 @@ class Store:
     def info(self) -> ModelInfo:
         return msgspec.json.decode(self.get("model_info"), type=ModelInfo)
 
-    def graph(self) -> bytes | None:
-        return read_graph(self.folder, self.get("graph_sha256"))
+    def graph_hashes(self) -> dict[str, str]:
+        return {part: self.get(f"{part}_sha256") for part in PARTS}
+
+    def has_graphs(self) -> bool:
+        return all(read_graph(self.folder, sha256) for sha256 in self.graph_hashes().values())
 
     @contextmanager
-    def binding(self, model: Binding) -> Iterator[None]:
-        """A transaction that also binds the store to a model. The earlier graph stays until it has gone through."""
-        write_atomically(self.folder / NEXT_GRAPH, model.graph)
+    def binding(self, info: ModelInfo, sha256: str, graphs: Graphs) -> Iterator[None]:
+        """A transaction that also binds the store to a model. The earlier graphs stay until it has gone through."""
+        for digest, part in {digest: part for part, digest in graphs.hashes.items()}.items():
+            write_atomically(self.folder / f"{part}-{digest[:NAMED]}.onnx", getattr(graphs, part))
         with self.transaction():
-            self.put("model_name", model.info.name)
-            self.put("model_sha256", model.sha256)
-            self.put("model_info", msgspec.json.encode(model.info).decode())
-            self.put("graph_sha256", hashlib.sha256(model.graph).hexdigest())
-            self.put("reranker", model.reranker)
+            self.put("model_name", info.name)
+            self.put("model_sha256", sha256)
+            self.put("model_info", msgspec.json.encode(info).decode())
+            self.put("reranker", graphs.reranker)
+            for part, digest in graphs.hashes.items():
+                self.put(f"{part}_sha256", digest)
             yield
-        self.settle_graph()
+        self.settle_graphs()
 
-    def settle_graph(self) -> None:
-        """For the holder of the writer's lock. It completes or undoes a binding that was broken off."""
-        if read_graph(self.folder, self.get("graph_sha256"), [NEXT_GRAPH]):
-            os.replace(self.folder / NEXT_GRAPH, self.folder / GRAPH)
-        (self.folder / NEXT_GRAPH).unlink(missing_ok=True)
+    def settle_graphs(self) -> None:
+        """For the holder of the writer's lock. It removes those of an earlier model, or of a binding broken off."""
+        wanted = set(self.graph_hashes().values())
+        if len(paths := list(self.folder.glob(GRAPHS))) > len(wanted):
+            for path in paths:
+                if sha256_of(path) not in wanted:
+                    path.unlink()
 
 
 def writer_lock(folder: Path, patience: float) -> FileLock:
@@ -141,7 +139,7 @@ def open_store(folder: Path, *, write: bool = False, create: bool = False) -> It
                 stack.enter_context(writer_lock(folder, PATIENCE))
             except Timeout as error:
                 raise AbosError(f"another abos is writing to {folder}; try again when it has finished") from error
-            for name in GRAPH, NEXT_GRAPH, VECTORS:  # left by a writer that was killed
+            for name in GRAPHS, VECTORS:  # left by a writer that was killed
                 for part in folder.glob(f".{name}.*.part"):
                     part.unlink()
         try:
@@ -152,7 +150,7 @@ def open_store(folder: Path, *, write: bool = False, create: bool = False) -> It
             migrate(db, str(folder))
             store = Store(folder, db)
             if write:
-                store.settle_graph()
+                store.settle_graphs()
             yield store
         except sqlite3.DatabaseError as error:
             raise AbosError(f"cannot use the store at {folder}: {error}") from error

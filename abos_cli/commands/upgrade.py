@@ -27,7 +27,8 @@ def upgrade(
     if not done.changed:
         say(f"{has} already.")
         return Exit.DONE
-    say(f"{has} now, and {counted(done.detections, 'person', 'people')} with the same ids as before.")
+    again = f"{counted(done.detections, 'person', 'people')} with the same ids as before"
+    say(f"{has} now, and {again if done.detections else 'nobody had to be embedded again'}.")
     if small := done.from_small_pictures:
         say(f"For {small:,} of them the source was missing or changed, so the store's small picture was used.")
     return Exit.DONE

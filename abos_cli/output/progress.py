@@ -23,8 +23,8 @@ class Meter:
         from rich.progress import BarColumn, Progress, TextColumn
 
         self.title, self.total, self.unit = title, total, unit
-        self.units = 0
-        self.started = self.spoke = time.monotonic()
+        self.units, self.done = 0, 0.0
+        self.started = self.began = self.spoke = time.monotonic()
         columns = TextColumn(title), BarColumn(20), TextColumn("{task.description}", markup=False)
         self.bar = Progress(
             *columns,
@@ -49,14 +49,13 @@ class Meter:
     def rate(self) -> str:
         return f"{self.units / max(time.monotonic() - self.started, 1e-9):.1f} {self.unit}/s"
 
-    def advance(self, units: int) -> None:
-        """Where the work is counted in its units."""
-        self.update(self.units + units, f"{self.units + units:,} of {self.total:,}", units)
-
     def update(self, done: float, status: str, units: int = 1) -> None:
         self.units += units
         now = time.monotonic()
-        left = timedelta(seconds=round((now - self.started) * max(0, self.total - done) / done)) if done else "?"
+        if done < self.done:  # the next of several runs
+            self.began = now
+        self.done = done
+        left = timedelta(seconds=round((now - self.began) * max(0, self.total - done) / done)) if done else "?"
         text = inert(f"{status}, {self.rate}, {left} left")
         self.bar.update(self.task, completed=done, description=text)
         if self.bar.disable and now - self.spoke >= LINE_EVERY:
@@ -70,5 +69,5 @@ def following(title: str, unit: str, item: str = "") -> Iterator[Callable[["abos
     with ExitStack() as stack:
         meter = cache(lambda: stack.enter_context(Meter(title, 1, unit)))
         yield lambda now: meter().update(
-            now.share, f"{item}{now.item:,} of {now.items:,}", now.examined - meter().units
+            now.share, now.detail or f"{item}{now.item:,} of {now.items:,}", now.examined - meter().units
         )
