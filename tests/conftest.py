@@ -14,11 +14,15 @@ import pytest
 
 import toys
 from abos_cli.app import run
+from abos_models.devices import has_torch
 
 os.environ["OMP_NUM_THREADS"] = "1"  # before torch loads: the toy model then trains alike on any number of cores
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 COMMAND = [sys.executable, "-m", "abos_cli"]
+WITH_TORCH = "embedder", "losses", "memory_attention", "network", "runtimes", "training", "recipes"
+
+collect_ignore = [] if has_torch() else [f"test_{name}.py" for name in WITH_TORCH]
 
 
 @dataclass
@@ -43,6 +47,8 @@ def spawn(*arguments, stdin=b"", **options):
 
 def abos(*arguments, stdin=b"", code=0):
     """Run the command, in this process where torch and FAISS can share one, and check its exit code."""
+    if not has_torch() and {"train", "--float32", "cuda", "mps"} & set(map(str, arguments)):
+        pytest.skip("needs torch")
     if sys.platform == "darwin":
         done = spawn(*arguments, stdin=stdin)
     else:
@@ -95,28 +101,41 @@ def own_folder(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def toy_run(tmp_path_factory):
-    """A folder with the toy world's data and recipe, and the run that `abos train` made of them."""
-    folder = tmp_path_factory.mktemp("toy")
-    (folder / "toy.toml").write_text(toys.RECIPE)
-    toys.write_coco(folder / "data", range(24))
-    abos(
-        "train", "--recipe", folder / "toy.toml", "--root", folder / "data", "--out", folder / "run", "--device", "cpu"
-    )
+    """A folder with the toy world's data and recipe, and the run that `abos train` made of them.
+
+    With $ABOS_TOYS it is that folder, which lasts. An install without torch then tests with the models that it holds.
+    """
+    folder = Path(os.environ.get("ABOS_TOYS") or tmp_path_factory.mktemp("toy"))
+    if not (folder / "data").exists():
+        toys.write_coco(folder / "data", range(24))
+    toy_model(folder, "toy", toys.RECIPE, "run")
     return folder
+
+
+def toy_model(folder, name, recipe, out=None):
+    """Arguments that index with the model of a recipe, trained on the toy world."""
+    if not (model := folder / (out or name) / "model.safetensors").exists():
+        (folder / f"{name}.toml").write_text(recipe)
+        arguments = "--root", folder / "data", "--out", model.parent, "--device", "cpu", "--resume"
+        abos("train", "--recipe", folder / f"{name}.toml", *arguments)
+    return "--model", model
 
 
 @pytest.fixture(scope="session")
 def toy(toy_run):
-    """Arguments that index with the toy model."""
     return "--model", toy_run / "run/model.safetensors"
 
 
 @pytest.fixture(scope="session")
 def toy_reranker(toy_run):
-    """Arguments that index with the toy model and a re-ranker on top of it."""
-    (toy_run / "second.toml").write_text(toys.reranker_recipe(toy_run / "run/model.safetensors"))
-    done = abos("train", "--recipe", toy_run / "second.toml", "--root", toy_run / "data", "--out", toy_run / "second")
-    return "--model", Path(done.out.strip())
+    """The toy model, and a re-ranker on top of it."""
+    return toy_model(toy_run, "second", toys.reranker_recipe(toy_run / "run/model.safetensors"))
+
+
+@pytest.fixture(scope="session")
+def other_toy(toy_run):
+    """Another toy model, whose embeddings have another length."""
+    return toy_model(toy_run, "other", 'extends = "toy.toml"\nsteps = 30\n[network]\nembedding_size = 24')
 
 
 @pytest.fixture
@@ -141,3 +160,14 @@ def indexed_examples(tmp_path_factory):
 def example_store(indexed_examples):
     """The example gallery, indexed by the shipped model, as the default store."""
     shutil.copytree(indexed_examples, ".abos")
+
+
+@pytest.fixture
+def recipe(toy_run):
+    """Writes a variation of the toy recipe, and returns the arguments that train by it."""
+
+    def write(text, name="r", root=toy_run / "data"):
+        Path(f"{name}.toml").write_text(f"extends = {json.dumps(str(toy_run / 'toy.toml'))}\n{text}")
+        return ["train", "--recipe", f"{name}.toml", "--root", str(root), "--device", "cpu"]
+
+    return write

@@ -12,8 +12,6 @@ import toys
 from abos_models.datasets.catalogue import read_test, read_training
 from abos_models.datasets.records import Person
 from abos_models.errors import AbosError
-from abos_models.training.batches import Batches
-from abos_models.training.recipe import load_recipe
 
 PRW_TRAIN = {
     "c1s1_000001": [[1, -4, 5, 20, 60], [932, 180, 90, 30, 60], [-2, 50.7, 5, 20.6, 60]],
@@ -34,15 +32,10 @@ def test_prw(root, ending):
         Person((50, 5, 71, 65)),
     )
     assert len(scenes[1].people) == 2  # a duplicate box stays
-    assert sorted(Batches(load_recipe("prw"), Path(root), embed=None).rows.values()) == [
-        0,
-        1,
-        2,
-    ]  # ids are not contiguous
-    (standard,) = read_test("prw", Path(root), None, None).questions
+    (standard,) = read_test("prw", Path(root), None, None).queries
     assert standard.box == (0, 10, 20, 66)  # cut, and not the annotation's
     assert (standard.gallery.tolist(), standard.target_places.tolist()) == ([1, 2, 3, 4], [0, 1])
-    (across,) = read_test("prw", Path(root), "cross-camera", None).questions
+    (across,) = read_test("prw", Path(root), "cross-camera", None).queries
     assert (across.gallery.tolist(), across.target_places.tolist()) == ([2, 4], [0])
 
 
@@ -75,11 +68,11 @@ def test_cuhk_sysu():
     assert scenes[0].people == (Person((200, 100, 300, 300), "0"), Person((200, 100, 300, 300)))
     assert [person.identity for person in scenes[1].people] == ["1", "0"] and len(scenes) == 2
     for protocol, size in (None, None), (None, 4000), ("occlusion", None), ("low-resolution", None):
-        (question,) = read_test("cuhk-sysu", root, protocol, size).questions
-        assert question.gallery.tolist() == [1, 1, 0, 2]  # a scene listed twice, and the query's own
-        assert question.target_boxes.tolist() == [[200, 100, 300, 300], [300, 5, 320, 65], [300, 5, 320, 65]]
+        (query,) = read_test("cuhk-sysu", root, protocol, size).queries
+        assert query.gallery.tolist() == [1, 1, 0, 2]  # a scene listed twice, and the query's own
+        assert query.target_boxes.tolist() == [[200, 100, 300, 300], [300, 5, 320, 65], [300, 5, 320, 65]]
     full = read_test("cuhk-sysu", root, None, -1)
-    assert (full.protocol, full.questions[0].gallery.tolist()) == ("full gallery", [1, 1, 0, 2, 3, 4])
+    assert (full.protocol, full.queries[0].gallery.tolist()) == ("full gallery", [1, 1, 0, 2, 3, 4])
 
 
 def test_market():
@@ -143,7 +136,7 @@ def test_mot(separator):
     assert test.scenes[0].people[0] == Person((10, 10, 32, 66), "train/a/1")
     assert [person.ignored for person in test.scenes[0].people] == [False, True, True]  # the car is background
     # Frame 5 is too near the query, and the same track number in another sequence is another person.
-    assert [(q.gallery.tolist(), q.target_places.tolist()) for q in test.questions] == [
+    assert [(q.gallery.tolist(), q.target_places.tolist()) for q in test.queries] == [
         ([2, 3, 4, 5], [0]),
         ([0, 1, 2, 5], [3]),
     ]

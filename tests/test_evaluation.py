@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from unittest.mock import patch
+from unittest.mock import ANY, patch
 
 import numpy as np
 import pytest
@@ -10,12 +10,13 @@ from PIL import Image
 
 import native
 import toys
+from abos_models.corruptions import cover
 from abos_models.datasets.catalogue import read_test
-from abos_models.datasets.records import Crop, CropTest, Person, Question, Scene
+from abos_models.datasets.records import Crop, CropTest, Person, Query, Scene
 from abos_models.encoder import People
-from abos_models.evaluation.metrics import Gallery, score_crops, score_detection, score_search, summarise
-from abos_models.evaluation.occlusion import occluded
-from abos_models.hardships import cover
+from abos_models.evaluation.intervals import intervals, resample
+from abos_models.evaluation.metrics import Detections, Gallery, score_crops, score_search, summarise
+from abos_models.evaluation.occlusion import cut_at_waist, occluded
 from abos_models.pictures import cut
 from conftest import abos, refused
 
@@ -31,8 +32,8 @@ def people(*found):
 
 def ask(scenes, gallery, targets):
     boxes = np.array(list(targets.values()), np.float32).reshape(-1, 4)
-    question = Question(Path(), HERE, np.array(gallery, np.int32), np.array(list(targets), np.intp), boxes)
-    return summarise(score_search([question], QUERY, Gallery(scenes)))
+    query = Query(Path(), HERE, np.array(gallery, np.int32), np.array(list(targets), np.intp), boxes)
+    return summarise(score_search([query], QUERY, Gallery(scenes)))
 
 
 def test_duplicates_are_wrong_and_a_missed_target_lowers_the_score():
@@ -91,7 +92,50 @@ def test_detection_pairs_are_mutual_and_ignored_people_cost_nothing():
         Scene(Path(), ()),
     ]
     found = [people((THERE, 1), (NEAR, 0.9), (HERE, 0.8)), people(), people((HERE, 0.1))]
-    assert score_detection(scenes, found) == {"detection_ap": 25, "detection_recall": 50}
+    expected = {"detection_ap": 25, "detection_recall": 50, "detection_precision": 100 / 3, "false_boxes": 2 / 3}
+    assert Detections(scenes, found).figures(np.ones(3)) == pytest.approx(expected)
+    twice = Detections([scenes[0], *scenes[:2]], [found[0], *found[:2]]).figures(np.ones(3))
+    assert Detections(scenes, found).figures(np.array([2.0, 1, 0])) == pytest.approx(twice)
+
+
+def test_an_interval_has_the_width_that_its_people_allow_however_many_queries_each_has():
+    values = np.random.default_rng(0).normal(size=400)
+
+    def drawn(values, groups):
+        return resample(groups, lambda weights: {"mean": np.average(values, weights=weights)})
+
+    low, high = intervals(once := drawn(values, range(400)))["mean"]
+    assert low < values.mean() < high and high - low == pytest.approx(2 * 1.96 * values.std() / 20, rel=0.1)
+    assert intervals(drawn(values.repeat(5), np.arange(400).repeat(5)))["mean"] == pytest.approx((low, high))
+    assert intervals(drawn(values + 1, range(400)), once)["mean"] == pytest.approx((1, 1))
+
+
+def test_two_models_stand_side_by_side(toy_run, toy, other_toy):
+    arguments = "eval", "--dataset", "coco", "--root", toy_run / "data", *other_toy, *toy
+    worse, better = abos(*arguments, "--json").rows
+    assert better == abos(*arguments[:5], *toy, "--json").rows[0] | {"difference_intervals": ANY}
+    low, high = better["difference_intervals"]["map"]
+    assert 0 < low <= better["map"] - worse["map"] <= high and "difference_intervals" not in worse
+    assert all(row["intervals"]["map"][0] <= row["map"] <= row["intervals"]["map"][1] for row in (worse, better))
+    lines = abos(*arguments).out.splitlines()
+    assert "toy - other" in lines[1] and f"{worse['map']:.2f}" in lines[2] and f"{better['map']:.2f}" in lines[2]
+
+
+def test_boxes_without_ids_score_detection_alone(toy):
+    path = toys.write_coco(Path("data"), range(100, 106)) / "annotations.json"
+    path.write_text(path.read_text().replace("person_id", "ignored"))
+    (scores,) = abos("eval", "--dataset", "coco", "--root", "data", *toy, "--json").rows
+    assert scores["detection_recall"] > 90 and scores["false_boxes"] < 0.5 and "map" not in scores
+    assert "need queries" in refused("eval", "--dataset", "coco", "--root", "data", *toy, "--gt-boxes")
+
+
+def test_a_query_is_cut_at_the_waist():
+    test = read_test("coco", toys.write_coco(Path("data"), range(6)), None, None)
+    crops = CropTest("", [query.crop for query in test.queries], [])
+    for whole, half, crop in zip(test.queries, *(cut_at_waist(each).queries for each in (test, crops)), strict=True):
+        assert np.array_equal(half.crop.read(), whole.crop.read()[:28]) and np.array_equal(
+            crop.read(), half.crop.read()
+        )
 
 
 @pytest.fixture
@@ -186,10 +230,10 @@ def test_in_a_scene_the_cover_stays_inside_the_querys_box():
     test = read_test("coco", toys.write_coco(Path("data"), range(6)), None, None)
     Path("scenes").mkdir()
     Image.new("RGB", (90, 90), (1, 2, 3)).save("scenes/wall.png")
-    for question in occluded(test, Path("scenes"), "anywhere", 0).questions:
-        hidden = (question.read_scene() == (1, 2, 3)).all(2)
-        assert hidden.sum() == cut(hidden, question.box).sum() == pytest.approx(22 * 56 / 3, rel=0.06)
-        assert (question.crop.read() == cut(question.read_scene(), question.box)).all()
+    for query in occluded(test, Path("scenes"), "anywhere", 0).queries:
+        hidden = (query.read_scene() == (1, 2, 3)).all(2)
+        assert hidden.sum() == cut(hidden, query.box).sum() == pytest.approx(22 * 56 / 3, rel=0.06)
+        assert (query.crop.read() == cut(query.read_scene(), query.box)).all()
 
 
 def test_occluded_queries_are_seeded_and_score_lower(toy):

@@ -1,15 +1,19 @@
-"""Seeded properties of suppression, looks and training patches."""
+"""Seeded properties of suppression, tiles and training patches."""
+
+from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from abos_models.boxes import iou, suppress
-from abos_models.datasets.records import Person
-from abos_models.looks import TILE, looks
+from abos_models.datasets.records import Person, Scene
+from abos_models.pictures import cut
 from abos_models.settings import InferenceSettings
-from abos_models.training.patches import make_patch
-from abos_models.training.recipe import SceneSettings
-from abos_models.training.whole_scenes import make_whole_scene
+from abos_models.tiling import LONGEST, tiles
+from abos_models.training.crops import make_view
+from abos_models.training.patches import make_patch, make_whole_scene
+from abos_models.training.recipe import CropSettings, SceneSettings
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -45,34 +49,66 @@ def test_a_lone_guess_needs_witnesses_and_a_neighbour_only_loses_confidence():
 
 
 @pytest.mark.parametrize("size", [(1, 1), (3, 5000), (576, 768), (2160, 3840), (4000, 3000)])
-def test_everyone_is_answered_for_by_a_look_that_holds_them_whole(size):
+def test_everyone_is_answered_for_by_a_tile_that_holds_them_whole(size):
     rng = np.random.default_rng(0)
     heights = np.exp(rng.uniform(0, np.log(size[0]), 400))
-    sides = np.stack([np.minimum(heights * 0.4, size[1]), heights], 1)
+    sides = np.stack([np.minimum(heights * rng.choice([0.4, 0.4, 3], 400), size[1]), heights], 1)  # some lie
     corners = rng.uniform(0, 1, (400, 2)) * (size[::-1] - sides)
     boxes, answered = np.hstack([corners, corners + sides]), np.zeros(400, bool)
-    for look in looks(np.zeros((*size, 3), np.uint8), InferenceSettings((960, 960), (0.5, 1), tallest=240)):
-        assert max(look.pixels.shape) <= TILE
-        seen = boxes * np.tile(look.scale, 2) - np.tile(look.corner, 2)
-        np.testing.assert_allclose(look.to_picture(seen), boxes, atol=0.01)
-        whole = (seen[:, :2] > -1).all(1) & (seen[:, 2:] < np.add(look.pixels.shape[1::-1], 1)).all(1)
-        answered |= look.answers_for(seen) & whole
+    for tile in tiles(np.zeros((*size, 3), np.uint8), InferenceSettings((960, 960), (0.5, 1), tallest=240, widest=240)):
+        assert max(tile.pixels.shape) <= LONGEST
+        seen = boxes * np.tile(tile.scale, 2) - np.tile(tile.corner, 2)
+        np.testing.assert_allclose(tile.to_picture(seen), boxes, atol=0.01)
+        whole = (seen[:, :2] > -1).all(1) & (seen[:, 2:] < np.add(tile.pixels.shape[1::-1], 1)).all(1)
+        answered |= tile.answers_for(seen) & whole
     assert answered.all()
 
 
+def test_a_box_inside_a_better_one_loses_confidence_and_one_beside_it_does_not():
+    boxes = np.array([[0, 0, 40, 100], [5, 50, 35, 100], [30, 50, 60, 100]], np.float32)
+    kept, _, confidences = suppress(boxes, np.array([0.9, 0.8, 0.7]), InferenceSettings(part_penalty=0.25))
+    assert kept.tolist() == [0, 2, 1] and confidences == pytest.approx([0.9, 0.7, 0.6])
+
+
+def red_person(shape, box):
+    picture = np.zeros((*shape, 3), np.uint8)
+    picture[box[1] : box[3], box[0] : box[2], 0] = 255
+    Image.fromarray(picture).save("scene.png")
+    return Scene(Path("scene.png"), (Person(box, "someone"),))
+
+
+def redness(pixels):
+    return pixels[..., 0].astype(int) - pixels[..., 1] > 30
+
+
 @pytest.mark.parametrize("seed", range(30))
-def test_a_box_stays_on_its_person_through_augmentation(seed):
+def test_a_box_stays_on_its_person_through_augmentation(seed, monkeypatch):
+    for share in "COLOURLESS", "DARK":
+        monkeypatch.setattr(f"abos_models.training.patches.{share}", 0)
     rng = np.random.default_rng(seed)
-    picture = np.zeros((*rng.integers(120, 500, 2), 3), np.uint8)
-    picture[30:110, 20:60, 0] = 255
-    people = (Person((20, 30, 60, 110), "someone"),)
-    for patch in (
-        make_patch(picture, people, [], SceneSettings(), rng),
-        make_whole_scene(picture, people, (100, 400), rng),
-    ):
-        rows, columns = np.nonzero(patch.pixels[..., 0].astype(int) - patch.pixels[..., 1] > 70)
-        for person in (person for person in patch.people if not person.ignored):
+    scene = red_person(rng.integers(120, 500, 2), (20, 30, 60, 110))
+    for patch in make_patch(lambda: scene, [], SceneSettings(lying=0.3), rng), make_whole_scene(scene, (100, 400), rng):
+        unexplained = redness(patch.pixels)
+        for person in patch.people:
             assert person.identity == "someone"
-            np.testing.assert_allclose(
-                person.box, [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1], atol=3
-            )
+            assert person.ignored or redness(cut(patch.pixels, np.add(person.box, (2, 2, -2, -2)))).all()
+            cut(unexplained, np.add(person.box, (-3, -3, 3, 3)))[:] = False
+        assert not unexplained.any()
+
+
+def test_the_legs_of_someone_too_tall_for_the_scale_are_background():
+    scene, rng = red_person((900, 600), (150, 50, 450, 850)), np.random.default_rng(0)
+    settings = SceneSettings(patch=(128, 128), person_height=(40, 100), close=1)
+    patches = [make_patch(lambda: scene, [], settings, rng) for _ in range(30)]
+    assert sum(redness(patch.pixels).mean() > 0.2 and not patch.people for patch in patches) > 10
+    assert all(p.ignored or p.box[3] - p.box[1] <= 110 for patch in patches for p in patch.people)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_training_crop_says_what_it_hides(seed, monkeypatch):
+    for share in "GREY", "DARK", "COARSE", "COMPRESSED":
+        monkeypatch.setattr(f"abos_models.training.crops.{share}", 0)
+    person = np.full((90, 40, 3), (255, 0, 0), np.uint8), np.array([0, 0, 40, 90], np.float32)
+    wall, settings = np.full((70, 70, 3), (0, 255, 0), np.uint8), CropSettings(occluded=0.8, cut=0.3)
+    view = make_view(person, (128, 64), wall, [], settings, np.random.default_rng(seed))
+    assert ((view.pixels[..., 0] > view.pixels[..., 1]) == view.seen).mean() > 0.95

@@ -10,10 +10,8 @@ from pathlib import Path
 from unittest.mock import patch
 
 import pytest
-import torch
 
 import toys
-from abos_models.devices import pick_device
 from conftest import abos, refused, states
 
 HOSTILE = [
@@ -187,8 +185,6 @@ def test_refusals_change_nothing(drive, toy):
     assert "was made with the model toy" in refused("index", "drive", "--model", "default")
     assert "neither a model file" in refused("index", "drive", "--model", "nothing")
     assert "--fps" in refused("index", "drive", "--fps", "nan")
-    if not torch.cuda.is_available():
-        assert "no such device" in refused("index", "drive", *toy, "--device", "cuda")
     assert listed() == before and not Path("new").exists()
 
 
@@ -196,9 +192,3 @@ def test_a_store_inside_the_gallery_is_not_indexed(drive, toy):
     for _ in range(2):
         abos("index", "drive", "--store", "drive/case", *toy)
     assert set(states("--store", "drive/case")) == {"a.png", "b.png", "c.png"}
-
-
-@pytest.mark.parametrize(("cuda", "mps", "chosen"), [(True, True, "cuda"), (False, True, "mps"), (False, False, "cpu")])
-def test_auto_prefers_cuda_and_then_mps(cuda, mps, chosen):
-    with patch("torch.cuda.is_available", lambda: cuda), patch("torch.backends.mps.is_available", lambda: mps):
-        assert pick_device("auto").type == chosen

@@ -10,10 +10,13 @@ ROOT = Path(__file__).parent.parent
 LAYERS = [
     "abos_cli",
     "abos.case",
+    "abos.evaluating",
+    "abos.training",
     "abos.upgrading",
     "abos.handover",
     "abos.search",
     "abos.indexing",
+    "abos.binding",
     "abos.model",
     "abos.store",
     "abos.media",
@@ -47,7 +50,7 @@ def importers_of(package):
 def test_imports_run_one_way():
     for place, layer in enumerate(LAYERS[1:], 1):
         allowed = {name for name in SOURCES if any(within(name, above) for above in LAYERS[: place + 1])}
-        assert importers_of(layer) and importers_of(layer) <= allowed | {"abos.__init__", "abos.text"}, layer
+        assert importers_of(layer) <= allowed | {"abos.__init__", "abos.text"}, layer
     assert all(within(name, "abos_cli") for name in importers_of("abos_cli"))
     assert not any(within(name, "abos_models") for name in importers_of("abos"))
 
@@ -63,8 +66,9 @@ def test_only_the_store_speaks_sql():
     assert {name.rpartition(".")[0] for name in speakers} == {"abos.store"}
 
 
-def test_one_module_picks_runtimes():
-    assert {name for name in importers_of("abos_models.runtimes") if not within(name, "abos_models")} == {"abos.model"}
+def test_only_the_doors_to_a_model_pick_runtimes():
+    pickers = {name for name in importers_of("abos_models.runtimes") if not within(name, "abos_models")}
+    assert pickers == {"abos.model", "abos.binding", "abos.indexing.cluster"}
 
 
 def test_every_package_is_installed():

@@ -4,7 +4,6 @@ import math
 
 import pytest
 import torch
-import torchvision
 from torch import tensor
 from torch.nn import functional as F
 from torch.testing import assert_close
@@ -16,8 +15,6 @@ from abos_models.training.detection_loss import (
     assign,
     centreness,
     detection_losses,
-    focal_loss,
-    giou_loss,
 )
 from abos_models.training.recipe import LossSettings
 from abos_models.training.toim import UNLABELLED, Toim
@@ -25,7 +22,8 @@ from abos_models.training.toim import UNLABELLED, Toim
 
 def test_the_points_near_a_centre_are_positive_and_the_smaller_box_wins():
     boxes = tensor([[4.0, 4, 52, 68], [30, 20, 42, 52], [56, 0, 80, 16]])  # centres (28, 36) and (36, 36); a crowd
-    owners = assign(grid_points(10, 10), boxes, tensor([False, False, True])).reshape(10, 10)
+    predicted = Predictions(grid_points(10, 10), *torch.zeros(2, 1, 100), torch.zeros(1, 100, 4))
+    owners = assign(predicted, [boxes], [tensor([False, False, True])]).reshape(10, 10)
     expected = torch.full((10, 10), BACKGROUND)
     expected[3:6, 2:5] = 0  # x in 20, 28, 36 and y in 28, 36, 44
     expected[3:6, 4] = 1  # only x = 36 is inside the narrow box
@@ -38,18 +36,15 @@ def test_centreness():
     assert centreness(tensor([[2.0, 5], [5, 12.5]]), tensor([[0.0, 0, 10, 25]] * 2)).tolist() == [0.25, 1]
 
 
-def test_focal_loss():
-    logits = tensor([math.log(4)] * 2)  # p = 0.8
-    expected = [-0.25 * 0.2**2 * math.log(0.8), -0.75 * 0.8**2 * math.log(0.2)]
-    assert_close(focal_loss(logits, tensor([True, False])), tensor(expected))
-
-
-def test_giou_loss():
-    # Overlap 1, union 7, hull 9; then no overlap, union 2, hull 3.
-    a, b = tensor([[0.0, 0, 2, 2], [0, 0, 1, 1]]), tensor([[1.0, 1, 3, 3], [2, 0, 3, 1]])
-    assert_close(giou_loss(a, b), tensor([1 - 1 / 7 + 2 / 9, 1 + 1 / 3]))
-    corners = torch.rand(2, 200, 2, 2, generator=torch.Generator().manual_seed(0)).sort(2).values.flatten(2) * 100
-    assert_close(giou_loss(*corners), torchvision.ops.generalized_box_iou_loss(*corners), atol=1e-4, rtol=1e-4)
+def test_the_points_that_guess_a_person_best_are_theirs_and_learn_their_overlap():
+    box, points = tensor([[0.0, 0, 80, 80]]), grid_points(10, 10)
+    guesses = torch.cat([points, points + 9], 1)
+    guesses[20:30] = tensor([0.0, 0, 80, 60])  # a row above the centre
+    predicted = Predictions(points, torch.zeros(1, 100), torch.full((1, 100), math.log(3)), guesses[None])
+    owners = assign(predicted, [box], [tensor([False])], best=True)
+    assert (owners[0] == 0).nonzero().flatten().tolist() == list(range(20, 30))
+    entropy = -0.75 * math.log(0.75) - 0.25 * math.log(0.25)
+    assert detection_losses(predicted, owners, [box], best=True)["centreness"].item() == pytest.approx(entropy)
 
 
 def test_detection_losses_are_normalised_as_in_fcos():
@@ -113,7 +108,7 @@ def test_identity_losses_are_finite_with_few_or_no_labelled_people(labels):
 def test_detection_losses_are_finite_without_a_person():
     outputs = [torch.ones(shape, requires_grad=True) for shape in ((1, 4), (1, 4), (1, 4, 4))]
     nobody, points = torch.zeros(0, 4), grid_points(2, 2)
-    owners = assign(points, nobody, torch.zeros(0, dtype=torch.bool))[None]
+    owners = assign(Predictions(points, *outputs), [nobody], [torch.zeros(0, dtype=torch.bool)])
     losses = detection_losses(Predictions(points, *outputs), owners, [nobody])
     sum(losses.values()).backward()
     assert losses["focal"] > 0 and losses["giou"] == losses["centreness"] == 0

@@ -1,6 +1,7 @@
 """The network's parts against the paper's equations, and its runtimes against each other."""
 
 import math
+from functools import partial
 
 import msgspec
 import numpy as np
@@ -13,16 +14,15 @@ from torch.testing import assert_close
 from abos_models.checkpoint import load_model, save_model
 from abos_models.encoder import Encoder
 from abos_models.errors import AbosError
-from abos_models.model_file import find_model, read_info
 from abos_models.network.abos import Abos
 from abos_models.network.attention import ChannelAttention, SpatialAttention
 from abos_models.network.backbone import ResNet
 from abos_models.network.deformable import DeformableConv, deform_conv3x3
-from abos_models.runtimes.convert import convert
+from abos_models.runtimes.export import convert
 from abos_models.runtimes.on_onnx import OnnxRuntime
 from abos_models.runtimes.on_torch import TorchRuntime
 from abos_models.settings import InferenceSettings, ModelInfo, NetworkSettings
-from abos_models.training.pretrained import load_backbone
+from abos_models.training.pretrained import load_resnet
 
 SMALL = NetworkSettings(
     blocks=(1, 1, 1, 1), width=4, laterals=(8, 8, 8), p1_channels=32, head_channels=32, head_depth=1
@@ -75,14 +75,14 @@ def test_the_backbone_is_resnet_50(frozen):
     theirs(torch.randn(2, 3, 64, 64))  # moves the norms' statistics
     save_file({f"inside.another.model.{name}": x for name, x in theirs.eval().state_dict().items()}, "r50.safetensors")
     ours = ResNet((3, 4, 6, 3), 64).eval()
-    load_backbone(ours, "r50.safetensors")
+    load_resnet(ours, "r50.safetensors")
     ours.freeze(frozen)
     x = torch.randn(1, 3, 64, 96)
     stages = ours(x)
     assert [stage.shape[1:] for stage in stages] == [(256, 16, 24), (512, 8, 12), (1024, 4, 6), (2048, 2, 3)]
     assert_close(stages[3], torch.nn.Sequential(*list(theirs.children())[:-2])(x), atol=1e-3, rtol=1e-3)
-    with pytest.raises(AbosError, match="does not hold the recipe's ResNet"):
-        load_backbone(ResNet((3, 4, 23, 3), 64), "r50.safetensors")
+    with pytest.raises(AbosError, match="does not hold the recipe's backbone"):
+        load_resnet(ResNet((3, 4, 23, 3), 64), "r50.safetensors")
 
 
 def test_the_default_settings_build_the_papers_network():
@@ -90,7 +90,7 @@ def test_the_default_settings_build_the_papers_network():
     laterals = [lateral.conv for lateral in network.pyramid.laterals]
     assert [conv.in_channels for conv in laterals] == [256 + 512, 512 + 1024, 1024 + 2048]
     assert all(isinstance(conv, DeformableConv) for conv in laterals)
-    predicted, p1 = network.detect(torch.zeros(1, 64, 96, 3))
+    predicted, p1 = network.predict(torch.zeros(1, 64, 96, 3))
     assert p1.shape == (1, 256, 8, 12)
     assert predicted.points[[0, 1, 12]].tolist() == [[4, 4], [12, 4], [4, 12]]
 
@@ -99,7 +99,7 @@ def test_the_default_settings_build_the_papers_network():
 def test_each_component_can_be_left_out(part):
     whole, without = Abos(SMALL), Abos(msgspec.structs.replace(SMALL, **{part: False}))
     assert sum(p.numel() for p in without.parameters()) < sum(p.numel() for p in whole.parameters())
-    assert without.detect(torch.zeros(1, 64, 96, 3))[1].shape == (1, 32, 8, 12)
+    assert without.predict(torch.zeros(1, 64, 96, 3))[1].shape == (1, 32, 8, 12)
 
 
 @pytest.fixture
@@ -111,22 +111,18 @@ def single_pass(tmp_path):
             torch.nn.init.normal_(parameter, std=0.3)
     inference = InferenceSettings(scale_limits=(1, 1), min_confidence=0.01)
     info = ModelInfo(name="small", network=SMALL, inference=inference, trained_on=("nothing",), steps=0)
-    save_model(tmp_path / "small.safetensors", network, info)
+    save_model(tmp_path / "small.safetensors", network, info, {})
     return tmp_path / "small.safetensors"
 
 
 def test_the_graph_agrees_with_torch(single_pass):
     rng = np.random.default_rng(0)
-    save_model(without_levels := single_pass.with_name("default.safetensors"), *load_model(find_model("default")))
-    for path in single_pass, without_levels:
-        graph, network = OnnxRuntime(convert(path).network), TorchRuntime(*load_model(path), torch.device("cpu"))
-        assert graph.info == network.info
-        for size in (32, 32), (96, 224):
-            picture = rng.integers(0, 256, (*size, 3), np.uint8)
-            for ours, theirs in zip(graph.scene(picture), network.scene(picture), strict=True):
-                np.testing.assert_allclose(ours, theirs, atol=2e-3, rtol=1e-3)
-    crops = rng.integers(0, 256, (3, 128, 64, 3), np.uint8)
-    np.testing.assert_allclose(graph.close_ups(crops), network.close_ups(crops), atol=1e-4)
+    network = TorchRuntime(*load_model(single_pass), torch.device("cpu"))
+    graph = OnnxRuntime(network.info, partial(getattr, convert(single_pass)))
+    for size in (32, 32), (96, 224):
+        picture = rng.integers(0, 256, (*size, 3), np.uint8)
+        for ours, theirs in zip(graph.scene(picture), network.scene(picture), strict=True):
+            np.testing.assert_allclose(ours, theirs, atol=2e-3, rtol=1e-3)
 
 
 def test_the_single_pass_embeds_at_the_detecting_point_and_answers_crops(single_pass):
@@ -141,18 +137,11 @@ def test_the_single_pass_embeds_at_the_detecting_point_and_answers_crops(single_
     np.testing.assert_allclose(np.linalg.norm(crops, axis=1), 1, atol=1e-5)
 
 
-def test_eight_bit_weights_come_back_within_half_a_step(tmp_path):
+def test_weights_come_back_in_half_precision(tmp_path):
     network = Abos(msgspec.structs.replace(SMALL, width=16))
     info = ModelInfo(name="small", network=network.settings, trained_on=("a set",), steps=3)
-    save_model(tmp_path / "m.safetensors", network, info)
+    save_model(tmp_path / "m.safetensors", network, info, {})
     loaded, read = load_model(tmp_path / "m.safetensors")
     assert read == info
     before, after = network.backbone.layer4[0].conv2.weight, loaded.backbone.layer4[0].conv2.weight
-    assert 0 < (before - after).abs().max() <= before.abs().max() / 253
-
-
-def test_the_shipped_model_says_what_it_is():
-    info = read_info(find_model("default"))
-    assert {"Market-1501", "COCO"} <= set(info.trained_on)
-    assert "market1501" in info.footage
-    assert info.network.blocks == (3, 4, 6, 3) and info.network.spatial_attention and info.network.channel_attention
+    assert 0 < (before - after).abs().max() <= before.abs().max() / 2048

@@ -1,20 +1,11 @@
 """The re-ranker in the product: training it, converting it, searching and evaluating with it."""
 
-import json
 import shutil
 from pathlib import Path
 
-import numpy as np
 import pytest
-import torch
-from safetensors.torch import load_file
 
 import toys
-from abos_models.checkpoint import load_model, read_weights
-from abos_models.pictures import unit
-from abos_models.reranking import SecondLook
-from abos_models.runtimes.convert import convert
-from abos_models.runtimes.on_onnx import OnnxReranker
 from conftest import abos, refused
 
 
@@ -90,35 +81,3 @@ def test_eval_reranks_scenes_and_crops_only_when_asked(toy, toy_reranker):
         )
         assert (plain["map"], plain["rerank"], again["rerank"]) == (base["map"], False, True)
         assert again["map"] > 90
-
-
-@pytest.mark.parametrize(
-    ("top", "settings"),
-    [('filters = "learned"', "rounds = 3"), ('filters = "pretrained"', 'decoder = "generative"')],
-)
-def test_the_papers_system_trains_resumes_and_converts(toy_run, top, settings):
-    start = toy_run / "run/model.safetensors"
-
-    def train(steps, out, *more):
-        text = toys.reranker_recipe(start, "memory", steps, top, settings) + "[optimiser]\ndecay = 0"
-        Path("r.toml").write_text(text)
-        return Path(abos("train", "--recipe", "r.toml", "--root", toy_run / "data", "--out", out, *more).out.strip())
-
-    model = train(30, "whole")
-    train(10, "parts")
-    torch.testing.assert_close(load_file(train(30, "parts", "--resume")), load_file(model), rtol=0, atol=0)
-    losses = [json.loads(line)["oim"] for line in Path("whole/metrics.jsonl").read_text().splitlines()]
-    assert np.mean(losses[-5:]) < np.mean(losses[:5])
-    torch.testing.assert_close({k: read_weights(model)[k] for k in read_weights(start)}, read_weights(start))
-
-    network, look = load_model(model)[0].reranker, SecondLook(OnnxReranker(convert(model).reranker))
-    rng = np.random.default_rng(0)
-    for count, questions in (1, 1), (9, 1), (70, 3):
-        crops, embeddings = (
-            rng.integers(256, size=(count, 48, 16, 3), dtype=np.uint8),
-            unit(rng.normal(size=(count, 16))),
-        )
-        groups = rng.integers(count, size=count)
-        inputs = torch.tensor(embeddings).float(), torch.tensor(groups), torch.arange(questions)
-        expected = network.score(*network.describe(torch.tensor(crops)), *inputs)
-        np.testing.assert_allclose(look.score(look.describe(crops), embeddings, groups, questions), expected, atol=0.03)

@@ -158,3 +158,11 @@ def test_help_loads_nothing_heavy_and_a_cpu_needs_no_torch(drive, toy):
         modules = imported(*arguments)
         assert "onnxruntime" in modules and not modules & {"torch", "faiss"}
     assert not imported("index", "drive", *toy) & {"torch", "cv2", "PIL", "onnxruntime", "av"}  # nothing has changed
+
+
+def test_the_runtime_keeps_no_device_id_and_no_reports(drive):
+    home = Path("home").resolve()
+    home.mkdir()
+    bare = {name: os.environ[name] for name in ("PATH", "SYSTEMROOT", "PYTHONPATH") if name in os.environ}
+    assert spawn("search", "q.png", env=bare | {"HOME": str(home)}).code == 0
+    assert not list(home.iterdir())

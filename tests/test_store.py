@@ -101,7 +101,7 @@ def test_a_store_is_private_and_needs_neither_checkpoint_nor_cache(drive, toy, m
         abos("index", toys.save_scene(Path("new.png"), {0: (60, 30)}))
         assert not Path("empty").exists()
     Path("moved").rename(".abos")
-    Path(".abos/encoder.onnx").write_bytes(b"damaged")
+    next(Path(".abos").glob("embedder-*.onnx")).write_bytes(b"damaged")
     assert "missing or damaged" in refused("search", "q.png")
     assert "give its file as --model" in refused("index", "drive")
     abos("index", "drive", *toy)

@@ -14,8 +14,8 @@ from abos.store.store import open_store
 from abos.store.writing import Found, Writer
 from abos.text import how_often
 from abos_models.encoder import People
+from abos_models.false_matches import quantiles, share_above
 from abos_models.pictures import unit
-from abos_models.strangers import quantiles, share_above
 from conftest import EXAMPLES, abos
 
 

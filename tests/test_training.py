@@ -6,15 +6,19 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest.mock import patch
 
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
 
 import toys
+from abos.model import Checkpoint
+from abos_models.checkpoint import load_model, read_weights
 from abos_models.model_file import find_model, read_info
-from abos_models.training.optimiser import rate_share
-from abos_models.training.recipe import BUILT_IN, load_recipe
+from abos_models.pictures import unit
+from abos_models.reranking import Reranker
 from conftest import COMMAND, abos, refused
 
 SINGLE_PASS = """
@@ -27,15 +31,9 @@ per_step = 2
 """
 
 
-@pytest.fixture
-def recipe(toy_run):
-    """Writes a variation of the toy recipe, and returns the arguments that train by it."""
-
-    def write(text, name="r", root=toy_run / "data"):
-        Path(f"{name}.toml").write_text(f"extends = {json.dumps(str(toy_run / 'toy.toml'))}\n{text}")
-        return ["train", "--recipe", f"{name}.toml", "--root", str(root), "--device", "cpu"]
-
-    return write
+def unfinished():
+    """For runs whose checkpoint is all that matters, since making graphs takes most of a short run's time."""
+    return patch("abos_models.training.run.finish", lambda *_: None)
 
 
 def checkpoint(name):
@@ -70,6 +68,7 @@ def test_the_single_pass_overfits_and_its_checkpoint_indexes_a_gallery(recipe, t
 
 
 @pytest.mark.parametrize("kind", ["adamw", "sgd"])
+@unfinished()
 def test_a_killed_run_resumes_to_the_same_weights(recipe, kind):
     arguments = recipe(f'steps = 24\ncheckpoint_every = 5\n[optimiser]\nkind = "{kind}"\nbackbone_waits = 7')
     abos(*arguments, "--out", "runs/whole")
@@ -86,6 +85,7 @@ def test_a_killed_run_resumes_to_the_same_weights(recipe, kind):
     assert "loss" in abos(*recipe("steps = 24\n[loss]\nmargin = 0.1"), "--resume", code=2).err
 
 
+@unfinished()
 def test_two_processes_learn_what_one_does_with_twice_the_accumulation(recipe, toy_run):
     data = toys.write_coco(Path("data"), range(8))
     content = json.loads((data / "annotations.json").read_text())
@@ -106,6 +106,7 @@ def test_two_processes_learn_what_one_does_with_twice_the_accumulation(recipe, t
 
 
 @pytest.mark.parametrize("precision", ["bfloat16", "float16"])
+@unfinished()
 def test_mixed_precision_gives_about_the_same_losses(recipe, precision):
     abos(*recipe("steps = 1", "full"))
     abos(*recipe(f'steps = 1\nprecision = "{precision}"'))
@@ -123,10 +124,12 @@ def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_good_checkpoint(reci
     assert not Path("runs/r/model.safetensors").exists()
 
 
+@unfinished()
 def test_fine_tuning_the_default_model_keeps_its_settings_and_history():
     data = toys.write_coco(Path("data"), range(4))
     Path("mine.toml").write_text('extends = "coco"\nsteps = 1\n[scenes]\nper_step = 1\n[close_ups]\npeople = 2')
-    tuned = read_info(Path(abos("train", "--recipe", "mine.toml", "--root", data).out.strip()))
+    abos("train", "--recipe", "mine.toml", "--root", data)
+    tuned = read_info(Path("runs/mine/checkpoint.safetensors"))
     default = read_info(find_model("default"))
     assert (tuned.network, tuned.inference) == (default.network, default.inference)
     assert tuned.trained_on == (*default.trained_on, "your COCO set")
@@ -135,45 +138,16 @@ def test_fine_tuning_the_default_model_keeps_its_settings_and_history():
 def test_training_on_crops_alone_leaves_the_detector_as_it_was(toy_run):
     for who in range(3):
         toys.save_crop(Path(f"data/market1501/bounding_box_train/000{who + 1}_c1s1_000001_00.jpg"), who)
-    start = toy_run / "run/checkpoint.safetensors"
+    start = toy_run / "run/model.safetensors"
     Path("r.toml").write_text(f'extends = "market1501"\nsteps = 2\nstart = {json.dumps(str(start))}')
     abos("train", "--recipe", "r.toml")
-    before, after = load_file(start), checkpoint("r")
-    changed = [name for name in before if name.startswith("network.") and not torch.equal(before[name], after[name])]
-    assert "network.pooling.project.weight" in changed
+    before, after = (Checkpoint.find(path) for path in (start, "runs/r/model.safetensors"))
+    weights = read_weights(before.path)
+    changed = [name for name, x in read_weights(after.path).items() if not torch.equal(weights[name], x)]
+    assert "pooling.project.weight" in changed
     assert all("pooling" in name or ".norms.1." in name for name in changed)
-
-
-def test_the_papers_recipes_hold_its_settings():
-    recipes = {path.stem: load_recipe(path.stem) for path in BUILT_IN.glob("*.toml")}
-    assert all(recipe.name == name for name, recipe in recipes.items())
-    for name in "prw", "cuhk-sysu":
-        paper, baseline = recipes[name], recipes[f"alignps-{name}"]
-        assert (paper.optimiser.kind, paper.optimiser.rate, paper.optimiser.weight_decay) == ("sgd", 1e-4, 1e-4)
-        assert (paper.scenes.per_step, paper.scenes.long_side, paper.inference.fit) == (1, (667, 2000), (1500, 900))
-        assert (paper.loss.temperature, paper.network.embedding, paper.network.deformable) == (0.1, "single-pass", True)
-        assert paper.sources[0].format == baseline.sources[0].format == name
-        assert not baseline.network.fusion and not baseline.network.channel_attention
-    epoch = 5704
-    steps = 0, 499, 16 * epoch - 1, 16 * epoch, 22 * epoch
-    shares = [rate_share(step, 24 * epoch, recipes["prw"].optimiser) for step in steps]
-    assert shares == pytest.approx([1 / 3, 1, 1, 0.1, 0.01], rel=0.01)
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        ("stpes = 3", "unknown field `stpes`"),
-        ("steps = -1", "$.steps"),
-        ("steps = ", "is not TOML"),
-        ("[scenes]\npatch = [100, 100]", "multiple of 32"),
-        ('start = "nowhere"', "neither a model file"),
-        ('sources = [{ name = "x", format = "prw", scenes = 1 }]', "frame_test.mat is missing. PRW is at https://"),
-    ],
-)
-def test_a_bad_recipe_is_refused_with_its_cause(recipe, text, cause):
-    assert cause in refused(*recipe(text))
-    assert not Path("runs").exists()
+    assert after.graphs.detector == before.graphs.detector and after.graphs.embedder != before.graphs.embedder
+    assert after.info.strangers == before.info.strangers
 
 
 class Trap:
@@ -187,6 +161,7 @@ def test_loading_a_checkpoint_runs_no_code():
     assert not Path("sprung").exists()
 
 
+@unfinished()
 def test_fine_tuning_begins_with_a_table_that_knows_its_people(recipe, toy_run):
     abos(*recipe(f"steps = 1\nstart = {json.dumps(str(toy_run / 'run/model.safetensors'))}"))
     assert metrics("runs/r")[0]["oim"] < metrics(toy_run / "run")[0]["oim"] / 4
@@ -202,3 +177,41 @@ def test_a_branch_learns_alone_and_joins_the_embedding(recipe, toy_run):
     of_p1, of_branch = after["network.blend.weight"].chunk(2, 1)
     assert of_p1.norm() > 1 and of_branch.norm() > 1
     assert abos("eval", "--dataset", "coco", "--root", toy_run / "data", "--model", model, "--json").rows[0]["map"] > 95
+
+
+@pytest.mark.parametrize(
+    ("top", "settings"),
+    [('filters = "learned"', "rounds = 3"), ('filters = "pretrained"', 'decoder = "generative"')],
+)
+def test_the_papers_system_trains_resumes_and_converts(toy_run, top, settings):
+    start = toy_run / "run/model.safetensors"
+
+    def train(steps, out, *more):
+        text = toys.reranker_recipe(start, "memory", steps, top, settings) + "[optimiser]\ndecay = 0"
+        Path("r.toml").write_text(text)
+        return Path(abos("train", "--recipe", "r.toml", "--root", toy_run / "data", "--out", out, *more).out.strip())
+
+    model = train(30, "whole")
+    with unfinished():
+        train(10, "parts")
+        train(30, "parts", "--resume")
+    checkpoints = (load_file(f"{out}/checkpoint.safetensors") for out in ("parts", "whole"))
+    torch.testing.assert_close(*checkpoints, rtol=0, atol=0)
+    assert Checkpoint.find(model).graphs.hashes == Checkpoint.find(start).graphs.hashes
+    losses = [json.loads(line)["oim"] for line in Path("whole/metrics.jsonl").read_text().splitlines()]
+    assert np.mean(losses[-5:]) < np.mean(losses[:5])
+    torch.testing.assert_close({k: read_weights(model)[k] for k in read_weights(start)}, read_weights(start))
+
+    network, graphs = load_model(model)[0].reranker, Reranker(Checkpoint.find(model).graphs.reranker)
+    rng = np.random.default_rng(0)
+    for count, queries in (1, 1), (9, 1), (70, 3):
+        crops, embeddings = (
+            rng.integers(256, size=(count, 48, 16, 3), dtype=np.uint8),
+            unit(rng.normal(size=(count, 16))),
+        )
+        groups = rng.integers(count, size=count)
+        inputs = torch.tensor(embeddings).float(), torch.tensor(groups), torch.arange(queries)
+        expected = network.score(*network.describe(torch.tensor(crops)), *inputs)
+        np.testing.assert_allclose(
+            graphs.score(graphs.describe(crops), embeddings, groups, queries), expected, atol=0.03
+        )

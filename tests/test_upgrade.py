@@ -8,21 +8,17 @@ from pathlib import Path
 from threading import Barrier
 from unittest.mock import patch
 
+import onnx
 import pytest
+from onnx import helper
 
 import toys
 from abos import Case
 from abos.store.embeddings import pack
 from abos.store.schema import MIGRATIONS
+from abos_models.files import sha256_of
+from abos_models.model_file import EARLIER_BUILT_IN
 from conftest import abos, count, refused
-
-
-@pytest.fixture(scope="module")
-def other(toy_run):
-    """Another toy model, whose embeddings have another length."""
-    (toy_run / "other.toml").write_text('extends = "toy.toml"\nsteps = 30\n[network]\nembedding_size = 24')
-    done = abos("train", "--recipe", toy_run / "other.toml", "--root", toy_run / "data", "--out", toy_run / "other")
-    return "--model", done.out.strip()
 
 
 @pytest.fixture
@@ -38,16 +34,16 @@ def answers(store=".abos"):
     return [abos(*command, "--json", "--store", store).rows for command in commands]
 
 
-def test_an_upgrade_keeps_ids_and_boxes_and_can_be_undone_exactly(case, toy, other):
+def test_an_upgrade_keeps_ids_and_boxes_and_can_be_undone_exactly(case, toy, other_toy):
     before = answers()
     assert "add --model default" in refused("upgrade")
-    assert "small picture" not in abos("upgrade", *other, "--reason", "newer").err
+    assert "small picture" not in abos("upgrade", *other_toy, "--reason", "newer").err
     after = answers()
     assert after[0] == before[0] and after[1] != before[1]
     by_id = abos("search", "--id", 1, "--json").rows
     by_box = abos("search", by_id[0]["path"], "--box", ",".join(map(str, before[0][0]["box"])), "--json").rows
     assert [row["similarity"] for row in by_box] == pytest.approx([row["similarity"] for row in by_id], abs=2e-3)
-    assert "already" in abos("upgrade", *other).err
+    assert "already" in abos("upgrade", *other_toy).err
     assert "abos upgrade" in refused("index", case, *toy)
     (entry,) = (row for row in abos("log", "--json").rows if row["action"] == "upgrade")
     assert (entry["before"]["name"], entry["model"]["name"], entry["reason"]) == ("toy", "other", "newer")
@@ -57,19 +53,42 @@ def test_an_upgrade_keeps_ids_and_boxes_and_can_be_undone_exactly(case, toy, oth
         assert {r["id"]: r["similarity"] for r in again} == pytest.approx(
             {r["id"]: r["similarity"] for r in first}, abs=1e-3
         )
-    assert sorted(path.name for path in Path(".abos").glob("*.onnx")) == ["encoder.onnx"]
+    assert sorted(path.name[:8] for path in Path(".abos").glob("*.onnx")) == ["detector", "embedder"]
 
 
-def test_without_its_sources_it_uses_the_small_pictures(case, toy_reranker):
+def test_a_model_with_the_same_embedder_takes_over_without_embedding_anyone(case, toy_reranker):
+    before = answers()
+    shutil.rmtree(case)
+    assert "nobody had to be embedded again" in abos("upgrade", *toy_reranker).err
+    assert [[(row["id"], row.get("cosine")) for row in rows] for rows in answers()] == [
+        [(row["id"], row.get("cosine")) for row in rows] for rows in before
+    ]
+    assert all(row["reranked"] for row in abos("search", "q.png", "--rerank", "--json").rows)
+
+
+def test_a_users_model_is_known_by_its_hash_even_if_it_is_named_default(case):
+    with closing(sqlite3.connect(".abos/abos.sqlite")) as db, db:
+        db.execute("UPDATE meta SET value = 'default' WHERE key = 'model_name'")
+    assert "a model of your own" in refused("upgrade")
+    assert "earlier default" not in abos("index", case).err
+    with closing(sqlite3.connect(".abos/abos.sqlite")) as db, db:
+        db.execute("UPDATE meta SET value = ? WHERE key = 'model_sha256'", EARLIER_BUILT_IN[-1:])
+    assert "earlier default" in abos("index", case).err
+    before = answers()[0]
+    assert "has the model default" in abos("upgrade").err
+    assert answers()[0] == before
+
+
+def test_without_its_sources_it_uses_the_small_pictures(case, toy, other_toy):
     before = answers()[1]
+    abos("upgrade", *other_toy)
     (case / "a.png").unlink()  # its copy serves
     (case / "clip.mp4").unlink()
     toys.save_scene(case / "b.png", {4: (30, 50)})
     gone = sum(Path(row["path"]).name in ("clip.mp4", "b.png") for row in before)
-    assert f"For {gone} of them" in abos("upgrade", *toy_reranker).err
+    assert f"For {gone} of them" in abos("upgrade", *toy).err
     after = {row["id"]: row["similarity"] for row in answers()[1]}
     assert after == pytest.approx({row["id"]: row["similarity"] for row in before}, abs=0.15)
-    abos("search", "q.png", "--rerank")
 
 
 @pytest.mark.parametrize(
@@ -77,12 +96,12 @@ def test_without_its_sources_it_uses_the_small_pictures(case, toy_reranker):
     [
         ("store.embeddings.pack", 9, False),
         ("upgrading.audit.append", 0, False),
-        ("store.store.Store.settle_graph", 1, True),
+        ("store.store.Store.settle_graphs", 1, True),
     ],
 )
-def test_a_broken_off_upgrade_leaves_one_model_or_the_other_and_goes_on(case, other, target, calls, done):
+def test_a_broken_off_upgrade_leaves_one_model_or_the_other_and_goes_on(case, other_toy, target, calls, done):
     shutil.copytree(".abos", "whole")
-    abos("upgrade", *other, "--store", "whole")
+    abos("upgrade", *other_toy, "--store", "whole")
     before, after = answers(), answers("whole")
     left = iter(range(calls, -1, -1))
     real = pack if target.endswith("pack") else lambda *_: None
@@ -93,20 +112,41 @@ def test_a_broken_off_upgrade_leaves_one_model_or_the_other_and_goes_on(case, ot
         return real(*arguments)
 
     with patch(f"abos.{target}", fail_later):
-        abos("upgrade", *other, code=130)
+        abos("upgrade", *other_toy, code=130)
     assert answers() == (after if done else before)
-    abos("upgrade", *other)
+    abos("upgrade", *other_toy)
     assert answers() == after
 
 
-def test_forgetting_reaches_a_broken_off_upgrades_embeddings(case, other):
+def test_forgetting_reaches_a_broken_off_upgrades_embeddings(case, other_toy):
     with patch("abos.store.embeddings.NextEmbeddings.take_over", side_effect=KeyboardInterrupt):
-        abos("upgrade", *other, code=130)
+        abos("upgrade", *other_toy, code=130)
     with closing(sqlite3.connect(".abos/abos.sqlite")) as db:
         vectors = [vector for (vector,) in db.execute("SELECT vector FROM next_embeddings")]
     abos("forget", "--all", "--yes")
     left = b"".join(path.read_bytes() for path in Path(".abos").iterdir())
     assert vectors and not any(vector in left for vector in vectors)
+
+
+def join_graphs():
+    """Puts one graph in the place of the store's two, with an input that chooses between them. Returns its hash."""
+    paths = sorted(Path(".abos").glob("*.onnx"))
+    model, branches = onnx.load(paths[0]), {}
+    for path, name in zip(paths, ("else_branch", "then_branch"), strict=True):
+        branch = branches[name] = onnx.compose.add_prefix_graph(onnx.load(path).graph, name, rename_inputs=False)
+        del branch.input[:]
+        for lacking in range(len(branch.output), 3):
+            branch.node.append(helper.make_node("Constant", [], [f"none{lacking}"], value_floats=[0.0]))
+            branch.output.insert(0, helper.make_tensor_value_info(f"none{lacking}", onnx.TensorProto.FLOAT, None))
+        path.unlink()
+    names = ["confidences", "boxes", "embeddings"]
+    outputs = [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None) for name in names]
+    kinds = {"pictures": onnx.TensorProto.UINT8, "close_up": onnx.TensorProto.BOOL}
+    inputs = [helper.make_tensor_value_info(name, kind, None) for name, kind in kinds.items()]
+    choice = helper.make_node("If", ["close_up"], names, **branches)
+    model.graph.CopyFrom(helper.make_graph([choice], "both", inputs, outputs))
+    onnx.save(model, ".abos/encoder.onnx")
+    return sha256_of(Path(".abos/encoder.onnx"))
 
 
 def write_earlier_format(version):
@@ -123,6 +163,9 @@ def write_earlier_format(version):
         for earlier, now in renamed.items():
             query = "UPDATE main.sqlite_sequence SET seq = (SELECT seq FROM now.sqlite_sequence WHERE name = ?)"
             db.execute(f"{query} WHERE name = ?", (now, earlier))
+        db.execute("DELETE FROM main.meta WHERE key IN ('detector_sha256', 'embedder_sha256')")
+        db.execute("INSERT INTO main.meta VALUES ('graph_sha256', ?)", [join_graphs()])
+        db.execute("UPDATE main.meta SET value = json_set(value, '$.embeds_as', NULL) WHERE key = 'model_info'")
         if version == 1:
             db.execute("DELETE FROM main.meta WHERE key = 'reranker'")
             keys = "strangers", "embeds_as", "network.reranker", "inference.rerank"
@@ -131,7 +174,7 @@ def write_earlier_format(version):
 
 
 @pytest.mark.parametrize("version", [1, 2])
-def test_a_store_of_an_earlier_format_opens_whole_and_goes_on(case, other, version):
+def test_a_store_of_an_earlier_format_opens_whole_and_goes_on(case, other_toy, version):
     abos("index", toys.save_scene(Path("last.png"), {4: (30, 50)}))
     highest = answers()[0][-1]["id"]
     abos("forget", "last.png", "--yes")
@@ -141,7 +184,7 @@ def test_a_store_of_an_earlier_format_opens_whole_and_goes_on(case, other, versi
     assert "Read 0 new" in abos("index", case).err
     abos("index", "last.png", "--include-forgotten")
     assert answers()[0][-1]["id"] > highest  # no id is used twice
-    abos("upgrade", *other)
+    abos("upgrade", *other_toy)
     assert answers()[0][:-1] == before[0]
     abos("forget", "--all", "--yes")
     assert not any(map(count, ("detections", "detection_paths", "embeddings", "thumbnails")))

@@ -64,10 +64,10 @@ def test_one_core_many_cores_and_spans_make_the_same_store(toy, trouble):
             piece.ends[0] += 1
         return piece
 
-    with patch("abos.model.cores", lambda: 1):
+    with patch("abos.binding.cores", lambda: 1):
         abos("index", "d", *toy, "--store", "one", code=code)
     with (
-        patch("abos.model.cores", lambda: 5),
+        patch("abos.binding.cores", lambda: 5),
         patch.multiple("abos.indexing.workers", SPAN=10, SPANS_EACH=0.5),
         patch.object(Workers, "examine", troubled),
     ):
@@ -83,7 +83,7 @@ def test_one_thread_salvaging_a_picture_hides_no_damage_from_another(toy):
     Path("d").mkdir()
     for number in range(40):
         Path(f"d/{number}.jpg").write_bytes(whole[: -1000 - number])
-    with patch("abos.model.cores", lambda: 6):
+    with patch("abos.binding.cores", lambda: 6):
         assert "40 files: 40 partial" in abos("index", "d", *toy, code=3).err
 
 

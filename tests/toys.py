@@ -10,6 +10,7 @@ from PIL import Image
 COLOURS = [(220, 30, 30), (30, 200, 40), (30, 50, 230), (240, 230, 30), (20, 20, 20), (245, 245, 245)]
 RECIPE = """
 steps = 320
+precision = "float32"
 sources = [{ name = "toys", format = "coco", scenes = 1, identities = 1 }]
 
 [network]

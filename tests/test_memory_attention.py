@@ -7,10 +7,10 @@ from PIL import Image
 from torch import nn
 from torch.nn import functional as F
 
-from abos_models.memory.deconvolution import Layer, conjugate_gradients, learn_filters, shrink
-from abos_models.memory.quickprop import Quickprop
-from abos_models.memory.reranker import Reranker
-from abos_models.memory.rounds import BehaviourAttention, VisualAttention
+from abos_models.reranker.deconvolution import Layer, conjugate_gradients, learn_filters, shrink
+from abos_models.reranker.quickprop import Quickprop
+from abos_models.reranker.rounds import BehaviourAttention, VisualAttention
+from abos_models.reranker.system import MemoryAttention
 from abos_models.settings import RerankerSettings
 from conftest import EXAMPLES
 
@@ -119,7 +119,7 @@ def test_the_behaviour_memory_reads_look_alikes_and_known_views_but_not_stranger
 
 
 def small(**settings):
-    return Reranker(RerankerSettings(crop=(48, 16), width=4, size=16, **settings))
+    return MemoryAttention(RerankerSettings(crop=(48, 16), width=4, size=16, **settings))
 
 
 @pytest.mark.parametrize("rounds", [1, 2, 3])
