@@ -154,3 +154,28 @@ def test_coco():
     path.write_text(path.read_text().replace('"bbox"', '"box"'))
     with pytest.raises(AbosError, match="missing required field `bbox`"):
         read_training("coco", Path("own"))
+
+
+def write_sequence(folder, rows):
+    toys.save_scene(folder / "img1/000001.jpg", {})
+    (folder / "gt").mkdir()
+    (folder / "gt/gt.txt").write_text("\n".join(rows))
+
+
+def test_mot17s_three_copies_are_one_sequence():
+    for detector in "DPM", "FRCNN", "SDP":
+        write_sequence(Path(f"train/MOT17-02-{detector}"), ["1,7,10,10,22,56,1,1,1"])
+    assert [[person.identity for person in scene.people] for scene in read_training("mot", Path())[0]] == [
+        ["train/MOT17-02/7"]
+    ]
+
+
+def test_cvats_classes_go_by_their_names():
+    write_sequence(Path("task"), ["1,1,10,10,60,30,1,1,1.0", "1,2,90,10,22,56,1,2,1.0"])
+    Path("task/gt/labels.txt").write_text("\ufeffcar\r\nPerson\r\n")
+    assert [(person.identity, person.ignored) for person in read_training("mot", Path())[0][0].people] == [
+        ("task/2", False)
+    ]
+    Path("task/gt/labels.txt").write_text("car\nworker")
+    with pytest.raises(AbosError, match="names no class of people"):
+        read_training("mot", Path())
