@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from abos.indexing.planning import IndexSummary
     from abos.model import Boxes, Model
     from abos.progress import Progress
+    from abos.repairing import RepairSummary
     from abos.search.results import Answer, Candidate, Results
     from abos.store.embeddings import Detections
     from abos.store.reading import Detection, FileStatus, Sighting
@@ -42,6 +43,7 @@ __all__ = [
     "IndexSummary",
     "Model",
     "Progress",
+    "RepairSummary",
     "Results",
     "Sighting",
     "UpgradeSummary",
@@ -59,6 +61,7 @@ _HOMES = {
     "indexing.planning": ["IndexSummary"],
     "model": ["Boxes", "Model"],
     "progress": ["Progress"],
+    "repairing": ["RepairSummary"],
     "search.results": ["Answer", "Candidate", "Results"],
     "store.embeddings": ["Detections"],
     "store.reading": ["Detection", "FileStatus", "Sighting"],

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from abos.model import Checkpoint, on_torch
 from abos.store.files import Files
-from abos.store.store import PARTS, Store, read_graph
+from abos.store.store import PARTS, DamageError, Store, read_graph
 from abos.text import notes
 from abos_models.devices import cores
 from abos_models.errors import AbosError
@@ -17,8 +17,9 @@ from abos_models.model_file import BUILT_IN, EARLIER_BUILT_IN
 from abos_models.settings import ModelInfo
 
 if TYPE_CHECKING:
-    from abos_models.encoder import Encoder, Runtime
+    from abos_models.encoder import QueryEncoder, Runtime
     from abos_models.reranking import Reranker
+    from abos_models.runtimes.on_onnx import OnnxRuntime
 
 
 def model_for_a_store(name: str | os.PathLike[str] | None) -> Checkpoint | None:
@@ -76,7 +77,7 @@ def stored_graphs(store: Store) -> Callable[[str], bytes]:
         if (graph := read_graph(folder, hashes[part])) is None:
             raise AbosError(
                 f"the copy of the model in {folder} is missing or damaged; "
-                f"`abos index` restores it from the model {name}, and `abos upgrade` replaces it"
+                f"`abos repair` restores it from the model {name}, and `abos upgrade` replaces it"
             )
         return graph
 
@@ -87,30 +88,29 @@ class StoredModel:
     """A store's own model, for searching. It stays loaded for as long as the store is bound to it."""
 
     def __init__(self) -> None:
-        self._runtimes: dict[str, Runtime] = {}  # at most one of each, by hash
+        self._runtimes: dict[str, OnnxRuntime] = {}  # at most one of each, by hash
         self._rerankers: dict[str, Reranker] = {}
 
-    def start_loading(self, store: Store) -> "Callable[[], Encoder]":
-        """On another core. Returns what waits for it."""
+    def runtime(self, store: Store, ahead: bool = False) -> "OnnxRuntime":
+        """Its graphs are loaded when they are first used; or if `ahead`, from now on, on another core."""
         # The import stays on this thread, which is about to import numpy too.
         from abos_models.runtimes.on_onnx import OnnxRuntime
 
         read, sha256 = stored_graphs(store), store.get("model_sha256")
-        if sha256 not in self._runtimes:
+        if not (runtime := self._runtimes.get(sha256)):
             self._runtimes = {sha256: (runtime := OnnxRuntime(store.info(), read))}
-            ThreadPoolExecutor(1).map(runtime.session, PARTS)  # a failure comes again when the part is used
-        loaded = self._runtimes[sha256]
+            ThreadPoolExecutor(1).map(runtime.session, PARTS * ahead)  # a failure comes again when the part is used
+        return runtime
 
-        def wait() -> "Encoder":
-            from abos_models.encoder import Encoder
+    def encoder(self, store: Store) -> "QueryEncoder":
+        from abos_models.encoder import QueryEncoder
 
-            return Encoder(loaded)
-
-        return wait
+        runtime = self.runtime(store)
+        return QueryEncoder(runtime, runtime.cuts)
 
     def reranker(self, store: Store, wanted: bool | None) -> "Reranker | None":
         """If `wanted` is None, the store's model decides."""
-        if wanted is False or not store.get("model_info") or not (wanted or store.info().inference.rerank):
+        if wanted is False or not store.get("model_name") or not (wanted or store.info().inference.rerank):
             return None
         from abos_models.reranking import Reranker
 
@@ -120,7 +120,10 @@ class StoredModel:
                 raise AbosError(
                     f"this store's model, {name}, has no re-ranker; `abos upgrade` moves it to one that has"
                 )
-            reranker = Reranker(graphs)
+            try:
+                reranker = Reranker(graphs)
+            except Exception as error:  # msgspec and ONNX Runtime have many kinds
+                raise DamageError("the store's copy of its re-ranker") from error
             self._rerankers = {sha256: reranker}
         return reranker
 

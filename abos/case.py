@@ -5,12 +5,15 @@ Heavy imports wait inside the methods, so that a command loads only what it need
 
 from __future__ import annotations
 
+import hashlib
 import math
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -18,6 +21,7 @@ from abos.binding import Portable, StoredModel, bind, for_indexing, model_for_a_
 from abos.model import Checkpoint, Device, check_device
 from abos.store import audit
 from abos.store.store import RECORD, Store, no_store_at, open_store, store_folder
+from abos.text import notes
 from abos_models.errors import AbosError
 from abos_models.files import sha256_of, write_atomically
 
@@ -27,11 +31,15 @@ if TYPE_CHECKING:
     from abos.indexing.workers import Workers
     from abos.media.pictures import Picture
     from abos.progress import Progress
+    from abos.repairing import RepairSummary
+    from abos.search.queries import Doubt
     from abos.search.results import Answer, Results
     from abos.store.embeddings import Detections
     from abos.store.reading import Detection, FileStatus, Reader
     from abos.upgrading import UpgradeSummary
     from abos_models.pictures import Floats
+
+    Drawer = Callable[[Reader, list[Answer], list[Doubt]], bytes]  # empty if there is nothing to draw
 
 AnyPath = str | os.PathLike[str]
 
@@ -71,22 +79,25 @@ class Case:
         ray: str | None = None,
         device: Device = "auto",
         float32: bool = False,
+        listed: Iterable[AnyPath] = (),
         reason: str | None = None,
         progress: Callable[[Progress], object] = lambda _: None,
     ) -> IndexSummary:
         """Find and embed the people in files and folders. A second run reads only new and changed files.
 
         A file that cannot be read raises nothing: see the summary's `complete` and `troubled`. `model` is a built-in
-        model's name or a file, `sources` a table of cameras and clocks, and `ray` a cluster's address.
+        model's name or a file, `sources` a table of cameras and clocks, and `ray` a cluster's address. `listed` are
+        further paths, of which the log keeps only a count and a hash.
         """
         from abos.indexing.planning import plan, summarise, survey
 
+        listed = _names(listed)
         _refuse(
             (not 0.001 <= fps <= 1000, "--fps must be between 0.001 and 1000"),
             (ray is not None and (float32 or device == "mps"), "--ray takes neither --float32 nor --device mps"),
-            ("" in paths, "a PATH is empty"),
+            ("" in (*paths, *listed), "a PATH is empty"),
         )
-        roots = list(dict.fromkeys(Path(os.path.realpath(path)) for path in paths))
+        named, roots = (list(dict.fromkeys(Path(os.path.realpath(x)) for x in xs)) for xs in (paths, (*paths, *listed)))
         if not self._named and (around := next(filter(self.folder.is_relative_to, roots), None)):
             raise AbosError(
                 f"the store {self.folder} would be inside {around}, which is being indexed; give --store DIR"
@@ -106,15 +117,19 @@ class Case:
             checkpoint = bind(store, asked_for, needed=float32 or device in ("cuda", "mps"))
             flags = {"include_forgotten": include_forgotten, "examine_unchanged": examine_unchanged}
             hashed = table and {"path": os.path.abspath(table), "sha256": sha256_of(table)}
-            details = {"paths": list(map(str, roots)), "fps": float(fps), "sources": hashed, "ray": ray}
+            details = {"paths": list(map(str, named)), "fps": float(fps), "sources": hashed, "ray": ray}
+            if listed:
+                digest = hashlib.sha256(b"".join(os.fsencode(name) + b"\0" for name in listed)).hexdigest()
+                details["listed"] = {"count": len(listed), "sha256": digest}
             with store.transaction():
                 audit.append(store, "index", reason, **details, **flags, float32=float32)
             frames, seconds = 0, 0.0
-            if waiting := plan(store, found, fps):
+            waiting, said = plan(store, found, fps)
+            if waiting:
                 from abos.indexing.indexer import Choices, Indexer
                 from abos.search.false_matches import remember_strangers
 
-                choices = Choices(fps, examine_unchanged, include_forgotten, found.sources)
+                choices = Choices(fps, examine_unchanged, include_forgotten, said)
                 with closing(_workers(store, checkpoint, device, float32, ray)) as workers:
                     started = time.perf_counter()
                     frames = Indexer(store, workers, choices).run(waiting, progress)
@@ -165,40 +180,44 @@ class Case:
         limits: dict[str, object] = {name: value for name, value in asked.items() if value}
         limits |= {} if floor is None else {"min_similarity": floor}
 
-        with open_store(self.folder, create=self._create) as store:
+        with self._open(log=True) as store:
             with store.transaction("DEFERRED"):
-                encoder = self._model.start_loading(store) if queries else lambda: None
+                if queries:
+                    self._model.runtime(store, ahead=True)
                 # These take as long to import as the model takes to load.
                 from abos.search.filters import Filters, scope_of
-                from abos.search.queries import Pointer, Query, views_of
+                from abos.search.likeness import Likeness
+                from abos.search.queries import Asking, Pointer, Query
                 from abos.search.ranking import Searcher, in_time_order
                 from abos.search.results import Results
                 from abos.store.embeddings import last_key
                 from abos.store.reading import Reader
 
-                reader, pointer = Reader(store), Pointer.of(box, frame, at)
+                reader, encoder = Reader(store), partial(self._model.encoder, store)
+                asking, likeness = Asking(reader, Pointer.of(box, frame, at), encoder), Likeness(reader, encoder)
                 filters, drawers = Filters.of(cameras, paths, after, before), _drawers(sheet, report, limits)
                 scope, reranker = scope_of(reader, filters) if filters else None, self._model.reranker(store, rerank)
                 searcher = Searcher(
-                    reader, scope, top, -math.inf if floor is None else floor, not every_detection, reranker
+                    likeness, scope, top, -math.inf if floor is None else floor, not every_detection, reranker
                 )
-                views, failed = views_of(reader, queries, pointer, encoder(), ids)
+                views, failed = asking.views(queries, ids), asking.failed
                 refused = bool(failed) and not skip_unusable
                 groups = [] if refused or not views else [views] if combine else [[view] for view in views]
                 answers = [searcher.answer(Query(group)) for group in groups]
                 answers = list(map(in_time_order, answers)) if sort == "time" else answers
-                drawn = {file: draw(reader, answers) for file, draw in drawers.items() if answers}
-                results = Results(
-                    answers, failed, reader.gap_count(), scope.untimed if scope else 0, not last_key(store)
-                )
+                drawn = {file: draw(reader, answers, asking.doubts) for file, draw in drawers.items()}
+                results = Results(answers, failed, reader.gap_count(), 0, not last_key(store))
+                if scope:
+                    results = replace(results, untimed=scope.untimed, unplaced=scope.unplaced, uncovered=scope.gap)
             details = {"queries": [answer.for_log() for answer in answers], "failed": [label for label, _ in failed]}
-            with store.transaction():
-                audit.append(store, "search", reason, **details, top=int(top), filters=limits, rerank=bool(reranker))
+            audit.append_soon(store, "search", reason, **details, top=int(top), filters=limits, rerank=bool(reranker))
             searcher.vectors.save_if_free()
+        for file, content in drawn.items():
+            if content:
+                write_atomically(file, content)
+                notes.info(f"Wrote {file}")
         if refused:
             raise AbosError("; ".join(f"{label}: {cause}" for label, cause in failed))
-        for file, content in drawn.items():
-            write_atomically(file, content)
         return results
 
     def detections(self) -> Detections:
@@ -225,8 +244,8 @@ class Case:
             return model if (model := reader.store.model())["name"] else None
 
     def log(self) -> list[dict[str, Any]]:
-        """Every index, search, export, forget and upgrade, oldest first. `intact` is false where one was altered."""
-        with open_store(self.folder, create=self._create) as store:
+        """Everything that was done with the store, oldest first. `intact` is false where an entry was altered."""
+        with self._open() as store:
             return list(audit.entries(store))
 
     def export(
@@ -236,7 +255,7 @@ class Case:
         from abos.handover.export import export
         from abos.store.reading import Reader
 
-        with open_store(self.folder, create=self._create) as store:
+        with self._open(log=True) as store:
             return export(Reader(store), list(map(int, ids)), Path(out), whole_scenes, reason)
 
     def forget(
@@ -252,18 +271,21 @@ class Case:
         `confirm` is shown them first, while no other writer can add any. If it says no, `AbosError` is raised.
         """
         from abos.search.false_matches import remember_strangers
-        from abos.store.erasing import erase, select
+        from abos.store.erasing import erase, scrub, select
         from abos.store.reading import Reader
         from abos.store.vectors import refresh_index
 
         _refuse((bool(paths) == everything or "" in paths, "give the PATHs to forget, or --all"))
-        with open_store(self.folder, create=self._create) if dry_run else self._writing() as store:
+        with self._open(write=not dry_run) as store:
+            if completed := not dry_run and scrub(store):
+                notes.info("The erasure that was held up is complete now.")
             reader = Reader(store)
-            files = select(reader.files(), list(map(Path, paths))) if paths else reader.files()
+            files = select(store, reader.files(), list(map(Path, paths)), completed) if paths else reader.files()
             statuses = reader.statuses(files)
-            if not dry_run:
+            if not dry_run and (files or (everything and not completed)):
                 _refuse((not confirm(statuses), "nothing was erased"))
                 erase(store, files, everything, reason)
+            if not dry_run:
                 refresh_index(store)
                 remember_strangers(store)
         return statuses
@@ -290,18 +312,38 @@ class Case:
                 remember_strangers(store)
         return summary
 
+    def repair(self, model: AnyPath | None = None, *, reason: str | None = None) -> RepairSummary:
+        """Mend damaged embeddings and small pictures, and the store's copy of its `model`. Ids and boxes stay."""
+        from abos.repairing import repair
+        from abos.search.false_matches import remember_strangers
+        from abos.store.vectors import refresh_index
+
+        asked_for = model_for_a_store(model)
+        self.close()
+        with self._writing() as store:
+            summary = repair(store, asked_for, reason, partial(self._model.runtime, store))
+            refresh_index(store)
+            remember_strangers(store)
+        return summary
+
+    @contextmanager
+    def _open(self, write: bool = False, log: bool = False) -> Iterator[Store]:
+        with open_store(self.folder, write=write, create=self._create, log=log) as store:
+            audit.settle(store)
+            yield store
+
     @contextmanager
     def _reading(self) -> Iterator[Reader]:
         from abos.store.reading import Reader
 
-        with open_store(self.folder, create=self._create) as store, store.transaction("DEFERRED"):
+        with self._open() as store, store.transaction("DEFERRED"):
             yield Reader(store)
 
     @contextmanager
     def _writing(self) -> Iterator[Store]:
         from abos.store.erasing import scrub
 
-        with open_store(self.folder, write=True, create=self._create) as store:
+        with self._open(write=True) as store:
             scrub(store)
             yield store
 
@@ -326,21 +368,19 @@ def _workers(store: Store, checkpoint: Checkpoint | None, device: str, float32: 
     return Workers(*for_indexing(store, checkpoint, device, float32))
 
 
-def _drawers(
-    sheet: AnyPath | None, report: AnyPath | None, limits: dict[str, object]
-) -> dict[Path, Callable[[Reader, list[Answer]], bytes]]:
+def _drawers(sheet: AnyPath | None, report: AnyPath | None, limits: dict[str, object]) -> dict[Path, Drawer]:
     """What draws each file that was asked for. A file that may not be written is refused now, before the search."""
     from abos.handover.own_files import check_destination
 
-    drawers: dict[Path, Callable[[Reader, list[Answer]], bytes]] = {}
+    drawers: dict[Path, Drawer] = {}
     if sheet:
         from abos.handover.sheet import draw_sheet
 
         check_destination(Path(sheet), (".png",))
-        drawers[Path(sheet)] = draw_sheet
+        drawers[Path(sheet)] = lambda *given: draw_sheet(*given) if any(given[1:]) else b""
     if report:
         from abos.handover.report import render_report
 
         check_destination(Path(report), (".html", ".htm"))
-        drawers[Path(report)] = lambda reader, answers: render_report(reader, answers, limits)
+        drawers[Path(report)] = lambda reader, answers, _: render_report(reader, answers, limits) if answers else b""
     return drawers

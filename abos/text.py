@@ -78,7 +78,7 @@ def detection_cells(found: "Detection") -> Row:
         "at": None if found.frame is None else position(found.frame, found.seconds),
         "box": format_box(found.box),
         "confidence": f"{found.confidence:.2f}",
-        "note": "file missing" if found.missing else None,
+        "note": None if not found.missing else "file overwritten" if found.file.overwritten else "file missing",
     }
 
 

@@ -29,6 +29,7 @@ app.command("verify")(handover.verify)
 app.command("log")(records.log)
 app.command("forget")(handover.forget)
 app.command("upgrade")(upgrade.upgrade)
+app.command("repair")(upgrade.repair)
 app.command("train")(train.train)
 app.command("eval")(evaluate.evaluate)
 
@@ -81,10 +82,10 @@ def run(arguments: list[str]) -> int:
     return Exit.CANNOT_RUN
 
 
-def main() -> None:
+def run_process() -> int:
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     code = run(sys.argv[1:] or ["--help"])
     gc.freeze()  # or Python spends a tenth of a search on collecting garbage as it exits
-    sys.exit(code)
+    return code

@@ -29,7 +29,7 @@ def _tiny(jpeg: bytes) -> bytes:
 
 def _add_files(store: Store, count: int, video: bool) -> None:
     """The cameras take turns. Each file lasts as long as a video would."""
-    query = "INSERT INTO contents VALUES (?, ?, 'indexed', NULL, 1, ?, NULL)"
+    query = "INSERT INTO contents (id, sha256, state, finished, fps, turn) VALUES (?, ?, 'indexed', 1, ?, 0)"
     store.db.executemany(query, ((n + 1, f"{n:064x}", 2 if video else None) for n in range(count)))
     rows = []
     for n in range(count):
@@ -95,7 +95,7 @@ def all_cosines(folder: Path, queries: list[int]) -> np.ndarray:
     with open_store(folder) as store:
         asked, rows = (
             embeddings_of(store, queries),
-            store.db.execute("SELECT vector FROM embeddings ORDER BY detection"),
+            store.db.execute("SELECT detection, vector FROM embeddings ORDER BY detection"),
         )
-        parts = iter(lambda: [vector for (vector,) in rows.fetchmany(4096)], [])
-        return np.hstack([asked @ unpack(part).T for part in parts])
+        parts = iter(lambda: rows.fetchmany(4096), [])
+        return np.hstack([asked @ unpack(store, *zip(*part, strict=True)).T for part in parts])

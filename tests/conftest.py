@@ -13,6 +13,8 @@ from unittest.mock import patch
 import pytest
 
 import toys
+from abos.media.frames import Mark
+from abos.store.writing import Found
 from abos_cli.app import run
 from abos_models.devices import has_torch
 
@@ -46,7 +48,7 @@ def spawn(*arguments, stdin=b"", **options):
 
 
 def abos(*arguments, stdin=b"", code=0):
-    """Run the command, in this process where torch and FAISS can share one, and check its exit code."""
+    """Run the command, in this process where torch and FAISS can share one, and check its exit code, if given."""
     if not has_torch() and {"train", "--float32", "cuda", "mps"} & set(map(str, arguments)):
         pytest.skip("needs torch")
     if sys.platform == "darwin":
@@ -57,7 +59,7 @@ def abos(*arguments, stdin=b"", code=0):
             returned = run(list(map(str, arguments)))
         out.flush()
         done = Done(returned, out.buffer.getvalue(), err.getvalue())
-    assert done.code == code, done.err
+    assert code in (done.code, None), done.err
     return done
 
 
@@ -79,6 +81,12 @@ def count(table):
             return db.execute(f"SELECT count(*) FROM {table}").fetchone()[0]
     except sqlite3.OperationalError:
         return 0
+
+
+def add_people(writer, content, number, people):
+    """In a made-up frame of a video, without pictures. Returns their keys."""
+    writer.add_frame(content, Found(number, number, Mark(0, 0, 0), False, True, people, (b"",) * len(people.boxes)))
+    return writer.people_in(content, number)[0]
 
 
 def everything(store):

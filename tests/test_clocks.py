@@ -1,73 +1,17 @@
-"""The sources table, wall-clock times, and filters."""
+"""Wall-clock times, and filters."""
 
-from datetime import datetime
+import random
+from datetime import datetime, timedelta
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from PIL import Image
 
 import toys
-from abos.media.clocks import Source, parse_time
-from abos.media.sources import assign_sources, read_sources
+from abos.media.clocks import parse_time
 from abos_models.errors import AbosError
 from conftest import abos, refused
-
-TABLE = "path,camera,start,zone,offset\ngate/v.mp4,Gate é,2026-03-14 15:09:26,Europe/Paris,-90.5\n"
-
-
-def source_from(text, encoding="utf-8"):
-    Path("s.csv").write_bytes(text.encode(encoding))
-    files = [Path("/drive/gate/v.mp4"), Path("/drive/yard/v.mp4")]
-    return assign_sources(read_sources(Path("s.csv")), files)[0].get(files[0])
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        TABLE,
-        "\ufeff" + TABLE.replace("\n", "\r\n"),
-        TABLE.replace(",", "\t"),
-        TABLE.replace(",", ";").replace(".5", ",5").replace("2026-03-14", "14.03.2026"),
-        TABLE.replace("Gate é", "Gate\N{NO-BREAK SPACE}é").replace("-90.5", "-9.05E+01"),
-        "sep=,\nCase 12, cameras\n\n" + TABLE + ",,,,\n\n",
-        TABLE.replace("path,camera,start,zone,offset", "File Name, Camera, Start time, Time zone, Clock offset (s)"),
-        TABLE.replace("2026-03-14 15:09:26", "3/14/2026 3:09:26 PM").replace("gate/v", ".\\Gate\\V"),
-        TABLE.replace("2026-03-14 15:09:26", '"14 Mar 2026, 15:09:26"').replace("-90.5", "-0:01:30.5"),
-        "path,camera,start,zone,offset,notes\ngate,Gate é,,Europe/Paris,-90.5,x\ngate/v.mp4,,2026-03-14T15:09:26\n",
-    ],
-)
-def test_a_table_reads_the_same_however_it_was_saved(text):
-    assert source_from(text) == Source("Gate é", "2026-03-14T15:09:26", "Europe/Paris", -90.5)
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "cause"),
-    [
-        ("2026-03-14", "03/04/2026", "line 2.*could be 04 March or 03 April"),
-        ("2026-03-14", "14/03/26", "four-digit year"),
-        ("2026-03-14 ", "", "full date"),
-        (" 15:09:26", "", "time of day"),
-        ("2026-03-14 15:09:26", "46095.63", "line 2"),
-        ("2026-03-14 15:09:26", "2026-10-25 02:30:00", "clocks changed"),
-        ("15:09:26", "15:09:26 IST", "not a date and time"),
-        ("Europe/Paris", "CST", "not a time zone"),
-        ("Europe/Paris", "../../etc/passwd", "not a time zone"),
-        ("-90.5", "1:30", "unclear"),
-        ("-90.5", '"1,234"', "unclear"),
-        ("-90.5", "-90,5", "do not fit the headings"),
-        ("gate/v.mp4", "v.mp4", "one start time fits both"),
-        ("path,", "where,", "no row of headings"),
-    ],
-)
-def test_an_unclear_table_is_refused_with_its_cause(old, new, cause):
-    with pytest.raises(AbosError, match=cause):
-        source_from(TABLE.replace(old, new))
-
-
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
-def test_another_encoding_is_named(encoding):
-    with pytest.raises(AbosError, match="CSV UTF-8"):
-        source_from(TABLE, encoding)
 
 
 @pytest.mark.parametrize(
@@ -124,3 +68,85 @@ def test_sorting_by_time(case):
     rows = found("--sort", "time", "--top", 5)
     assert [name for name, _ in rows] == ["local", "gate", "gate", "zoned", "undated"]
     assert rows[1][1] < rows[2][1]
+
+
+FORMS = [
+    f"{day}{join}{clock}"
+    for day in ("%Y-%m-%d", "%Y/%m/%d", "%Y:%m:%d", "%Y%m%d", "%d %b %Y", "%a, %d %B %Y", "%B %d, %Y", "%d-%b-%Y")
+    for join in (" ", "T", "_", ", ")
+    for clock in ("%H:%M:%S", "%H-%M-%S", "%H.%M.%S", "%H%M%S", "%I:%M:%S %p", "%Hh%Mm%Ss")
+] + ["%Y%m%d%H%M%S", "%a %b %d %H:%M:%S %Y", "%Y-%m-%d-%H-%M-%S"]
+
+
+def test_every_stated_form_gives_back_its_moment_and_a_slip_is_never_an_error_of_another_kind():
+    rng = random.Random(0)
+    for form in FORMS * 5:
+        moment = datetime(1990, 1, 1) + timedelta(seconds=rng.randrange(2 * 10**9))
+        text = moment.strftime(form)
+        assert parse_time(text) == moment, text
+        place = rng.randrange(len(text))
+        try:
+            assert isinstance(parse_time(text[:place] + rng.choice(["", *"09-:+ Tp٣"]) + text[place + 1 :]), datetime)
+        except AbosError as error:
+            assert "write" in str(error) or "give" in str(error)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("2026-03-14 15:00-15:30", "range"),
+        ("2026-03-14 22:00-05:00", "range"),
+        ("2026-03-14 15:00 - 15:30", "form"),
+        ("2026-03-14 15-30-20-05", "range"),
+        ("2026-03-14 15:30:20+01:07", "form"),
+        ("2026-03-14 15:30 PM", "form"),
+        ("2026-02-30 15:30", "form"),
+        ("Monday 14 March 2026", "day of the week"),
+        ("15:00-15:30", "full date"),
+        ("1773500966", "full date|form"),
+    ],
+)
+def test_a_time_that_would_be_a_guess_is_refused(text, cause):
+    with pytest.raises(AbosError, match=cause):
+        parse_time(text)
+
+
+@pytest.mark.parametrize(
+    "tags",
+    [
+        {0x9003: "2026-03-14 15:09:26"},
+        {0x9003: "2026:03:14 15:09:26.000"},
+        {0x9003: "    :  :     :  :  ", 0x9004: "2026:03:14 15:09:26"},
+    ],
+)
+def test_exif_dates_as_cameras_write_them(toy, tags):
+    exif = Image.Exif()
+    exif.get_ifd(0x8769).update(tags)
+    abos("index", toys.save_scene(Path("a.jpg"), {0: (20, 20)}, exif=exif), *toy)
+    assert [(row["time"], row["time_reason"]) for row in abos("list", "--json").rows] == [("2026-03-14T15:09:26", None)]
+
+
+def test_a_filter_on_the_repeated_hour_takes_both_and_an_empty_span_is_named(toy):
+    for seed in range(4):
+        toys.save_scene(Path(f"d/{seed}.png"), {0: (20, 20)}, seed)
+    starts = (f"{n}.png,2026-10-25 {clock}" for n, clock in enumerate(("02:15+02:00", "02:45+02:00", "02:15+01:00")))
+    Path("s.csv").write_text("\n".join(["path,start,zone", "d,,Europe/Paris", *starts]))
+    abos("index", "d", *toy, "--sources", "s.csv")
+    toys.save_crop(Path("q.png"), 0)
+    assert sorted(found("--after", "2026-10-25 02:10", "--before", "2026-10-25 02:20")) == [("0", None), ("2", None)]
+    assert "--before 2026-10-26" in refused("search", "q.png", "--after", "2026-10-25", "--before", "2026-10-25")
+    gap = abos("search", "q.png", "--after", "2026-10-25 09:00", code=1).err
+    assert "no footage covers that time; the last before it ends 2026-10-25 02:15:00" in gap
+    assert "no sources table" in abos("list", "--json").rows[-1]["time_reason"]
+
+
+def test_a_path_is_a_name_before_it_is_a_pattern_and_an_unreadable_file_keeps_its_rows(drive):
+    for seed, name in enumerate(("x[1].png", "x1.png")):
+        toys.save_scene(drive / name, {0: (20, 20)}, 10 + seed)
+    abos("index", "drive")
+    assert found("--path", "x[1].png") == [("x[1]", None)] and found("--path", "x[0-9].png") == [("x1", None)]
+    before = found("--path", "drive/sub")
+    (drive / "sub/c.png").touch()
+    with patch("abos.indexing.indexer.sha256_of", side_effect=PermissionError(13, "Permission denied")):
+        abos("index", "drive", code=3)
+    assert found("--path", "drive/sub") == before

@@ -17,10 +17,10 @@ from abos.store.files import Files
 from abos.store.reading import Reader
 from abos.store.store import open_store
 from abos.store.vectors import Vectors, refresh_index
-from abos.store.writing import Found, Writer
+from abos.store.writing import Writer
 from abos_models.encoder import People
 from abos_models.pictures import unit
-from conftest import abos
+from conftest import abos, add_people
 
 SEARCHES = [
     ("--top", 3),
@@ -101,9 +101,9 @@ def fill(store, embeddings, walk):
     """One video, with ten people in each frame who stay for `walk` frames."""
     writer, boxes = Writer(store), np.array([toys.box_at(30 * place, 0) for place in range(10)], np.float32)
     with store.transaction():
-        content = Files(store).attach(Path("crowd.mp4").absolute(), "", "0" * 64).id
+        content = Files(store).attach(Path("crowd.mp4").absolute(), "", "0" * 64, None)[1]
         for number, part in enumerate(np.split(embeddings, len(embeddings) // 10)):
-            ids = writer.add_frame(content, Found(number, number, 0, 0, People(boxes, np.ones(10), part), (b"",) * 10))
+            ids = add_people(writer, content, number, People(boxes, np.ones(10), part))
             writer.set_sightings(ids, [person - number % walk * 10 for person in ids])
 
 
@@ -112,9 +112,9 @@ def test_the_order_is_exact_among_near_copies_and_rows_are_estimated_well(toy, n
     Path("nothing").mkdir()
     abos("index", "nothing", *toy)
     rng = np.random.default_rng(0)
-    crowds = rng.normal(size=(12, 64))
+    crowds = rng.normal(size=(12, 16))
     with open_store(Path(".abos"), write=True) as store, patch("abos.store.vectors.SHARD", 2500):
-        fill(store, unit(crowds[rng.integers(12, size=12_000)] + noise * rng.normal(size=(12_000, 64))), walk=6)
+        fill(store, unit(crowds[rng.integers(12, size=12_000)] + noise * rng.normal(size=(12_000, 16))), walk=6)
         refresh_index(store)
         embeddings = embeddings_of(store, range(1, 12_001))
         for query, share in zip(unit(crowds[:3]).astype(np.float32), (1, 0.3, 0.01), strict=True):

@@ -13,6 +13,7 @@ LAYERS = [
     "abos.evaluating",
     "abos.training",
     "abos.upgrading",
+    "abos.repairing",
     "abos.handover",
     "abos.search",
     "abos.indexing",

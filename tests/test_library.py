@@ -169,7 +169,11 @@ def test_a_summary_progress_and_notes_tell_how_a_run_went(drive, toy, caplog):
     assert (summary.states, summary.detections, summary.frames) == ({"indexed": 3, "failed": 1}, 5, 3)
     assert summary.troubled == [(drive / "empty.jpg", "failed", "empty")] and not summary.complete
     assert summary.absent == [Path("gone").resolve()]
-    assert set(caplog.messages) == set(summary.unused_sources) == {"s.csv, line 2: elsewhere fits none of these files"}
+    assert (
+        set(caplog.messages)
+        == set(summary.unused_sources)
+        == {"s.csv, line 2: elsewhere fits none of these files; it is kept for later ones"}
+    )
     assert [step.share for step in steps] == sorted(step.share for step in steps)
     assert (steps[0], steps[-1]) == (abos.Progress(0, 0, 4, 0), abos.Progress(1, 4, 4, 3))
 

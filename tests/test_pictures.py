@@ -9,8 +9,9 @@ import cv2
 import numpy as np
 import pillow_heif
 import pytest
-from PIL import Image
+from PIL import Image, ImageCms
 
+from abos.media.pictures import read_picture
 from abos_models.boxes import iou
 from conftest import EXAMPLES, abos, spawn, states
 
@@ -104,3 +105,23 @@ def test_random_damage_never_stops_a_run(toy):
     abos("index", folder, *toy, code=3)
     assert len(states()) == 96
     assert not any("yet" in (row["reason"] or "") or row["state"] == "skipped" for row in states().values())
+
+
+@pytest.mark.parametrize("bits", [10, 12])
+@pytest.mark.parametrize("name", ["grey.png", "colour.png", "colour.tif"])
+def test_few_bits_in_a_file_of_16_are_not_black(name, bits):
+    clean = np.asarray(Image.open(EXAMPLES / "gallery/frame-488.jpg").convert("L" if "grey" in name else "RGB"))
+    cv2.imwrite(name, (clean if "grey" in name else clean[..., ::-1]).astype(np.uint16) << (bits - 8))
+    assert np.abs(read_picture(name)[0].pixels.astype(int) - np.atleast_3d(clean)).max() <= 1
+
+
+def test_a_profile_or_a_coded_gamut_is_applied():
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    swapped = profile.replace(b"rXYZ", b"....").replace(b"bXYZ", b"rXYZ").replace(b"....", b"bXYZ")
+    described = swapped.replace("sRGB".encode("utf-16-be"), "wide".encode("utf-16-be"))
+    Image.new("RGB", (8, 8), (30, 30, 200)).save("a.png", icc_profile=described)
+    assert read_picture("a.png")[0].pixels[0, 0].tolist() == pytest.approx([200, 30, 30], abs=2)
+    Image.new("RGB", (8, 8), (184, 48, 41)).save("p3.png")
+    content = Path("p3.png").read_bytes()
+    Path("p3.png").write_bytes(content[:33] + chunk(b"cICP", bytes([12, 13, 0, 1])) + content[33:])
+    assert read_picture("p3.png")[0].pixels[0, 0].tolist() == pytest.approx([200, 10, 20], abs=12)

@@ -10,8 +10,6 @@ import pytest
 from PIL import Image
 
 import toys
-from abos.search.queries import choose_person
-from abos_models.errors import AbosError
 from conftest import COMMAND, abos, refused, spawn
 
 
@@ -109,29 +107,6 @@ def test_an_empty_gallery(toy):
     assert "no files" in abos("index", "empty", *toy).err
     assert "holds no people" in abos("search", toys.save_crop(Path("q.png"), 0), "--sheet", "s.png", code=1).err
     assert abos("list", "--json").rows == abos("status", "--json").rows == []
-
-
-@pytest.mark.parametrize(
-    ("size", "boxes", "expected"),
-    [
-        ((100, 40), [], None),  # nobody detected
-        ((100, 40), [[2, 2, 38, 98], [20, 0, 40, 100]], None),  # a crop of someone who is partly hidden
-        ((100, 80), [[20, 5, 58, 95], [60, 0, 80, 100]], None),  # a bystander at the edge
-        ((100, 80), [[20, 5, 58, 95], [60, 10, 70, 35]], None),  # someone far behind
-        ((100, 80), [[0, 0, 39, 100], [41, 0, 80, 100]], "several"),  # two side by side
-        ((100, 300), [[20, 5, 58, 95]], 0),  # a wide picture with one tall person
-        ((100, 300), [[20, 5, 58, 95], [200, 10, 210, 35]], "several"),
-        ((300, 200), [[20, 5, 58, 95]], 0),
-    ],
-)
-def test_crop_or_scene(size, boxes, expected):
-    arguments = np.array(boxes, np.float32).reshape(-1, 4), [True] * len(boxes), *size
-    if expected == "several":
-        with pytest.raises(AbosError, match="2 people"):
-            choose_person(*arguments)
-    else:
-        chosen = choose_person(*arguments)
-        assert chosen is None if expected is None else chosen.tolist() == boxes[expected]
 
 
 @pytest.mark.parametrize("output", [(), ("--json",), ("--paths",)])

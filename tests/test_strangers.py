@@ -7,16 +7,16 @@ import pytest
 
 import toys
 from abos.search.false_matches import false_match_rate
-from abos.search.filters import Scope
+from abos.search.filters import Filters, Scope
 from abos.store.files import Files
 from abos.store.reading import Reader
 from abos.store.store import open_store
-from abos.store.writing import Found, Writer
+from abos.store.writing import Writer
 from abos.text import how_often
 from abos_models.encoder import People
 from abos_models.false_matches import quantiles, share_above
 from abos_models.pictures import unit
-from conftest import EXAMPLES, abos
+from conftest import EXAMPLES, abos, add_people
 
 
 @pytest.mark.parametrize("pairs", [2000, 50_000])
@@ -42,15 +42,14 @@ def test_stated_and_observed_rates_agree_in_a_simulated_crowd(toy, stay):
     boxes = np.array([toys.box_at(30 * place, 0) for place in range(6)] + [toys.box_at(3, 0)], np.float32)
     with open_store(Path(".abos"), write=True) as store, store.transaction():
         writer = Writer(store)
-        content = Files(store).attach(Path("crowd.mp4").absolute(), "", "0" * 64).id
+        content = Files(store).attach(Path("crowd.mp4").absolute(), "", "0" * 64, None)[1]
         for group in range(80):
             people, firsts = (rng.normal(size=(6, 16)) + 0.5)[[*range(6), 0]], None
             rows.append([views(people) for _ in range(stay)])
             for step, embeddings in enumerate(rows[-1]):
-                found = Found(group * stay + step, 0, 0, 0, People(boxes, np.ones(7), embeddings), (b"",) * 7)
-                ids = writer.add_frame(content, found)
+                ids = add_people(writer, content, group * stay + step, People(boxes, np.ones(7), embeddings))
                 writer.set_sightings(ids, firsts := firsts or ids)
-        last_frame = Scope({1: None}, np.isin(np.arange(ids[-1] + 1), ids))
+        last_frame = Scope(Filters(), np.isin(np.arange(ids[-1] + 1), ids), {1: None})
         rate, few = false_match_rate(Reader(store), None, True), false_match_rate(Reader(store), last_frame, True)
     assert (rate.basis, rate.rows, few.rows) == ("footage", 560, 7)
     best = (np.array(rows) @ views(rng.normal(size=(300, 16)) + 0.5).T).max(1)  # absent people, against each sighting

@@ -159,7 +159,10 @@ def write_earlier_format(version):
         renamed = {"people": "detections", "detections": "detection_paths"}
         for (table,) in db.execute("SELECT name FROM main.sqlite_master WHERE type = 'table'").fetchall():
             if table != "sqlite_sequence":
-                db.execute(f"INSERT INTO main.{table} SELECT * FROM now.{renamed.get(table, table)}")
+                count = len(db.execute(f"PRAGMA main.table_info({table})").fetchall())
+                now = renamed.get(table, table)
+                columns = ", ".join(row[1] for row in db.execute(f"PRAGMA now.table_info({now})").fetchall()[:count])
+                db.execute(f"INSERT INTO main.{table} SELECT {columns} FROM now.{now}")
         for earlier, now in renamed.items():
             query = "UPDATE main.sqlite_sequence SET seq = (SELECT seq FROM now.sqlite_sequence WHERE name = ?)"
             db.execute(f"{query} WHERE name = ?", (now, earlier))
@@ -181,7 +184,8 @@ def test_a_store_of_an_earlier_format_opens_whole_and_goes_on(case, other_toy, v
     before, log = answers(), abos("log", "--json").rows
     write_earlier_format(version)
     assert abos("log", "--json").rows == log and answers() == before
-    assert "Read 0 new" in abos("index", case).err
+    assert "Read 5 new or changed files." in abos("index", case).err  # at no rate, since no frame is examined again
+    assert answers() == before and "Read 0 new" in abos("index", case).err
     abos("index", "last.png", "--include-forgotten")
     assert answers()[0][-1]["id"] > highest  # no id is used twice
     abos("upgrade", *other_toy)
@@ -191,12 +195,12 @@ def test_a_store_of_an_earlier_format_opens_whole_and_goes_on(case, other_toy, v
 
 
 def test_commands_that_meet_an_earlier_format_at_once_all_open_it(case):
-    before, together = list(Case().iter_detections()), Barrier(6)
+    before, together = repr(list(Case().iter_detections())), Barrier(6)
     write_earlier_format(1)
 
     def read(_):
         together.wait()
-        return list(Case().iter_detections())
+        return repr(list(Case().iter_detections()))
 
     with ThreadPoolExecutor(6) as pool:
         assert list(pool.map(read, range(6))) == [before] * 6

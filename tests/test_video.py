@@ -20,6 +20,7 @@ FORMS = [
     ("v.ts", "libx264"),
     ("v.avi", "mpeg4"),
     ("b-frames.avi", "libx264"),
+    ("b-frames.asf", "libx264"),
     ("v.h264", "libx264"),
     ("v.hevc", "libx265"),
     ("v.mjpeg", "mjpeg"),
@@ -39,16 +40,16 @@ def number_of(frame):
 
 @pytest.mark.parametrize(("name", "codec"), FORMS)
 def test_numbers_and_times_are_true_at_a_variable_rate(name, codec):
-    times = UNEVEN if name != "b-frames.avi" else [n / 20 for n in range(len(UNEVEN))]
+    times = UNEVEN if not name.startswith("b-frames") else [n / 20 for n in range(len(UNEVEN))]
     path = toys.write_video(Path(name), numbered(times), codec, rate=20)
     with path.open("rb") as file:
         video = open_media(file, path)
-        frames = list(video.frames(lambda *_: True))
+        frames = list(video.frames())
         assert video.gap is None
         assert [frame.number for frame in frames] == list(map(number_of, frames)) == list(range(len(times)))
         raw = path.suffix in (".h264", ".hevc", ".mjpeg")
         assert [frame.seconds for frame in frames] == ([None] * len(times) if raw else pytest.approx(times, abs=1e-3))
-        marks = {frame.number: (frame.pts, frame.checksum) for frame in frames[3::7]}
+        marks = {frame.number: frame.mark for frame in frames[3::7]}
         assert [(frame.number, number_of(frame)) for frame in video.find(marks)] == [(n, n) for n in marks]
 
 
@@ -58,7 +59,7 @@ def test_text_is_no_video_and_a_tag_need_not_be_utf_8():
     content = toys.write_video(Path("v.avi"), numbered(UNEVEN[:3]), "mpeg4").read_bytes()
     assert b"Lavf" in content  # the tag that names its writer
     video = open_media(io.BytesIO(content.replace(b"Lavf", "Café".encode("latin-1"))), Path("v.avi"))
-    assert list(map(number_of, video.frames(lambda *_: True))) == [0, 1, 2]
+    assert list(map(number_of, video.frames())) == [0, 1, 2]
 
 
 @pytest.mark.parametrize("rotation", [90, 180, 270])

@@ -27,9 +27,10 @@ def test_spans_give_the_frames_of_one_pass(name, codec):
     uneven = (pair for number, pair in enumerate(toys.passers_by(9)) if number % 7 != 3 or name == "b.avi")
     with toys.write_video(Path(name), uneven, codec).open("rb") as file:
         video = Video(file)
-        whole = [(f.number, f.seconds, f.pts, f.checksum) for f in video.frames(lambda *_: True)]
+        whole = [(f.number, f.seconds, f.pts, f.checksum) for f in video.frames()]
         readers = [SpanReader(video, span) for span in split(video, fps=2, seconds=2)]
-        parts = [(f.number, f.seconds, f.pts, f.checksum) for each in readers for f in each.frames(lambda *_: True)]
+        frames = [f.shown(0) for each in readers for f in each.decoded() if f.number != each.span.beyond]
+    parts = [(f.number, f.seconds, f.pts, f.checksum) for f in frames]
     assert len(readers) == 5 and parts == whole
     assert [each.ends[1] for each in readers[:-1]] == [each.ends[0] for each in readers[1:]]
 

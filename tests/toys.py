@@ -125,15 +125,17 @@ def write_coco(folder, seeds):
     return folder
 
 
-def write_video(path, frames, codec="libx264", rate=10, form=None, rotation=0, options=None):
+def write_video(path, frames, codec="libx264", rate=10, form=None, rotation=0, options=None, mirror=False, **coding):
     """`frames` yields (seconds, pixels). Its times may be uneven, in steps of 1/`rate`."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w", form, options=options) as container:
         settings = {"libx264": {"crf": "16", "g": "12"}, "libx265": {"x265-params": "log-level=none"}}
         stream = container.add_stream(codec, rate=rate, options=settings.get(codec))
         stream.codec_context.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
-        if rotation:
-            stream.set_display_rotation(rotation)
+        if rotation or mirror:
+            stream.set_display_rotation(rotation, hflip=mirror)
+        for name, value in coding.items():
+            setattr(stream.codec_context, name, value)
         for number, (seconds, pixels) in enumerate(frames):
             if not number:
                 stream.codec_context.height, stream.codec_context.width = pixels.shape[:2]

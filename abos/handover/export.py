@@ -5,12 +5,12 @@ import hashlib
 import io
 import json
 import os
-import shutil
-import tempfile
+import secrets
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
+import msgspec
 import numpy as np
 from PIL import Image
 
@@ -88,6 +88,7 @@ def _row(reader: Reader, found: Detection, check: str) -> Row:
         "clock_offset": found.file.clock_offset,
         **dict(zip(("x1", "y1", "x2", "y2"), found.box, strict=True)),
         "confidence": found.confidence,
+        "time_reason": found.time_reason,
     }
 
 
@@ -131,19 +132,19 @@ def export(reader: Reader, ids: list[int], out: Path, whole_scenes: bool, reason
     store, out = reader.store, Path(os.path.realpath(out))
     detections = [reader.detection(number) for number in dict.fromkeys(ids)]
     out.parent.mkdir(parents=True, exist_ok=True)
-    folder = Path(tempfile.mkdtemp(dir=out.parent, prefix=f".{out.name}.", suffix=".part"))
-    try:
+    folder = out.with_name(f".{out.name}.{secrets.token_hex(4)}.part")
+    details = {"ids": [found.id for found in detections], "out": str(out), "whole_scenes": whole_scenes}
+    with audit.begun(store, "export", reason, folder, **details) as entry:
+        folder.mkdir(0o700)
         with store.transaction("DEFERRED"):
             rows, coverage = _fill(folder, reader, detections, whole_scenes), reader.coverage()
         hashes = {p.relative_to(folder).as_posix(): sha256_of(p) for p in sorted(folder.rglob("*")) if p.is_file()}
-        with store.transaction():
-            details = {"ids": [found.id for found in detections], "out": str(out), "whole_scenes": whole_scenes}
-            head = audit.append(store, "export", reason, **details, hashes=hashes)
+        head = entry.finish(hashes=hashes)
         description = {
             "abos": __version__,
             "made": datetime.now(UTC).isoformat(timespec="seconds"),
             "model": store.model(),
-            "settings": {"whole_scenes": whole_scenes, **json.loads(store.get("model_info"))},
+            "settings": {"whole_scenes": whole_scenes, **msgspec.to_builtins(store.info())},
             "coverage": coverage,
             "log_head": head,
             "files": hashes,
@@ -155,6 +156,4 @@ def export(reader: Reader, ids: list[int], out: Path, whole_scenes: bool, reason
         if out.is_dir():
             out.rmdir()
         folder.rename(out)
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
     return Export(rows, hashlib.sha256(manifest).hexdigest())

@@ -8,9 +8,10 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from abos.handover.own_files import marked_png
 from abos.media.stills import thumbnail
+from abos.search.queries import Doubt, View
 from abos.search.results import Answer, Candidate
 from abos.store.reading import Reader
-from abos.text import inert, position
+from abos.text import format_box, inert, position
 from abos_models.errors import AbosError
 
 if TYPE_CHECKING:
@@ -64,20 +65,34 @@ def _caption(candidate: Candidate) -> list[str]:
     return lines if candidate.frame is None else [*lines, position(candidate.frame, candidate.seconds)]
 
 
-def draw_sheet(reader: Reader, answers: list[Answer]) -> bytes:
+def _taken_as(view: View) -> str:
+    return ", ".join(["query", *["upper part"] * bool(view.cut), *["grey"] * view.grey])
+
+
+def draw_sheet(reader: Reader, answers: list[Answer], doubts: Sequence[Doubt] = ()) -> bytes:
     if (count := sum(len(answer.candidates) for answer in answers)) > MOST_TILES:
         raise AbosError(f"a sheet holds at most {MOST_TILES} candidates, and these are {count}; lower --top")
     groups = [
         (
             [
-                (view.jpeg, ["query", view.label, *(NOBODY if answer.nobody_stands_out else ())])
+                (view.jpeg, [_taken_as(view), view.label, *(NOBODY if answer.nobody_stands_out else ())])
                 for view in answer.query.views
             ],
             [(reader.thumbnail(candidate.key), _caption(candidate)) for candidate in answer.candidates],
         )
         for answer in answers
     ]
-    return _draw_groups(groups, "Candidates for review, with rank and similarity.")
+    choices = [
+        (
+            [(doubt.jpeg, ["query", doubt.label, "which person?"])],
+            [(jpeg, ["--box", format_box(box)]) for jpeg, box in doubt.choices],
+        )
+        for doubt in doubts
+    ]
+    footer = (
+        "Candidates for review, with rank and similarity." if answers else "Search again with one of these as --box."
+    )
+    return _draw_groups([*groups, *choices], footer)
 
 
 def draw_worst(result: "Result") -> bytes:

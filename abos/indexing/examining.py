@@ -1,20 +1,23 @@
 """A file's frames through the motion gate and the encoder. It opens no store, so it runs on any thread and machine."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 from threading import Lock
-from typing import BinaryIO, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 import cv2
 import numpy as np
 
-from abos.media.frames import Frame, Sampler, Wanted, pace
+from abos.media.decoding import NO_STAMPS, Decoded
+from abos.media.frames import Frame, Mark, pace
 from abos.media.opening import open_media
-from abos.media.spans import Span, SpanReader
+from abos.media.sampling import Sampler, Sampling
+from abos.media.showing import is_grey
+from abos.media.spans import MisfitError, Span, SpanReader
 from abos.media.stills import Still, thumbnail
 from abos.media.walking import signature
 from abos.store.writing import Found, Outcome
@@ -30,6 +33,9 @@ CONTRAST = 8  # levels of 255 by which a cell must differ; in dim footage, less
 # So many rows of cells within a window must differ. The smallest person who can be found has more; a clock has fewer.
 ROWS, WINDOW = 5, (3, 10)
 
+TIME_LAPSE = "it is a time-lapse or like one, so its frames have no time"
+TURNED = "turned {} degrees clockwise, so that its people stand upright; `rotation` in a sources table overrules that"
+
 T = TypeVar("T")
 
 
@@ -39,7 +45,16 @@ class Job:
     signature: str  # when it was hashed
     fps: float
     examine_unchanged: bool
-    done: frozenset[int]  # the frames that the record has already
+    done: dict[int | None, Mark]  # the frames that the record has already
+    turn: int = 0  # clockwise quarters
+    stated: bool = False  # by the user; else the turn is abos's to find out
+
+    def outcome(self, gap: str | None, untimed: str | None = None, **facts: Any) -> Outcome:
+        """`facts` are an `Outcome`'s."""
+        untimed = TIME_LAPSE if facts.get("lapse") else untimed
+        turned = TURNED.format(90 * self.turn) if self.turn and not self.stated else None
+        reason = "; ".join(filter(None, (gap, None if untimed == NO_STAMPS else untimed, turned)))
+        return Outcome("partial" if gap else "indexed", reason or None, untimed=untimed, **facts)
 
 
 @dataclass(frozen=True)
@@ -64,7 +79,7 @@ class MotionGate:
         side = min(round(CELL / min(1, first_scale(height, width, self.settings))), height, width)
         whole = frame.pixels[: height - height % side, : width - width % side]
         cells = cv2.resize(whole, (width // side, height // side), interpolation=cv2.INTER_AREA)
-        if not self.refresh.takes(0, pace(frame.number or 0, frame.seconds)) and cells.shape == self.seen.shape:
+        if not self.refresh.takes(pace(frame.number or 0, frame.seconds)) and cells.shape == self.seen.shape:
             differs = cv2.absdiff(cells, self.seen) > self.contrast
             changed = (differs[..., 0] | differs[..., 1] | differs[..., 2]).view(np.uint8)
             rows = cv2.dilate(changed, np.ones((1, WINDOW[0]), np.uint8))
@@ -91,50 +106,68 @@ def check_unchanged(file: BinaryIO, signed: str) -> None:
 
 
 @contextmanager
-def _opened(job: Job) -> Iterator[BinaryIO]:
+def opened(job: Job) -> Iterator[BinaryIO]:
     with job.path.open("rb") as file:
         check_unchanged(file, job.signature)
-        yield file
-        check_unchanged(file, job.signature)
+        try:
+            yield file
+        finally:
+            check_unchanged(file, job.signature)
 
 
-def _examine(encoder: Encoder, frame: Frame, same_as: Callable[[], Found] | None = None) -> Found:
+def _examine(encoder: Encoder, frame: Frame, bare: Found, same_as: Callable[[], People] | None = None) -> Found:
     """A frame that looks the same as an earlier one has its boxes, but pictures and embeddings of its own."""
-    people = same_as().people if same_as else encoder.find_people(frame.pixels)
-    assert people
+    people = same_as() if same_as else encoder.find_people(frame.pixels)
     if same_as and len(people.boxes):
         people = People(people.boxes, people.confidences, encoder.embed_boxes(frame.pixels, people.boxes))
-    thumbnails = tuple(thumbnail(cut(frame.pixels, box)) for box in people.boxes)
-    return Found(
-        frame.number, frame.seconds, frame.pts, None if frame.number is None else frame.checksum, people, thumbnails
-    )
+    return replace(bare, people=people, thumbnails=tuple(thumbnail(cut(frame.pixels, box)) for box in people.boxes))
+
+
+def _bare(frame: Frame, earlier: Mark | None, changed: bool = True) -> Found:
+    layouts = earlier and (frame.layout_at(earlier.turn), frame.layout_at(frame.turn))
+    return Found(frame.number, frame.seconds, frame.mark, is_grey(frame.pixels), changed, layouts=layouts)
+
+
+def _people(work: Callable[[], Found]) -> People:
+    people = work().people
+    assert people
+    return people
 
 
 def video_work(
-    job: Job, read: Callable[[Wanted], Iterator[Frame]], encoder: Encoder
+    job: Job, sampled: Iterable[tuple[Decoded, bool]], encoder: Encoder
 ) -> Iterator[tuple[Frame, Callable[[], Found]]]:
-    """Each frame that is due or done, with what examines it. Those calls may be made on any threads, in any order."""
-    sampler, gate, due = Sampler(job.fps), MotionGate(encoder.info.inference), False
+    """Each frame that is due or done, with what examines it. Those calls may be made on any threads, in any order.
 
-    def wanted(number: int, seconds: float | None) -> bool:
-        nonlocal due
-        return (due := sampler.takes(number, seconds)) or number in job.done
+    One that the record has is examined again only if it is read otherwise now.
+    """
+    gate, latest = MotionGate(encoder.info.inference), None
+    for decoded, due in sampled:
+        frame, earlier = decoded.shown(job.turn), job.done.get(decoded.number)
+        bare = _bare(frame, earlier, due and gate.is_new(frame))
+        work: Callable[[], Found] = partial(_examine, encoder, frame, bare, latest if due else None)
+        if bare.changed or (due and job.examine_unchanged):
+            work = once(partial(_examine, encoder, frame, bare))
+            latest = partial(_people, work)
+        yield frame, partial(replace, bare) if earlier and earlier.checksum == bare.mark.checksum else work
 
-    latest = None
-    for frame in read(wanted):
-        work: Callable[[], Found] = partial(_examine, encoder, frame, latest)
-        if due and (job.examine_unchanged or gate.is_new(frame)):
-            work = latest = once(partial(_examine, encoder, frame))
-        yield frame, partial(Found, frame.number, frame.seconds) if frame.number in job.done else work
+
+def _examine_still(job: Job, still: Still, encoder: Encoder) -> Found:
+    taken, frame, earlier = still.taken(), still.read(job.turn), job.done.get(None)
+    bare = replace(_bare(frame, earlier), outcome=job.outcome(still.gap, taken=taken))
+    same = earlier and (earlier.turn == job.turn or (earlier.turn is None and not job.turn and not still.corrected))
+    return bare if same else _examine(encoder, frame, bare)
 
 
 def examine_piece(job: Job, span: Span | None, encoder: Encoder) -> Piece:
-    with _opened(job) as file:
+    with opened(job) as file:
         media = open_media(file, job.path)
         if isinstance(media, Still):
-            taken, frame = media.taken(), media.read()
-            return Piece([replace(_examine(encoder, frame), outcome=Outcome.of(media.gap, taken))], [])
+            return Piece([_examine_still(job, media, encoder)], [])
         assert span
-        reader = SpanReader(media, span)
-        found = [work() for _, work in video_work(job, reader.frames, encoder)]
-        return Piece([*found, *([Outcome.of(None)] if span.last else [])], reader.ends)
+        reader, sampling = SpanReader(media, span), Sampling(job.fps, job.done)
+        own = (pair for pair in sampling.of(reader.decoded()) if pair[0].number != span.beyond)
+        found = [work() for _, work in video_work(job, own, encoder)]
+        if sampling.lapsed or sampling.like_a_time_lapse(fewest=1):  # which only the whole video can tell
+            raise MisfitError
+        return Piece([*found, *([job.outcome(None, length=reader.length)] if span.last else [])], reader.ends)

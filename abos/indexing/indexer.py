@@ -12,19 +12,23 @@ from pathlib import Path
 from typing import BinaryIO
 
 from abos.indexing.examining import Job, check_unchanged
+from abos.indexing.moves import Moves
+from abos.indexing.rules import Said
 from abos.indexing.tracking import Tracker
-from abos.indexing.workers import Task, Workers
-from abos.media.clocks import Source
+from abos.indexing.workers import Task, Turned, Workers
 from abos.media.frames import NotMediaError, UnreadableError, pace
-from abos.media.opening import expected_frames, open_media
+from abos.media.kinds import expected_frames
+from abos.media.opening import open_media
 from abos.media.stills import Still
-from abos.media.walking import Listing, Unopened, signature, size_in
+from abos.media.walking import Listing, Unopened, begins_with, signature, size_in
 from abos.progress import Progress
-from abos.store.erasing import is_forgotten, readmit
 from abos.store.files import FORGOTTEN, Files
+from abos.store.forgotten import Forgotten
+from abos.store.rules import Rules
 from abos.store.store import Store
 from abos.store.vectors import full_shards, refresh_index
 from abos.store.writing import Found, Outcome, Writer
+from abos.text import notes, short_path
 from abos_models.files import sha256_of
 
 
@@ -33,7 +37,7 @@ class Choices:
     fps: float
     examine_unchanged: bool
     include_forgotten: bool
-    sources: dict[Path, Source]
+    said: dict[Path, Said]
 
 
 @dataclass(frozen=True)
@@ -41,10 +45,13 @@ class _Hashed:
     signature: str
     sha256: str
     refusal: Unopened | None = None
-    fps: float | None = None  # of a video that is to be read
+    forgotten: bool = False
+    grown: bool = False  # it begins with what its path held before
+    fps: float | None = None  # of a video that is to be read,
+    turn: int = 0  # and its way up
 
 
-_Event = Unopened | _Hashed | Found | Outcome
+_Event = Unopened | _Hashed | Found | Turned | Outcome
 
 
 def _trouble(error: Exception) -> _Event:
@@ -62,10 +69,10 @@ def _at_once(event: _Event) -> Task[_Event]:
 class _Entering:
     """One file's way into the record."""
 
-    def __init__(self, store: Store, path: Path, source: Source | None) -> None:
-        self.store, self.path, self.source = store, path, source
+    def __init__(self, store: Store, path: Path, said: Said | None, moves: Moves) -> None:
+        self.store, self.path, self.said, self.moves = store, path, said, moves
         self.files, self.writer = Files(store), Writer(store)
-        self.content, self.over = 0, False
+        self.content, self.fps, self.over = 0, 0.0, False
         self.tracker: Tracker | None = None
 
     def events(self, task: Task[_Event]) -> Iterator[_Event]:
@@ -82,6 +89,11 @@ class _Entering:
                 self.files.record_skipped(self.path, reason)
             case Unopened(_, reason):
                 self.files.record_unopened(self.path, reason)
+            case _Hashed(forgotten=True):
+                self.files.record_skipped(self.path, FORGOTTEN)
+                Forgotten(self.store).remember(self.path, size_in(event.signature), event.sha256)
+            case Turned(turn):
+                self._begin_video(turn)
             case _Hashed():
                 self._begin(event)
             case Found():
@@ -90,21 +102,28 @@ class _Entering:
                 self.writer.finish(self.content, event)
 
     def _begin(self, hashed: _Hashed) -> None:
-        readmit(self.store, hashed.sha256)
-        if refusal := hashed.refusal:
-            self.files.record_refused(self.path, hashed.signature, hashed.sha256, refusal.state, refusal.reason)
-            return
-        self.content = self.files.attach(self.path, hashed.signature, hashed.sha256).id
-        if self.source:
-            self.files.set_source(self.path, self.source)
+        Forgotten(self.store).readmit(self.path, hashed.sha256)
+        earlier, content = self.files.at(self.path), (self.path, hashed.signature, hashed.sha256)
+        moved = None if earlier and earlier.sha256 == hashed.sha256 else self.moves.origin(*content)
+        if hashed.refusal:
+            file = self.files.record_refused(*content, moved, hashed.refusal)
+        else:
+            file, self.content = self.files.attach(*content, moved)
+        if earlier and hashed.grown and moved is None:
+            self.files.inherit(earlier.id, file)
+            Rules(self.store).hand_on(earlier.sha256, hashed.sha256)
+        if self.said:
+            self.said.apply(self.store, file, self.path, None if hashed.refusal else hashed.sha256)
         if hashed.fps:
-            self.writer.begin_video(self.content, hashed.fps)
-            self.tracker = Tracker(hashed.fps, self.store.info().inference.same_sighting)
+            self.fps = hashed.fps
+            self._begin_video(hashed.turn)
+
+    def _begin_video(self, turn: int) -> None:
+        self.writer.begin_video(self.content, self.fps, turn)
+        self.tracker = Tracker(self.fps, self.store.info().inference.same_sighting)
 
     def _add(self, found: Found) -> None:
-        """Frames examined before, by a broken-off run or at a lower rate, are only followed."""
-        if found.people:
-            self.writer.add_frame(self.content, found)
+        self.writer.add_frame(self.content, found)
         if found.outcome:
             self.writer.finish(self.content, found.outcome)
         if self.tracker and found.number is not None:
@@ -125,7 +144,7 @@ class Indexer:
             expected_frames(Path(os.fsdecode(path)), size_in(listed), self.choices.fps)
             for path, listed in waiting.items()
         ]
-        before, frames = list(accumulate(work, initial=0)), 0
+        before, frames, erasures = list(accumulate(work, initial=0)), 0, self.store.get("erasures")
         progress(Progress(0, 0, len(work), 0))
         for (number, entering), task in self.workers.ahead(self._all_tasks(waiting)):
             share = min(1, (before[number] + work[number] * task.share) / before[-1])
@@ -137,12 +156,15 @@ class Indexer:
             if (full := full_shards(self.store)) > self.shards:
                 refresh_index(self.store, self.shards)
                 self.shards = full
+        if self.store.get("erasures") != erasures:  # frames that were examined again have other embeddings
+            refresh_index(self.store)
         return frames
 
     def _all_tasks(self, waiting: Listing) -> Iterator[tuple[tuple[int, _Entering], Task[_Event]]]:
+        moves = Moves(self.store, waiting)
         for number, (name, listed) in enumerate(waiting.items()):
             path = Path(os.fsdecode(name))
-            entering = _Entering(self.store, path, self.choices.sources.get(path))
+            entering = _Entering(self.store, path, self.choices.said.get(path), moves)
             for task in [_at_once(listed)] if isinstance(listed, Unopened) else self._tasks(path):
                 yield (number, entering), task
                 if entering.over:
@@ -151,31 +173,47 @@ class Indexer:
     def _tasks(self, path: Path) -> Iterator[Task[_Event]]:
         try:
             with path.open("rb") as file:
-                yield from self._tasks_of(file, path)
+                signed = signature(os.fstat(file.fileno()))
+                try:
+                    yield from self._tasks_of(file, path, _Hashed(signed, sha256_of(file)))
+                except UnreadableError:
+                    check_unchanged(file, signed)  # or the blame would fall on the content that was hashed
+                    raise
         except (UnreadableError, OSError, MemoryError) as error:
             yield _at_once(_trouble(error))
 
-    def _tasks_of(self, file: BinaryIO, path: Path) -> Iterator[Task[_Event]]:
-        status = os.fstat(file.fileno())
-        hashed = _Hashed(signature(status), sha256_of(file))
-        check_unchanged(file, hashed.signature)
-        if status.st_size and not self.choices.include_forgotten and is_forgotten(self.store, hashed.sha256):
-            yield _at_once(Unopened("skipped", FORGOTTEN))
-            return
+    def _is_left_out(self, file: BinaryIO, path: Path, hashed: _Hashed) -> bool:
+        forgotten = Forgotten(self.store)
+        if self.choices.include_forgotten or not size_in(hashed.signature):
+            return False
+        if not (covered := forgotten.covers(file, path, hashed.sha256)) and forgotten.had(path):
+            notes.info(f"{short_path(path)} was forgotten, but holds other content now, which is indexed.")
+        return covered
+
+    def _tasks_of(self, file: BinaryIO, path: Path, hashed: _Hashed) -> Iterator[Task[_Event]]:
+        files, said = Files(self.store), self.choices.said.get(path)
+        earlier, known = files.at(path), files.content(hashed.sha256)
+        if earlier and size_in(earlier.signature) < size_in(hashed.signature):
+            hashed = replace(hashed, grown=begins_with(file, size_in(earlier.signature), earlier.sha256))
+        hashed = replace(hashed, forgotten=self._is_left_out(file, path, hashed))
         try:
-            media = open_media(file, path)
+            media = None if hashed.forgotten else open_media(file, path)
             if isinstance(media, Still) and media.own:
                 raise NotMediaError("made by abos")
         except (NotMediaError, UnreadableError) as error:
             refusal = Unopened("skipped" if isinstance(error, NotMediaError) else "failed", str(error))
-            yield _at_once(replace(hashed, refusal=refusal))
-            return
-        known = Files(self.store).content(hashed.sha256)
-        if hashed.sha256 in self.handed_out or (known and not known.needs_reading(self.choices.fps)):
+            media, hashed = None, replace(hashed, refusal=refusal)
+        check_unchanged(file, hashed.signature)
+        kept = earlier.rotation if earlier and (earlier.sha256 == hashed.sha256 or hashed.grown) else None
+        rotation = kept if not said or said.rotation() is None else said.rotation()
+        read = hashed.sha256 in self.handed_out or (known and not known.needs_reading(self.choices.fps, rotation))
+        if not media or read:
             yield _at_once(hashed)
             return
         self.handed_out.add(hashed.sha256)
         fps = max(self.choices.fps, (known and known.fps) or 0)
-        done = Writer(self.store).frames_of(known.id) if known else frozenset()
-        yield _at_once(hashed if isinstance(media, Still) else replace(hashed, fps=fps))
-        yield from self.workers.tasks(Job(path, hashed.signature, fps, self.choices.examine_unchanged, done), media)
+        turn = (known and known.turn) or 0 if rotation is None else rotation
+        done = Writer(self.store).marks_of(known) if known else {}
+        yield _at_once(hashed if isinstance(media, Still) else replace(hashed, fps=fps, turn=turn))
+        job = Job(path, hashed.signature, fps, self.choices.examine_unchanged, done, turn, rotation is not None)
+        yield from self.workers.tasks(job, media)

@@ -2,10 +2,12 @@
 
 import os
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from abos.media.clocks import Source
+from abos.indexing.rules import Rulebook, Said, unused_rows
+from abos.media.sources import Table, read_sources
 from abos.media.walking import Listing, walk
 from abos.store.files import FORGOTTEN, Files
 from abos.store.store import RECORD, Store
@@ -21,10 +23,11 @@ class IndexSummary:
     frames: int  # that this run examined,
     seconds: float  # and how long that took
     absent: list[Path]  # given paths that do not exist
-    unused_sources: list[str]  # rows of the sources table that fit no file
+    unused_sources: list[str]  # columns of the sources table that are not read, and rows that fit no file
     states: Counter[str] = field(default_factory=Counter)  # files, by state
     detections: int = 0
     troubled: list[tuple[Path, str, str]] = field(default_factory=list)  # a failed or partial file, its state and why
+    remarks: list[tuple[Path, str]] = field(default_factory=list)  # of an indexed file that this run read
     forgotten: int = 0  # files left out because they were forgotten
 
     @property
@@ -40,7 +43,7 @@ class Survey:
     roots: list[Path]
     absent: list[Path]
     listing: Listing
-    sources: dict[Path, Source]
+    table: Table | None
     unused_sources: list[str]
 
     def check_any(self, store: Store | None) -> None:
@@ -49,27 +52,37 @@ class Survey:
             raise AbosError(f"{self.absent[0]} does not exist" if self.absent else "no paths were given")
 
 
+def _regular(listing: Listing) -> Iterator[Path]:
+    return (Path(os.fsdecode(path)) for path, listed in listing.items() if isinstance(listed, str))
+
+
 def survey(roots: list[Path], store_folder: Path, table: Path | None) -> Survey:
     absent = [root for root in roots if not os.path.lexists(root)]
     listing = walk((root for root in roots if root not in absent), RECORD)
     listing.pop(os.fsencode(store_folder), None)
     if table is None:
-        return Survey(roots, absent, listing, {}, [])
-    from abos.media.sources import assign_sources, read_sources
-
-    files = (Path(os.fsdecode(path)) for path, listed in listing.items() if isinstance(listed, str))
-    sources, rows = assign_sources(read_sources(table), files)
-    unused = [f"{row.place}: {row.path} fits none of these files" for row in rows]
+        return Survey(roots, absent, listing, None, [])
+    sources = read_sources(table)
+    rows = unused_rows(sources, _regular(listing))
+    unused = [
+        *sources.unused,
+        *(f"{row.place}: {row.path} fits none of these files; it is kept for later ones" for row in rows),
+    ]
     for note in unused:
         notes.info(note)
     return Survey(roots, absent, listing, sources, unused)
 
 
-def plan(store: Store, found: Survey, fps: float) -> Listing:
-    """The new and changed files, which the record marks as waiting."""
+def plan(store: Store, found: Survey, fps: float) -> tuple[Listing, dict[Path, Said]]:
+    """The new and changed files, which the record marks as waiting; and what sources tables say of them."""
     listing, waiting, files = found.listing, dict(found.listing), Files(store)
     with store.transaction():
-        unlisted = []
+        rulebook, unlisted = Rulebook(store, found.table, found.roots), []
+        said = rulebook.of(_regular(listing)) if found.table else None
+        # A changed file hears of it once it is read. Until then its row describes the earlier content.
+        for place, own in (said or {}).items():
+            if (row := files.at(place)) and row.signature == listing[os.fsencode(place)]:
+                own.apply(store, row.id, place, row.sha256 if row.media else None)
         for path, signature in files.signatures_under(found.roots, fps):
             if path not in listing:
                 unlisted.append(path)
@@ -79,11 +92,7 @@ def plan(store: Store, found: Survey, fps: float) -> Listing:
             files.drop_folder(path)
         for path in waiting:
             files.expect(Path(os.fsdecode(path)))
-        # A changed file gets its source once it is read. Until then its row describes the earlier content.
-        for place, source in found.sources.items():
-            if os.fsencode(place) not in waiting:
-                files.set_source(place, source)
-    return waiting
+    return waiting, rulebook.of(_regular(waiting)) if said is None else said
 
 
 def summarise(store: Store, found: Survey, waiting: Listing, frames: int, seconds: float) -> IndexSummary:
@@ -95,6 +104,8 @@ def summarise(store: Store, found: Survey, waiting: Listing, frames: int, second
             state = "missing"
         if state is None:  # nearly all of them, so they cost least
             indexed += 1
+            if reason and path in waiting:
+                summary.remarks.append((Path(os.fsdecode(path)), reason))
             continue
         summary.states[state] += 1
         if state in ("partial", "failed"):

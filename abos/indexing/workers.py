@@ -4,15 +4,19 @@ A picture, or a span of a long video, is one thread's work from file to embeddin
 caller, and its frames are shared out.
 """
 
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
-from threading import Event
 from typing import Generic, TypeVar
 
-from abos.indexing.examining import REFRESH, Job, Piece, check_unchanged, examine_piece, once, video_work
+from abos.indexing.examining import REFRESH, Job, Piece, check_unchanged, examine_piece, once, opened, video_work
+from abos.indexing.orientation import Witnesses, further_turn
+from abos.media.frames import Mark
+from abos.media.opening import open_video
+from abos.media.sampling import Sampling
 from abos.media.spans import MisfitError, Span, split
 from abos.media.stills import Still
 from abos.media.video import Video
@@ -37,10 +41,20 @@ class Task(Generic[Result]):
     pixels: int = 0  # that it holds until then
 
 
+@dataclass(frozen=True)
+class Turned:
+    """The video's frames follow again, another way up."""
+
+    turn: int
+
+
+Event = Found | Turned | Outcome
+
+
 class _Stoppable:
     """A runtime that gives up once it is told to, so that Ctrl-C need not wait for whole spans."""
 
-    def __init__(self, runtime: Runtime, stop: Event) -> None:
+    def __init__(self, runtime: Runtime, stop: threading.Event) -> None:
         self.runtime, self.stop, self.info = runtime, stop, runtime.info
 
     def scene(self, picture: Pixels) -> list[Floats]:
@@ -54,7 +68,7 @@ class _Stoppable:
 
 class Workers:
     def __init__(self, load_runtime: Callable[[], Runtime], threads: int) -> None:
-        self.threads, self.pool, self.stop = threads, ThreadPoolExecutor(threads), Event()
+        self.threads, self.pool, self.stop = threads, ThreadPoolExecutor(threads), threading.Event()
         self.encoder = once(lambda: Encoder(_Stoppable(load_runtime(), self.stop)))
         self.fewest_spans = SPANS_EACH * threads
 
@@ -74,28 +88,48 @@ class Workers:
                 yield started.popleft()
         yield from started
 
-    def tasks(self, job: Job, media: Still | Video) -> Iterator[Task[Found | Outcome]]:
+    def tasks(self, job: Job, media: Still | Video) -> Iterator[Task[Event]]:
         if isinstance(media, Still):
             piece = self.pool.submit(self.examine, job, None)
             yield Task(lambda: piece.result().events, 1, media.image.width * media.image.height)
-        elif len(spans := split(media, job.fps, SPAN)) >= self.fewest_spans:
-            yield from self._by_span(job, spans)
-        else:
-            yield from self._by_frame(job, media)
+            return
+        witnesses = None if job.stated else Witnesses()
+        spans = split(media, job.fps, SPAN)
+        for task in self._by_span(job, spans) if len(spans) >= self.fewest_spans else self._by_frame(job, media):
+            yield Task(partial(self._watched, job, task, witnesses), task.share, task.pixels) if witnesses else task
+
+    def _watched(self, job: Job, task: Task[Event], witnesses: Witnesses) -> Iterator[Event]:
+        """If the video turns out to be the wrong way up, it is read again in place of its outcome."""
+        for event in task.wait():
+            if isinstance(event, Found):
+                witnesses.add(event)
+            if not (isinstance(event, Outcome) and (turn := self._further_turn(job, witnesses))):
+                yield event
+                continue
+            job = replace(job, turn=(job.turn + turn) % 4, done=job.done | witnesses.marks)
+            yield Turned(job.turn)
+            yield from self._rest(job, {})
+
+    def _further_turn(self, job: Job, witnesses: Witnesses) -> int:
+        with opened(job) as file:
+            return further_turn(open_video(file, job.path), witnesses, self.encoder(), self.pool)
 
     def examine(self, job: Job, span: Span | None) -> Piece:
         return examine_piece(job, span, self.encoder())
 
     def _by_frame(self, job: Job, video: Video) -> Iterator[Task[Found | Outcome]]:
-        for frame, work in video_work(job, video.frames, self.encoder()):
+        sampling = Sampling(job.fps, job.done)
+        for frame, work in video_work(job, sampling.of(video.decoded()), self.encoder()):
             check_unchanged(video.file, job.signature)
             wait = partial(lambda found: [found.result()], self.pool.submit(work))
             yield Task(wait, video.file.tell() / size_in(job.signature), frame.pixels.size // 3)
-        yield Task(lambda: [Outcome.of(video.gap)], 1)
+        check_unchanged(video.file, job.signature)
+        facts = {"taken": video.taken, "length": video.length, "lapse": sampling.like_a_time_lapse()}
+        yield Task(lambda: [job.outcome(video.gap, video.untimed, **facts)], 1)
 
     def _by_span(self, job: Job, spans: list[Span]) -> Iterator[Task[Found | Outcome]]:
         ends: list[int] = []
-        given: set[int] = set()  # frames
+        given: dict[int | None, Mark] = {}  # frames
         misfit = False
 
         def wait(piece: Future[Piece]) -> Iterator[Found | Outcome]:
@@ -112,16 +146,18 @@ class Workers:
                 yield from self._rest(job, given)
             else:
                 ends = done.ends
-                given.update(event.number or 0 for event in done.events if isinstance(event, Found))
+                given.update((event.number, event.mark) for event in done.events if isinstance(event, Found))
                 yield from done.events
 
         for number, span in enumerate(spans, 1):
             if not misfit:
-                own = replace(job, done=job.done.intersection(range(span.number, span.number + len(span.stamps))))
+                numbers = range(span.number, span.number + len(span.stamps))
+                own = replace(job, done={n: job.done[n] for n in numbers if n in job.done})
                 yield Task(partial(wait, self.pool.submit(self.examine, own, span)), number / len(spans))
 
-    def _rest(self, job: Job, given: set[int]) -> Iterator[Found | Outcome]:
-        """What spans could not give, in one pass."""
-        with job.path.open("rb") as file:
-            for _, task in self.ahead(enumerate(self._by_frame(replace(job, done=job.done | given), Video(file)))):
+    def _rest(self, job: Job, given: dict[int | None, Mark]) -> Iterator[Found | Outcome]:
+        """All but the frames that were `given` already, in one pass."""
+        with opened(job) as file:
+            tasks = self._by_frame(replace(job, done=job.done | given), open_video(file, job.path))
+            for _, task in self.ahead(enumerate(tasks)):
                 yield from (event for event in task.wait() if not (isinstance(event, Found) and event.number in given))

@@ -1,36 +1,63 @@
-"""Wall-clock time. It comes from a sources table or from EXIF, and never from a file's own dates."""
+"""Wall-clock time. It comes from a sources table, EXIF or a recorder's clock, and never from a file's own dates."""
 
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo, available_timezones
-
-from dateutil import parser
 
 from abos_models.errors import AbosError
 
 FIXED_ZONE = re.compile(r"(?:UTC|GMT)?\s*([+-])\s*(\d\d?)(?::?([0-5]\d)(?::00)?)?", re.IGNORECASE)
+MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+WEEKDAYS = "mon", "tue", "wed", "thu", "fri", "sat", "sun"
+_DAY, _MONTH = r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?", r"(?P<name>[a-z]{3,9})\.?"
+# The forms that are read, which docs/footage.md lists.
+DATES = (
+    r"(?P<year>\d{4})(?P<mark>[-/.:_])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)",
+    r"(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)",
+    r"(?P<one>\d\d?)(?P<mark>[-/.])(?P<other>\d\d?)(?P=mark)(?P<year>\d{4})",
+    rf"(?P<year>\d{{4}})[- ]{_MONTH}[- ]{_DAY}",
+    rf"{_DAY}[- /]?{_MONTH},?[- /]?(?P<year>\d{{4}})",
+    rf"{_MONTH} {_DAY},? (?P<year>\d{{4}})",
+)
+CLOCKS = (
+    r"(?P<hour>\d\d?)(?P<mark>[-:._])(?P<minute>\d\d)(?:(?P=mark)(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?",
+    r"(?P<hour>\d\d)(?P<minute>\d\d)(?:(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?",
+    r"(?P<hour>\d\d?)(?:h(?:(?P<minute>\d\d)(?:m(?:(?P<second>\d\d)s)?)?)?)?",
+)
+AFTER_CLOCK = (
+    r"(?: ?(?P<half>[ap])\.?m\.?)?(?: ?(?P<zone>z|utc|gmt|(?:utc|gmt)[+-]\d\d?(?::?\d\d)?|[+-]\d\d(?::?\d\d)?))?"
+)
+ADVICE = "write it like 2026-03-14 15:09:26"
 
 
 @dataclass(frozen=True)
 class Source:
-    """What a sources table says about a file."""
+    """What the user has said of a file's clock."""
 
-    camera: str | None = None
     start: str | None = None  # ISO 8601, by the camera's clock
     zone: str | None = None
     offset: float | None = None  # seconds to add to the camera's clock
 
     def began(self, taken: str | None) -> datetime | None:
-        """The true time of the first frame. `taken` is EXIF's. Without any zone, it is the local time there."""
+        """The true time of the first frame. `taken` is the file's own. Without any zone, it is the local time there."""
         if not (stated := self.start or taken):
             return None
         moment = datetime.fromisoformat(stated)
         if self.zone:
             zone = parse_zone(self.zone)
+            if not moment.tzinfo and len(readings(moment, zone)) > 1:
+                return None
             moment = moment.astimezone(zone) if moment.tzinfo else moment.replace(tzinfo=zone)
         return later(moment, self.offset or 0)
+
+
+def readings(moment: datetime, zone: tzinfo | None) -> list[datetime]:
+    """A local time in a zone: two instants, the earlier first, if the clocks change around it."""
+    if moment.tzinfo or not zone:
+        return [moment]
+    return sorted({moment.replace(tzinfo=zone, fold=fold).astimezone(UTC) for fold in (0, 1)})
 
 
 def later(moment: datetime, seconds: float) -> datetime:
@@ -55,7 +82,7 @@ def seconds_between(start: datetime, end: datetime) -> float:
 def parse_zone(text: str) -> tzinfo:
     if text.upper() in ("UTC", "GMT", "Z", "0"):
         return UTC
-    if (fixed := FIXED_ZONE.fullmatch(text)) and int(fixed[2]) <= 14:
+    if (fixed := FIXED_ZONE.fullmatch(text)) and int(fixed[2]) <= (14 if fixed[1] == "+" else 12):
         return timezone(int(f"{fixed[1]}1") * timedelta(hours=int(fixed[2]), minutes=int(fixed[3] or 0)))
     if "/" in text:
         try:
@@ -66,33 +93,59 @@ def parse_zone(text: str) -> tzinfo:
     raise AbosError(f'"{text}" is not a time zone; write a name like Europe/Paris, or an offset like +01:00')
 
 
-def _named_zone(name: str | None, offset: int | None) -> tzinfo | None:
-    if name and offset is None:
-        raise ValueError(name)  # abbreviations such as IST and CST each stand for several zones
-    return None if offset is None else timezone(timedelta(seconds=offset))
+def _date(parts: dict[str, str], text: str) -> date:
+    if name := parts.get("name"):
+        parts["month"] = str([month.startswith(name) for month in MONTHS].index(True) + 1)
+    if "one" in parts:
+        month, day = sorted(int(parts[key]) for key in ("one", "other"))
+        if 0 < month < day <= 12:
+            one, other = (f"{a:02} {MONTHS[b - 1].title()}" for a, b in ((day, month), (month, day)))
+            raise AbosError(f'"{text}" could be {one} or {other}; {ADVICE}')
+        parts |= {"month": str(month), "day": str(day)}
+    if not 1900 < int(parts["year"]) < 9000:
+        raise ValueError
+    return date(*(int(parts[key]) for key in ("year", "month", "day")))
+
+
+def _clock(rest: str, iso: bool, text: str) -> time:
+    if not (found := next(filter(None, (re.fullmatch(form + AFTER_CLOCK, rest) for form in CLOCKS)), None)):
+        raise ValueError
+    parts = found.groupdict("")
+    zone, hour = parts["zone"], int(parts["hour"])
+    if zone.startswith("-") and (parts.get("mark") == "-" or not (parts["second"] or iso)):
+        raise AbosError(f'"{text}" could be a range or have a time zone; give one moment, and a zone like UTC-05:00')
+    if parts["half"]:
+        hour = range(1, 13).index(hour) + 1  # which refuses 15 PM
+        hour = hour % 12 + 12 * (parts["half"] == "p")
+    minute, second, fraction = (
+        int(x or 0) for x in (parts["minute"], parts["second"], parts.get("fraction", "")[:6].ljust(6, "0"))
+    )
+    if zone and (fixed := FIXED_ZONE.fullmatch(zone)) and (fixed[3] or "00") not in ("00", "30", "45"):
+        raise ValueError
+    return time(hour, minute, second, fraction, parse_zone(zone) if zone else None)
 
 
 def parse_time(text: str, needs_clock: bool = False) -> datetime:
-    """ISO 8601, or any spelling with only one meaning."""
-    advice = "write it like 2026-03-14 15:09:26"
-    # dateutil reads "UTC+2" as POSIX does, two hours west, and knows neither EXIF's dates nor "14.03.2026, 15:09".
-    plain = re.sub(r"(?i)\s*(UTC|GMT)\s*(?=[+-])", "", text.strip())
-    plain = re.sub(r"^(\d{4}):(\d\d):(\d\d)", r"\1-\2-\3", plain)
-    plain = re.sub(r"(?<=\d{4}),\s+", " ", plain)
-    year_first = bool(re.match(r"\d{4}", plain))
+    """One of the stated forms, if it has only one meaning."""
+    plain = " ".join(text.replace("\N{MINUS SIGN}", "-").lower().split())
+    weekday = re.match(rf"({'|'.join(WEEKDAYS)})[a-z]*\.?,? ", plain)
+    plain = re.sub(
+        r"^([a-z]+ \d\d?) (\d\d:\d\d:\d\d(?: utc| gmt)?) (\d{4})$",
+        r"\1 \3 \2",
+        plain[weekday.end() if weekday else 0 :],
+    )
+    forms = (
+        re.fullmatch(rf"{form}(?:(?P<join>t|_|,? (?:at |- )?|,|-|(?=\d{{6}}))(?P<rest>.+))?", plain) for form in DATES
+    )
+    if not (found := next(filter(None, forms), None)):
+        raise AbosError(f'"{text}" lacks a full date with a four-digit year; {ADVICE}')
+    if needs_clock and not found["rest"]:
+        raise AbosError(f'"{text}" lacks a time of day; {ADVICE}')
     try:
-        # A part that the text leaves out shows as a difference between readings with two defaults.
-        first, other = (
-            parser.parse(plain, default=default, tzinfos=_named_zone)
-            for default in (datetime(2000, 1, 1), datetime(2004, 3, 2, 1))
-        )
-        swapped = first if year_first else parser.parse(plain, default=first, dayfirst=True, tzinfos=_named_zone)
-    except (ValueError, OverflowError) as error:
-        raise AbosError(f'"{text}" is not a date and time; {advice}') from error
-    if first.date() != other.date() or f"{first.year}" not in plain or not 1900 < first.year < 9000:
-        raise AbosError(f'"{text}" lacks a full date with a four-digit year; {advice}')
-    if needs_clock and first != other:
-        raise AbosError(f'"{text}" lacks a time of day; {advice}')
-    if first != swapped:
-        raise AbosError(f'"{text}" could be {first:%d %B} or {swapped:%d %B}; {advice}')
-    return first
+        day = _date(found.groupdict(), text)
+        clock = _clock(found["rest"], found["join"] == "t", text) if found["rest"] else time()
+    except ValueError as error:
+        raise AbosError(f'"{text}" is not a date and time in a form that abos reads; {ADVICE}') from error
+    if weekday and WEEKDAYS[day.weekday()] != weekday[1]:
+        raise AbosError(f'"{text}" has another day of the week than its date; {ADVICE}')
+    return datetime.combine(day, clock)

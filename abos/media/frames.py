@@ -1,18 +1,16 @@
-"""What reading a file gives: frames, or the reason for having none. And which of a video's frames are examined."""
+"""What reading a file gives: frames, or the reason for having none."""
 
-import math
 import zlib
-from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
+from abos.media.showing import Layout
 from abos_models.errors import AbosError
 from abos_models.pictures import Pixels
 
 MAX_PIXELS = 250_000_000  # phone cameras reach 200 million
 TOO_LARGE = f"larger than the limit of {MAX_PIXELS // 1_000_000} million pixels"
-ASSUMED_RATE = 25  # frames a second, for a stream without timestamps
-
-Wanted = Callable[[int, float | None], bool]  # asked of each frame's number and seconds, in order
+ASSUMED_RATE = 25  # frames a second, for a stream that states none
 
 
 class UnreadableError(AbosError):
@@ -23,30 +21,38 @@ class NotMediaError(AbosError):
     """It is plainly neither a picture nor a video."""
 
 
+class Mark(NamedTuple):
+    """How a frame was when it was examined, by which it is found again."""
+
+    pts: int | None
+    checksum: int | None  # None for a still
+    turn: int | None  # clockwise quarter turns beyond the file's own. None: as a store of format 1 or 2 has it
+
+
 @dataclass(frozen=True)
 class Frame:
     pixels: Pixels  # upright and full-size
     number: int | None = None  # among the decoded frames, from 0; None for a still picture
-    seconds: float | None = None  # since the first frame; None where the stream has no timestamps
+    seconds: float | None = None  # since the first frame; None where the timestamps cannot tell
     pts: int | None = None  # in the stream's own units, for seeking
+    turn: int | None = 0
+    layouts: tuple[Layout, Layout] | None = None  # of a video's frame, at the turns 0 and None
 
     @property
     def checksum(self) -> int:
         return zlib.crc32(self.pixels.data)
 
+    @property
+    def mark(self) -> Mark:
+        return Mark(self.pts, None if self.number is None else self.checksum, self.turn)
+
+    def layout_at(self, turn: int | None) -> Layout:
+        if self.layouts is None:
+            height, width = self.pixels.shape[1::-1] if (self.turn or 0) % 2 else self.pixels.shape[:2]
+            return Layout(width, height).turned(turn or 0)
+        return self.layouts[1] if turn is None else self.layouts[0].turned(turn)
+
 
 def pace(number: int, seconds: float | None) -> float:
-    """Where a frame stands in time, for sampling and for following people."""
+    """Where a frame stands in time, for following people."""
     return number / ASSUMED_RATE if seconds is None else seconds
-
-
-class Sampler:
-    """Takes the first frame in each 1/fps of a second. Ask it about every frame, in order."""
-
-    def __init__(self, fps: float) -> None:
-        self.fps = fps
-        self.slot: int | None = None
-
-    def takes(self, number: int, seconds: float | None) -> bool:
-        last, self.slot = self.slot, math.floor((pace(number, seconds) + 1e-6) * self.fps)
-        return self.slot != last

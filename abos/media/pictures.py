@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, BinaryIO
 import numpy as np
 from PIL import Image
 
-from abos.media.frames import Frame, NotMediaError, UnreadableError, pace
+from abos.media.frames import Frame, NotMediaError, UnreadableError
 from abos.media.opening import open_media
 from abos.media.stills import Still, upright_rgb
 from abos_models.errors import AbosError
@@ -69,7 +69,7 @@ def _piped(file: BinaryIO) -> BinaryIO:
 def _video_frame(video: "Video", frame: int | None, at: float | None) -> Frame:
     if frame is None and at is None:
         raise AbosError("it is a video; choose a frame with --at SECONDS or --frame N")
-    for found in video.frames(lambda n, seconds: n == frame if at is None else pace(n, seconds) >= at - 1e-6):
+    for found in video.frames(lambda each: each.number == frame if at is None else each.pace >= at - 1e-6):
         return found
     raise AbosError("the video ends before that frame")
 

@@ -1,75 +1,119 @@
-"""The sources table: a CSV that gives files their camera, start time, zone and clock offset."""
+"""The sources table: a CSV that gives files their camera, start time, zone, clock offset and rotation."""
 
 import csv
 import io
 import re
 import unicodedata
-from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, replace
-from datetime import datetime
+from dataclasses import dataclass
+from datetime import UTC
 from pathlib import Path
 
-from abos.media.clocks import Source, parse_time, parse_zone
-from abos.media.opening import NOT_MEDIA
+from abos.media.clocks import parse_time, parse_zone
 from abos_models.errors import AbosError
 
 HEADINGS = {
-    "path": ("path", "file", "filename", "filepath", "folder"),
-    "camera": ("camera", "cameraname"),
-    "start": ("start", "starttime"),
-    "zone": ("zone", "timezone", "tz"),
-    "offset": ("offset", "clockoffset", "offsetseconds", "offsets", "clockoffsetseconds", "clockoffsets"),
+    "path": "path|file(name|path)?|folder",
+    "camera": "cam(era)?(name|id|no|number)?",
+    "start": "(recording)?start(s|ed)?(at|dateandtime|datetime|timedate|time|timestamp)?",
+    "date": "(start)?date",  # joined to a start that has none
+    "zone": "(time)?zone|tz|(utc|gmt)offset",
+    "offset": "(clock|time)?offset",
+    "rotation": "rotation|rotate",
 }
-OFFSET = re.compile(r"([+-]?)\s*(?:(\d+):([0-5]\d):)?(\d+(?:[.,]\d+)?(?:[eE][+-]?\d\d?)?)\s*s?")
+SECONDS = {"": 1, "s|secs?|seconds?": 1, "ms|milliseconds?": 0.001, "mins?|minutes?": 60, "h|hrs?|hours?": 3600}
+# What may follow each heading, and change what its cells mean.
+QUALIFIERS = {
+    "start": "utc|gmt|local(time)?|iso|[ymdhs]{6,}",
+    "date": "utc|gmt|local|[ymd]{6,}",
+    "offset": f"(in)?({'|'.join(filter(None, SECONDS))})|h?hmmss",
+    "rotation": "deg(rees)?|clockwise",
+}
+OFFSET = re.compile(r"([+-]?)\s*(?:(\d+):([0-5]\d):)?(\d+(?:[.,]\d+)?(?:[eE][+-]?\d\d?)?)\s*([a-z]*)")
+LIKE_A_ZONE = re.compile(r"[+-]0\d(?:[0-5]\d)?|\+1[0-4](?:00|30|45)")
 LARGEST = 10_000_000  # bytes
 LARGEST_OFFSET = 100 * 365 * 86400  # a recorder that has lost its time starts again from 1970
+
+Value = str | float | None  # None for an empty cell
+Column = tuple[str, str]  # what it holds, and its qualifier; two empty strings if it is not used
 
 
 @dataclass(frozen=True)
 class Row:
     place: str  # the table and line, for messages
     path: str  # as written
-    source: Source
+    cells: dict[str, Value]  # by column
 
 
-def _parts(path: str) -> tuple[str, ...]:
+@dataclass(frozen=True)
+class Table:
+    rows: list[Row]
+    unused: list[str]  # a note for each column that was not read
+
+
+def path_parts(path: str) -> tuple[str, ...]:
     """Comparable whichever system wrote the path."""
     parts = re.split(r"[/\\]", unicodedata.normalize("NFKC", path).casefold())
     return tuple(part for part in parts if part not in ("", ".", ".."))
 
 
-def _offset(text: str, delimiter: str) -> float:
+def _offset(text: str, unit: str, delimiter: str) -> float:
+    if not unit and LIKE_A_ZONE.fullmatch(text):
+        raise AbosError(f'the offset "{text}" looks like a time zone; put it under zone, or write seconds like 100 s')
     found = OFFSET.fullmatch(text)
     grouping = "," if delimiter == "," else "[.,]"  # where the comma may be decimal, a point may mark thousands
-    if not found or (not found[2] and re.fullmatch(rf"[1-9]\d{{0,2}}{grouping}\d{{3}}", found[4])):
+    unit = "" if not found or found[2] or unit.endswith("mmss") else found[5] or unit.removeprefix("in")
+    scale = next((seconds for names, seconds in SECONDS.items() if re.fullmatch(names, unit)), None)
+    if not found or not scale or (not found[2] and re.fullmatch(rf"[1-9]\d{{0,2}}{grouping}\d{{3}}", found[4])):
         raise AbosError(f'the offset "{text}" is unclear; write seconds like -90 or 1.5, or a time like -0:01:30')
-    seconds = int(found[2] or 0) * 3600 + int(found[3] or 0) * 60 + float(found[4].replace(",", "."))
+    seconds = int(found[2] or 0) * 3600 + int(found[3] or 0) * 60 + float(found[4].replace(",", ".")) * scale
     if seconds > LARGEST_OFFSET:
         raise AbosError(f'the offset "{text}" is more than a hundred years')
     return -seconds if found[1] == "-" else seconds
 
 
-def _source(cells: dict[str, str], delimiter: str) -> Source:
+def _rotation(text: str) -> int:
+    """In quarters."""
+    if not (found := re.fullmatch(r"([+-]?(?:0|90|180|270|360))(?:[.,]0+)?\s*(?:°|deg\w*)?", text)):
+        raise AbosError(f'the rotation "{text}" is unclear; write 0, 90, 180 or 270, the degrees to turn it clockwise')
+    return int(found[1]) // 90 % 4
+
+
+def _value(column: str, text: str, qualifier: str, delimiter: str) -> Value:
+    if column == "camera":
+        return " ".join(text.split())
     # Spreadsheets need an apostrophe to take +01:00 as text, and word processors write a true minus sign.
-    zone, offset = (cells.get(name, "").lstrip("'").replace("\N{MINUS SIGN}", "-") for name in ("zone", "offset"))
-    if zone:
-        parse_zone(zone)
-    start = parse_time(cells["start"], needs_clock=True).isoformat() if cells.get("start") else None
-    return Source(
-        " ".join(cells.get("camera", "").split()) or None,
-        start,
-        zone or None,
-        _offset(offset, delimiter) if offset else None,
-    )
+    text = text.lstrip("'").replace("\N{MINUS SIGN}", "-")
+    if column == "start":
+        start = parse_time(text, needs_clock=True)
+        return start.replace(tzinfo=start.tzinfo or (UTC if qualifier in ("utc", "gmt") else None)).isoformat()
+    if column == "zone":
+        parse_zone(text)
+        return text
+    return _rotation(text) if column == "rotation" else _offset(text, qualifier, delimiter)
 
 
-def _column(heading: str) -> str | None:
+def _column(heading: str) -> Column:
     letters = re.sub(r"[^a-z]", "", heading.lower())
-    return next((column for column, spellings in HEADINGS.items() if letters in spellings), None)
+    for column, spellings in HEADINGS.items():
+        if found := re.fullmatch(f"(?:{spellings})(?P<qualifier>{QUALIFIERS.get(column, '')}|)", letters):
+            return column, found["qualifier"]
+    return "", ""
 
 
-def read_sources(path: Path) -> list[Row]:
+def _columns(headings: list[str]) -> list[Column]:
+    """Of two columns for the camera, such as its id and its name, the name is used. A date alone may be the start."""
+    columns = [_column(heading) for heading in headings]
+    names = [name for name, _ in columns]
+    for place, heading in enumerate(headings):
+        if names[place] == "camera" and names.count("camera") > 1 and re.search(r"(?i)(id|no\.?|number)\W*$", heading):
+            columns[place] = "", ""
+        if names[place] == "date" and "start" not in names:
+            columns[place] = ("start", columns[place][1]) if "start" in heading.lower() else ("", "")
+    return columns
+
+
+def read_sources(path: Path) -> Table:
     if path.stat().st_size > LARGEST:
         raise AbosError(f"{path} is over the limit of {LARGEST // 1_000_000} MB for a sources table")
     try:
@@ -77,68 +121,44 @@ def read_sources(path: Path) -> list[Row]:
         for delimiter in ",;\t|":
             reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
             for headings in reader:  # past any title
-                columns = [_column(heading) for heading in headings]
-                if "path" in columns and len(set(columns) - {None}) > 1:
-                    return _rows(path, delimiter, columns, ((reader.line_num, cells) for cells in reader))
+                if "path" in (names := {name for name, _ in _columns(headings)}) and names - {"path", ""}:
+                    return _table(path, delimiter, headings, ((reader.line_num, cells) for cells in reader))
     except UnicodeDecodeError as error:
         raise AbosError(f'{path} is not UTF-8 text; save it as "CSV UTF-8"') from error
     except csv.Error as error:
         raise AbosError(f"{path} is not a CSV table: {error}") from error
-    raise AbosError(f"{path} has no row of headings: it needs path, and any of camera, start, zone and offset")
+    raise AbosError(
+        f"{path} has no row of headings: it needs path, and any of camera, start, zone, offset and rotation"
+    )
 
 
-def _rows(path: Path, delimiter: str, columns: list[str | None], lines: Iterable[tuple[int, list[str]]]) -> list[Row]:
-    if twice := next((column for column in HEADINGS if columns.count(column) > 1), None):
+def _table(path: Path, delimiter: str, headings: list[str], lines: Iterable[tuple[int, list[str]]]) -> Table:
+    columns = _columns(headings)
+    names, qualifiers = [name for name, _ in columns], dict(columns)
+    if twice := next((name for name in HEADINGS if names.count(name) > 1), None):
         raise AbosError(f"{path} has two columns for the {twice}")
     rows: dict[tuple[str, ...], Row] = {}
+    unread = set()
     for line, values in lines:
         place = f"{path}, line {line}"
-        cells = {column: value.strip() for column, value in zip(columns, values, strict=False) if column}
-        if not any(cells.values()) or [_column(value) for value in values] == columns:
+        texts = dict.fromkeys(names, "") | {name: value.strip() for name, value in zip(names, values, strict=False)}
+        if not "".join(values).strip() or _columns(values) == columns:
             continue
-        if "".join(values[len(columns) :]).strip() or "\n" in cells.get("path", "") + cells.get("camera", ""):
+        unread |= {number for number, value in enumerate(values[: len(names)]) if value.strip() and not names[number]}
+        if "".join(values[len(columns) :]).strip() or "\n" in texts["path"] + texts.get("camera", ""):
             raise AbosError(f"{place}: its cells do not fit the headings; look for a stray separator or quote")
-        if not (parts := _parts(cells.get("path", ""))):
+        written, day, _ = (texts.pop(name, "") for name in ("path", "date", ""))
+        if not (parts := path_parts(written)):
+            if not any(texts.values()):  # a remark in a column that is named as unused
+                continue
             raise AbosError(f"{place}: the path is empty")
+        if day and re.match(r"\d\d?[:h]|\d\d[-.]\d\d[-.]\d\d$", texts["start"]):
+            texts["start"] = f"{day} {texts['start']}"
         try:
-            row = Row(place, cells["path"], _source(cells, delimiter))
+            cells = {name: _value(name, x, qualifiers[name], delimiter) if x else None for name, x in texts.items()}
         except AbosError as error:
             raise AbosError(f"{place}: {error}") from error
-        if rows.setdefault(parts, row).source != row.source:
-            raise AbosError(f"{place}: {row.path} is listed before, with other values")
-    return list(rows.values())
-
-
-def _check_start(source: Source, place: str) -> None:
-    if source.start and source.zone and (start := datetime.fromisoformat(source.start)).tzinfo is None:
-        start = start.replace(tzinfo=parse_zone(source.zone))
-        if start.utcoffset() != start.replace(fold=1).utcoffset():
-            raise AbosError(f"{place}: the clocks changed around {source.start}; add its offset from UTC, like +01:00")
-
-
-def assign_sources(rows: list[Row], files: Iterable[Path]) -> tuple[dict[Path, Source], list[Row]]:
-    """What the table says of each file, and the rows that fit no file.
-
-    A row's path is the end of a file's path or of one of its folders'. The more exact row wins, cell by cell.
-    """
-    by_parts = {_parts(row.path): row for row in rows}
-    assigned = {}
-    fitted: dict[Row, list[Path]] = defaultdict(list)  # with the files that take their start from it
-    for file in files:
-        parts = _parts(str(file))
-        spans = (parts[start:end] for end in range(1, len(parts) + 1) for start in reversed(range(end)))
-        source, starting = Source(), None
-        for row in (by_parts[span] for span in spans if span in by_parts):
-            source = replace(source, **{key: value for key, value in asdict(row.source).items() if value is not None})
-            starting = row if row.source.start else starting
-            assigned[file] = source
-            fitted[row] += []
-        if starting and not any(file.suffix.lower() in suffixes for suffixes in NOT_MEDIA.values()):
-            _check_start(source, starting.place)
-            fitted[starting].append(file)
-    for row, started in fitted.items():
-        if len(started) > 1:
-            raise AbosError(
-                f"{row.place}: one start time fits both {started[0]} and {started[1]}; give each its own row"
-            )
-    return assigned, [row for row in rows if row not in fitted]
+        if rows.setdefault(parts, Row(place, written, cells)).cells != cells:
+            raise AbosError(f"{place}: {written} is listed before, with other values")
+    unused = [f'{path}: the column "{headings[n].strip() or n + 1}" is not used' for n in sorted(unread)]
+    return Table(list(rows.values()), unused)

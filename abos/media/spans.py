@@ -11,8 +11,11 @@ from itertools import chain, dropwhile, pairwise, zip_longest
 
 import av
 
-from abos.media.frames import Frame, Sampler, Wanted
-from abos.media.video import MOST_REORDERED, Decoding, Video, upright
+from abos.media.decoding import MOST_REORDERED, Decoded, Decoding, Timestamps
+from abos.media.sampling import Sampler
+from abos.media.video import Video
+
+SHORTEST = 3  # frames in the last span, whose last one is judged by the two before it
 
 
 class MisfitError(Exception):
@@ -25,6 +28,11 @@ class Span:
     stamps: list[int]  # each frame's pts, and then that of the next span's first
     origin: int  # the pts of the video's first frame
     last: bool
+
+    @property
+    def beyond(self) -> int | None:
+        """The number of the next span's first frame."""
+        return None if self.last else self.number + len(self.stamps) - 1
 
 
 def _stamps(decoding: Decoding) -> list[int]:
@@ -41,40 +49,44 @@ def _stamps(decoding: Decoding) -> list[int]:
 def split(video: Video, fps: float, seconds: float) -> list[Span]:
     """Each begins with the first frame that is sampled in its stretch of so many seconds. Nothing, if in doubt."""
     with video.decoding() as decoding:
-        stamps = [] if video.raw or not decoding.stream.time_base else _stamps(decoding)
-        times = [decoding.seconds(pts - stamps[0]) for pts in stamps]
-    if video.gap_after(decoding):
+        stamps, clock = [] if decoding.raw or decoding.form == "dhav" else _stamps(decoding), Timestamps(decoding)
+        times = [clock.tell(pts) or 0 for pts in stamps]
+    if not stamps or clock.fault or video.gap_after(decoding):
         return []
     sampler, stretches = Sampler(fps), Sampler(1 / seconds)
-    starts = [
-        number for number, time in enumerate(times) if sampler.takes(number, time) and stretches.takes(number, time)
-    ]
+    starts = [number for number, time in enumerate(times) if sampler.takes(time) and stretches.takes(time)]
+    starts = starts[:-1] if starts[-1] and len(stamps) - starts[-1] < SHORTEST else starts
     return [Span(a, stamps[a : b + 1], stamps[0], b == len(stamps)) for a, b in pairwise([*starts, len(stamps)])]
 
 
 class SpanReader:
     def __init__(self, video: Video, span: Span) -> None:
         self.video, self.span = video, span
-        self.ends: list[int] = []  # once `frames` has run: the checksums of its first frame and of the next span's
+        self.ends: list[int] = []  # once `decoded` has run: the checksums of its first frame and of the next span's
+        self.length = 0.0  # and the seconds at its end
 
-    def frames(self, wanted: Wanted) -> Iterator[Frame]:
+    def decoded(self) -> Iterator[Decoded]:
+        """Its frames, and then the next span's first."""
         span = self.span
-        try:
-            with self.video.decoding() as decoding:
+        with self.video.decoding(strict=True) as decoding:
+            try:
                 for place, (pts, decoded) in enumerate(zip_longest(span.stamps, self._from_its_start(decoding))):
                     if decoded is None or decoded[1] != pts or decoding.damaged:
                         raise MisfitError
-                    beyond = not span.last and place == len(span.stamps) - 1
-                    if beyond or not place:
-                        self.ends.append(Frame(upright(decoded[0])).checksum)
-                    if beyond:
+                    seconds = decoding.seconds(pts - span.origin)
+                    frame = Decoded(
+                        decoded[0], decoding.layouts(decoded[0]), span.number + place, seconds, seconds, pts
+                    )
+                    self.length = round(seconds + decoding.step, 6)
+                    if not place or frame.number == span.beyond:
+                        self.ends.append(frame.shown(0).checksum)
+                    yield frame
+                    if frame.number == span.beyond:
                         return
-                    if wanted(span.number + place, seconds := decoding.seconds(pts - span.origin)):
-                        yield Frame(upright(decoded[0]), span.number + place, seconds, pts)
                 if decoding.damaged:
                     raise MisfitError
-        except av.FFmpegError as error:
-            raise MisfitError from error
+            except av.FFmpegError as error:
+                raise MisfitError from error
 
     def _from_its_start(self, decoding: Decoding) -> Iterator[tuple[av.VideoFrame, int | None]]:
         if not self.span.number:

@@ -1,23 +1,34 @@
 """A still picture in any common format, as upright 8-bit RGB; and the small one that a store keeps of a detection."""
 
 import io
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
+from functools import cached_property
 from typing import BinaryIO
 
 import cv2
 import numpy as np
 from PIL import ExifTags, Image, ImageCms, ImageFile, ImageOps, UnidentifiedImageError
 
+from abos.media import jpeg
+from abos.media.clocks import parse_time
 from abos.media.frames import MAX_PIXELS, TOO_LARGE, Frame, UnreadableError
+from abos.media.showing import in_standard_colours, is_standard, turned
+from abos_models.errors import AbosError
 from abos_models.pictures import Pixels
 
 # Naming the formats keeps out those, such as PostScript, that Pillow would hand to another program.
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "JPEG2000", "PPM")
 OWN_MARK = ("Software", "abos")  # a text chunk in every picture that abos writes
 THUMBNAIL = (160, 160)
+LARGEST_SEARCHED = 2**28  # bytes of a file, for what lies beside its picture
+CODED_COLOURS = re.compile(rb"colrnclx\0(.)\0(.)|\0\0\0\x04cICP(.)(.)", re.DOTALL)  # HEIF's and AVIF's, and PNG's
+INNER_VIDEO = re.compile(rb"ftyp(?:mp4[12]|iso[2-9m]|qt  |avc1|3gp.|M4V )")
+# Pairs of EXIF tags, a moment and its offset from UTC, by falling trust. DateTime is when the file was last edited.
+DATED_BY = ("DateTimeOriginal", "OffsetTimeOriginal"), ("DateTimeDigitized", "OffsetTimeDigitized")
 
 
 class _PillowSettings:
@@ -79,13 +90,29 @@ def _rgb(image: Image.Image) -> Image.Image:
     if image.mode.startswith(("I", "F")):  # converting these directly would clip them to white
         values = np.asarray(image)
         top = values.max()
-        white = 1 if image.mode == "F" and top <= 1 else 255 if top <= 255 else max(top, 65535)
-        image = Image.fromarray((values * np.float32(255 / white)).round().clip(0, 255).astype(np.uint8))
-    elif image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
+        image = Image.fromarray(_eight_bits(values, 1 if image.mode == "F" and top <= 1 else _white(top)))
+    elif profile := _profile(image):
         with suppress(ImageCms.PyCMSError):
-            srgb = ImageCms.createProfile("sRGB")
-            image = ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode="RGB") or image
+            plain, srgb = image if image.mode == "CMYK" else image.convert("RGB"), ImageCms.createProfile("sRGB")
+            image = ImageCms.profileToProfile(plain, profile, srgb, outputMode="RGB") or image
     return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def _white(top: float) -> float:
+    """A sensor's 10, 12 or 14 bits are often stored as they are, in a file of 16."""
+    return next((2**bits - 1 for bits in (8, 10, 12, 14, 16) if top < 2**bits), top)
+
+
+def _eight_bits(values: np.ndarray, white: float) -> Pixels:
+    return (values * np.float32(255 / white)).round().clip(0, 255).astype(np.uint8)
+
+
+def _profile(image: Image.Image) -> ImageCms.ImageCmsProfile | None:
+    """Its colours' profile, unless that is sRGB."""
+    with suppress(KeyError, TypeError, OSError, ImageCms.PyCMSError):
+        profile = ImageCms.ImageCmsProfile(io.BytesIO(image.info["icc_profile"]))
+        return None if "srgb" in ImageCms.getProfileDescription(profile).lower() else profile
+    return None
 
 
 class Still:
@@ -95,7 +122,10 @@ class Still:
         self.file = file
         self.gap: str | None = None  # what `read` could not give
         self.damaged = False
+        self.corrected = False  # whether `read` gave other colours than a store of format 1 or 2 has seen
         self.image = self._open()
+        # Of colours with 16 bits, Pillow keeps the upper eight.
+        self.deep = any(re.search("RGB.?;16", str(tile[3])) for tile in getattr(self.image, "tile", ()))
 
     @classmethod
     def open(cls, file: BinaryIO) -> "Still | None":
@@ -124,8 +154,19 @@ class Still:
     def own(self) -> bool:
         return self.image.info.get(OWN_MARK[0]) == OWN_MARK[1]
 
-    def read(self) -> Frame:
+    @cached_property
+    def content(self) -> bytes:
+        size = self.file.seek(0, io.SEEK_END)
+        self.file.seek(0)
+        return self.file.read(min(size, LARGEST_SEARCHED))
+
+    def is_first_of_many(self) -> bool:
+        """Whether it is a frame of Motion JPEG."""
+        return self.image.format == "JPEG" and "mp" not in self.image.info and jpeg.is_followed(self.content)
+
+    def read(self, turn: int = 0) -> Frame:
         """As much as can be decoded. `gap` then says what was left."""
+        form = self.image.format
         try:
             with _reading():
                 self.image.load()
@@ -133,13 +174,37 @@ class Still:
             raise
         except Exception as error:
             self._salvage(error)
+        if form in ("JPEG", "MPO") and not self.damaged and (fault := jpeg.damage_in(self.content)):
+            self.damaged, self.gap = True, f"damaged, and readable only in part: {fault}"
+        if (inner := INNER_VIDEO.search(self.content, 16)) and b"moov" in self.content[inner.end() :]:
+            self.gap = self.gap or "a motion photo: its still picture was examined, but not the video inside it"
+        if self.deep:
+            self._deepen()
         with suppress(Exception), _reading():
             # An MPO's further pictures are previews or depth maps of the first.
             if self.image.format != "MPO" and (count := getattr(self.image, "n_frames", 1)) > 1:
                 self.gap = f"only the first of its {count} pictures was read"
         with suppress(Exception):  # damaged EXIF leaves the picture as it is stored
             ImageOps.exif_transpose(self.image, in_place=True)
-        return Frame(np.asarray(_rgb(self.image)))
+        return Frame(turned(self._shown(form), turn), turn=turn)
+
+    def _deepen(self) -> None:
+        if np.asarray(self.image)[..., :3].max() < 64:
+            flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
+            values = cv2.imdecode(np.frombuffer(self.content, np.uint8), flags)
+            if values is not None and values.shape[1::-1] == self.image.size:
+                self.image.paste(Image.fromarray(_eight_bits(values, _white(values.max()))))
+                self.corrected = True
+
+    def _shown(self, form: str | None) -> Pixels:
+        image = self.image
+        coded = CODED_COLOURS.search(self.content, 0, 8192) if form in ("HEIF", "AVIF", "PNG") else None
+        colours = [ord(code) for code in coded.groups() if code] if coded else (1, 1)
+        if not is_standard(*colours) and image.mode in ("RGB", "RGBA"):
+            self.corrected = True
+            return in_standard_colours(np.asarray(image)[..., :3] * np.uint16(257), *colours)
+        self.corrected |= image.mode.startswith(("I", "F")) or (image.mode != "CMYK" and bool(_profile(image)))
+        return np.asarray(_rgb(image))
 
     def _salvage(self, damage: Exception) -> None:
         self.damaged, self.gap = True, f"damaged, and readable only in part: {damage}"
@@ -154,15 +219,16 @@ class Still:
 
     def taken(self) -> datetime | None:
         """When the shutter opened, by the camera's clock, and with its offset from UTC if EXIF has one."""
-        moment = None
+        tags = {}
         with suppress(Exception), _reading():  # a PNG is decoded for this
-            tags = self.image.getexif().get_ifd(ExifTags.IFD.Exif)
-            text = tags[ExifTags.Base.DateTimeOriginal].strip("\0 ")
-            moment = datetime.strptime(text, "%Y:%m:%d %H:%M:%S")
-            moment = datetime.strptime(
-                text + tags[ExifTags.Base.OffsetTimeOriginal].strip("\0 "), "%Y:%m:%d %H:%M:%S%z"
-            )
-        return moment if moment and 1900 < moment.year < 9000 else None
+            exif = self.image.getexif()
+            tags = {**exif, **exif.get_ifd(ExifTags.IFD.Exif)}
+        for names in DATED_BY:
+            moment, offset = (str(tags.get(ExifTags.Base[name], "")).strip("\0 ") for name in names)
+            for text in f"{moment} {offset}", moment:
+                with suppress(AbosError):
+                    return parse_time(text, needs_clock=True)
+        return None
 
 
 def thumbnail(crop: Pixels) -> bytes:
@@ -172,5 +238,5 @@ def thumbnail(crop: Pixels) -> bytes:
     return file.getvalue()
 
 
-def pixels_of(jpeg: bytes) -> Pixels:
-    return np.asarray(cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR_RGB))
+def pixels_of(small: bytes) -> Pixels:
+    return np.asarray(cv2.imdecode(np.frombuffer(small, np.uint8), cv2.IMREAD_COLOR_RGB))

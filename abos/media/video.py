@@ -1,32 +1,34 @@
 """Video, decoded in order so that every frame's number and timestamp are its own."""
 
-from collections import deque
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import chain, islice
+from datetime import datetime, timedelta
+from itertools import chain, pairwise
 from typing import Any, BinaryIO
 
 import av
-import numpy as np
 from av.container import InputContainer
 
-from abos.media.frames import MAX_PIXELS, TOO_LARGE, Frame, UnreadableError, Wanted
+from abos.media.decoding import RAW_STREAMS, Decoded, Decoding, Timestamps
+from abos.media.frames import MAX_PIXELS, TOO_LARGE, Frame, Mark, UnreadableError
 
-WITH_HEADER = ("mov", "matroska", "avi", "asf", "flv", "ogg")
-RAW_STREAMS = ("h264", "hevc", "mjpeg", "m4v", "mpegvideo")
+WITH_HEADER = ("mov", "matroska", "avi", "asf", "flv", "ogg", "mxf", "hxvs", "ifv", "ivf", "nut", "rm", "yuv4mpegpipe")
 # Only formats that hold their own frames: no playlists or concatenation lists. With no protocol allowed, nothing
 # but the file that we opened can be read.
 OPTIONS = {
-    "format_whitelist": ",".join((*WITH_HEADER, "mpegts", "mpeg", *RAW_STREAMS)),
+    "format_whitelist": ",".join((*WITH_HEADER, "mpegts", "mpeg", "dhav", "dv", "live_flv", *RAW_STREAMS)),
     "protocol_whitelist": "none",
     "max_pixels": str(MAX_PIXELS),
 }
 # PyAV 18, the last for Python 3.11, refuses tags that are not UTF-8 unless told not to. Later ones have no such option.
 ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 STILL_BRANDS = ("heic", "heix", "mif1", "avif")  # pictures in the container of MP4
-LONGEST_KEY_GAP = 10  # seconds; a transport stream seeks to any frame, and can be decoded only from the next key frame
-MOST_REORDERED = 17  # frames that H.264 may hold back, and the next
 SLACK = 1.0  # seconds by which a whole file may fall short of its stated length
+HEADER = re.compile(  # of MP4, AVI, FLV, ASF and Matroska
+    rb"\0\0\0.ftyp[ -~]{4}|AVI LIST|FLV\x01.\0\0\0\x09|\x30\x26\xb2\x75\x8e\x66\xcf\x11|\x1a\x45\xdf\xa3.{1,8}\x42\x86",
+    re.DOTALL,
+)
 
 
 class _Nameless:
@@ -42,69 +44,20 @@ class _Nameless:
             return -1
 
 
-class Decoding:
-    """One pass over a stream, past any damage. It yields each frame with its pts, and notes what was wrong."""
-
-    def __init__(self, container: InputContainer, stream: av.VideoStream) -> None:
-        self.container, self.stream = container, stream
-        self.avi = container.format.name == "avi"
-        self.damaged, self.reached = 0, 0.0
-        # FFmpeg shortens a broken-off AVI's duration to fit, but leaves its count of frames.
-        length = stream.frames * (stream.time_base or 0) if self.avi else (container.duration or 0) / av.time_base
-        self.stated = float(length)
-
-    def __iter__(self) -> Iterator[tuple[av.VideoFrame, int | None]]:
-        # AVI gives each stored frame a time slot. Where frames are reordered, the nth one shown takes the nth slot.
-        slots: deque[int | None] = deque(maxlen=MOST_REORDERED)
-        for packet in chain(self.packets(), [None]):  # None draws out the frames that the decoder still holds
-            if self.avi and packet is not None:
-                slots.append(packet.dts)
-            try:
-                pictures = self.stream.decode(packet)
-            except av.FFmpegError:
-                self.damaged += 1
-                if slots:
-                    slots.pop()
-                continue
-            self.damaged += (packet is not None and packet.is_corrupt) or any(p.is_corrupt for p in pictures)
-            for picture in pictures:
-                slot = slots.popleft() if slots else None
-                yield picture, slot if self.avi and self.stream.codec_context.has_b_frames else picture.pts
-
-    def seconds(self, ticks: int) -> float | None:
-        return round(float(ticks * self.stream.time_base), 6) if self.stream.time_base else None
-
-    def seeks(self, pts: int) -> Iterator[None]:
-        """Each step seeks to a place from which decoding may reach that frame, the quicker one first."""
-        for early in 0, round(LONGEST_KEY_GAP / (self.stream.time_base or 1)):
-            self.container.seek(pts - early, stream=self.stream)
-            yield
-
-    def packets(self) -> Iterator[av.Packet]:
-        """The stream's own. The others show how far the file goes, since its sound may outlast its picture."""
-        try:
-            for packet in self.container.demux():
-                if packet.time_base and (at := packet.dts if packet.pts is None else packet.pts) is not None:
-                    self.reached = max(self.reached, float((at + (packet.duration or 0)) * packet.time_base))
-                if packet.stream.index == self.stream.index and packet.size:
-                    if self.avi:
-                        packet.pts = packet.dts
-                    yield packet
-        except (av.FFmpegError, IndexError):  # PyAV's IndexError: a stream that the header did not announce
-            self.damaged += 1
-
-
 class Video:
     def __init__(self, file: BinaryIO, form: str | None = None) -> None:
         self.file, self.form = file, form
-        self.gap: str | None = None  # what `frames` could not give, once it has run to its end
+        # Once `decoded` has run to its end:
+        self.gap: str | None = None  # what it could not give
+        self.untimed: str | None = None  # why some frames have no time
+        self.length: float | None = None  # in seconds, as far as they can be told
+        self.taken: datetime | None = None  # the first frame's time by the recorder's clock, where the file has that
         with self._open() as container:
             self.streams = [s.index for s in container.streams.video if not s.disposition & s.disposition.attached_pic]
-            self.raw = container.format.name in RAW_STREAMS
             self.has_header = container.format.name.split(",")[0] in WITH_HEADER
             if container.metadata.get("major_brand") in STILL_BRANDS:
                 raise UnreadableError("a damaged HEIF or AVIF picture")
-            for stream in container.streams.video[:1]:
+            for stream in (stream for stream in container.streams.video if [stream.index] == self.streams[:1]):
                 if stream.codec_context is None:
                     raise UnreadableError("a video in a codec that abos cannot decode")
                 if stream.codec_context.width * stream.codec_context.height > MAX_PIXELS:
@@ -124,58 +77,79 @@ class Video:
         return av.open(_Nameless(self.file), "r", self.form, options=OPTIONS, **ANY_TAGS)
 
     @contextmanager
-    def decoding(self) -> Iterator[Decoding]:
-        with self._open() as container:
-            yield Decoding(container, next(s for s in container.streams.video if s.index == self.streams[0]))
+    def decoding(self, strict: bool = False) -> Iterator[Decoding]:
+        try:
+            with self._open() as container:
+                yield Decoding(
+                    container, next(s for s in container.streams.video if s.index == self.streams[0]), strict
+                )
+        except av.FFmpegError as error:
+            raise UnreadableError(f"a video that cannot be decoded: {error.strerror}") from error
 
-    def frames(self, wanted: Wanted) -> Iterator[Frame]:
-        """Decode every frame, and yield those that are `wanted`."""
-        first, number = None, -1
-        with self.decoding() as decoding:
-            for number, (picture, stamp) in enumerate(decoding):
-                pts, seconds = None if self.raw else stamp, None
-                if pts is not None:
-                    first = pts if first is None else first
-                    seconds = decoding.seconds(pts - first)
-                if wanted(number, seconds):
-                    try:
-                        yield Frame(upright(picture), number, seconds, pts)
-                    except av.FFmpegError:  # its colours cannot be converted
-                        decoding.damaged += 1
-        if number < 0:
+    def decoded(self) -> Iterator[Decoded]:
+        """Every frame. Where strict decoding meets damage, lenient decoding goes on, so that no frame is lost to it."""
+        given = 0
+        for strict in True, False:
+            with self.decoding(strict) as decoding:
+                stamps = Timestamps(decoding)
+                for number, (picture, stamp) in enumerate(decoding):
+                    if decoding.strict and decoding.damaged:
+                        break
+                    seconds = stamps.tell(stamp)
+                    if number >= given:
+                        given += 1
+                        yield Decoded(picture, decoding.layouts(picture), number, seconds, stamps.pace, stamp)
+            if not (decoding.strict and decoding.damaged):
+                break
+        if not given:
             raise UnreadableError("a video in which no frame can be decoded")
-        self.gap = self.gap_after(decoding)
+        decoding.damaged = decoding.damaged or not strict
+        self.gap, self.untimed = self.gap_after(decoding, stamps.lost), stamps.fault
+        self.length = None if stamps.last < 0 else round(stamps.last + decoding.step, 6)
+        if decoding.form == "dhav" and stamps.origin:
+            self.taken = datetime(1970, 1, 1) + timedelta(milliseconds=stamps.origin)
 
-    def gap_after(self, decoding: Decoding) -> str | None:
-        damaged, reached, stated = decoding.damaged, decoding.reached, 0 if self.raw else decoding.stated
+    def frames(self, wanted: Callable[[Decoded], bool] = lambda _: True, turn: int = 0) -> Iterator[Frame]:
+        return (decoded.shown(turn) for decoded in self.decoded() if wanted(decoded))
+
+    def gap_after(self, decoding: Decoding, jumped: bool = False) -> str | None:
+        damaged, reached, stated = int(decoding.damaged), decoding.reached, decoding.stated
         gaps = {
             f"damaged in {damaged} place{'s' * (damaged > 1)}": damaged,
-            f"cut short at {reached:.1f} s of {stated:.1f} s": reached < stated - SLACK,
+            f"cut short at {reached:.1f} s of {stated:.1f} s": reached < stated - SLACK
+            and not (jumped or decoding.raw or decoding.form == "mpeg"),
             f"only the first of its {len(self.streams)} video streams was read": len(self.streams) > 1,
+            "another recording is joined to its end, and was not read": decoding.furthest > 0
+            and self._begins_again(decoding.furthest),
         }
         return "; ".join(text for text, present in gaps.items() if present) or None
 
-    def find(self, marks: dict[int, tuple[int | None, int]]) -> Iterator[Frame]:
-        """In order, frames that `frames` gave earlier. `marks` holds each one's pts and checksum, by its number."""
+    def _begins_again(self, place: int) -> bool:
+        """Whether another file's header lies beyond that byte."""
+        self.file.seek(place + 1)
+        pages = iter(lambda: self.file.read(2**20), b"")
+        return any(HEADER.search(last[-32:] + page) for last, page in pairwise(chain([b""], pages)))
+
+    def find(self, marks: dict[int, Mark]) -> Iterator[Frame]:
+        """In order, frames that were examined earlier, by their numbers."""
         waiting = sorted(marks)
-        while waiting and (frame := self._seek(waiting[0], *marks[waiting[0]])):
+        while waiting and (frame := self._seek(waiting[0], marks[waiting[0]])):
             waiting.pop(0)
             yield frame
-        rest = set(waiting)
-        yield from islice(self.frames(lambda number, _: number in rest), len(rest))
+        for decoded in self.decoded() if waiting else ():
+            if decoded.number == waiting[0]:
+                yield decoded.shown(marks[waiting.pop(0)].turn)
+            if not waiting:
+                return
 
-    def _seek(self, number: int, pts: int | None, checksum: int) -> Frame | None:
+    def _seek(self, number: int, mark: Mark) -> Frame | None:
         """Seeking lands on the wrong frame in many files, so what it finds is checked."""
-        if pts is None:
+        if mark.pts is None:
             return None
         with self.decoding() as decoding, suppress(av.FFmpegError):
-            container, stream = decoding.container, decoding.stream
-            for _ in decoding.seeks(pts):
-                picture = next((p for p in container.decode(stream) if p.pts is None or p.pts >= pts), None)
-                if picture and (frame := Frame(upright(picture), number)).checksum == checksum:
-                    return frame
+            for _ in decoding.seeks(mark.pts):
+                if picture := next((picture for picture, pts in decoding if pts is None or pts >= mark.pts), None):
+                    frame = Decoded(picture, decoding.layouts(picture), number).shown(mark.turn)
+                    if frame.checksum == mark.checksum:
+                        return frame
         return None
-
-
-def upright(picture: av.VideoFrame) -> np.ndarray:
-    return np.ascontiguousarray(np.rot90(picture.to_ndarray(format="rgb24"), round(picture.rotation / 90)))

@@ -1,12 +1,17 @@
 """Finding every file under the paths that a user named, without following links."""
 
+import hashlib
 import os
 import stat
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
+from abos_models.files import sha256_of
+
+QUICKLY_HASHED = 64_000_000  # bytes
 SYSTEM_FOLDERS = {
     ".spotlight-v100",
     ".fseventsd",
@@ -38,8 +43,37 @@ def signature(status: os.stat_result) -> str:
     return f"{status.st_size}:{status.st_mtime_ns}:{changed}"
 
 
-def size_in(signed: str | Unopened) -> int:
+def size_in(signed: str | Unopened | None) -> int:
     return int(signed.partition(":")[0]) if isinstance(signed, str) else 0
+
+
+def modified_in(signed: str | None) -> str | None:
+    return signed and signed.split(":")[1]
+
+
+def holds(path: Path, signed: str | None, sha256: str | None) -> bool:
+    """Whether a file is still there as it was. If only its dates differ, a small one is hashed to tell."""
+    try:
+        now = signature(os.lstat(path))
+    except OSError:
+        return False
+    if not (signed and sha256) or now == signed:
+        return True
+    if size_in(now) != size_in(signed) or size_in(now) > QUICKLY_HASHED:
+        return size_in(now) == size_in(signed) and modified_in(now) == modified_in(signed)
+    try:
+        return path.is_file() and sha256_of(path) == sha256
+    except OSError:
+        return True
+
+
+def begins_with(file: BinaryIO, size: int, sha256: str) -> bool:
+    """Whether its first bytes are a file that was hashed before, as when a recorder has added to it."""
+    digest = hashlib.sha256()
+    file.seek(0)
+    for done in range(0, size, 2**20):
+        digest.update(file.read(min(2**20, size - done)))
+    return size > 0 and digest.hexdigest() == sha256
 
 
 def walk(roots: Iterable[Path], record: str) -> Listing:

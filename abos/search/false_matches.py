@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import Literal
@@ -11,7 +12,7 @@ import numpy as np
 from abos.search.filters import Scope
 from abos.store.embeddings import embeddings_of, first_key, last_key
 from abos.store.reading import Reader
-from abos.store.store import Store
+from abos.store.store import DamageError, Store
 from abos_models.false_matches import FEWEST_PAIRS, apart, quantiles, share_above
 from abos_models.pictures import Floats
 
@@ -72,9 +73,10 @@ def _measured(reader: Reader, grouped: bool) -> tuple[list[int], list[float]]:
 def remember_strangers(store: Store) -> None:
     """After the detections have changed, so that searches need not measure them."""
     if last_key(store):
-        measured = _measured(Reader(store), grouped=True)
-        with store.transaction():
-            store.put("strangers", json.dumps(measured))
+        with suppress(DamageError):  # which the next search names
+            measured = _measured(Reader(store), grouped=True)
+            with store.transaction():
+                store.put("strangers", json.dumps(measured))
 
 
 def _rows(reader: Reader, scope: Scope | None, grouped: bool) -> int:

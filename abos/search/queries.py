@@ -9,18 +9,19 @@ from typing import Any
 import numpy as np
 
 from abos.media.pictures import Picture, label_of, read_picture
-from abos.media.stills import thumbnail
-from abos.store.embeddings import embeddings_of
+from abos.media.showing import is_grey, turned
+from abos.media.stills import pixels_of, thumbnail
+from abos.search.overlays import inside_bars, without_boxes
+from abos.search.subjects import DoubtError, choose_person
+from abos.store.embeddings import embeddings_of, is_grey_key
 from abos.store.reading import Box, Detection, Reader
 from abos.text import format_box
 from abos_models.boxes import iou
-from abos_models.encoder import Encoder
+from abos_models.encoder import Encoder, QueryEncoder
 from abos_models.errors import AbosError
 from abos_models.pictures import Floats, Pixels, cut, unit
 
-MOST = 0.6  # of the picture's height, or of its width
-NARROW = 0.55  # width over height; such a picture has no room for two people who span its height
-EDGE = 0.04  # of the width
+HALF = 0.25  # a query that lacks this share of the person's height is compared with the same part of others
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,12 @@ class View:
     frame: int | None
     box: Box
     sighting_id: int | None = None  # in the store
+    grey: bool = False
+    cut: float = 0  # the share of the person's height that lies below it
+    crop: Pixels | None = None
+
+    def pixels(self) -> Pixels:
+        return pixels_of(self.jpeg) if self.crop is None else self.crop
 
     def shows(self, detection: Detection) -> bool:
         """Whether the detection is this very picture, found in the gallery."""
@@ -55,6 +62,14 @@ class Query:
     @property
     def embedding(self) -> Floats:
         return unit(np.sum([view.embedding for view in self.views], axis=0))
+
+    @property
+    def grey(self) -> bool:
+        return all(view.grey for view in self.views)
+
+    @property
+    def cut(self) -> float:
+        return min(view.cut for view in self.views)
 
     @property
     def agreement(self) -> float:
@@ -85,66 +100,73 @@ class Pointer:
         return cls((x1, y1, x2, y2), frame, seconds)
 
 
-def choose_person(boxes: Floats, sure: Sequence[bool], height: int, width: int) -> Floats | None:
-    """The box of a scene's one person, or None for a picture that is itself a crop."""
-    tall = boxes[:, 3] - boxes[:, 1] >= MOST * height
-    wide = boxes[:, 2] - boxes[:, 0] >= MOST * width
-    fills = tall | wide if width <= NARROW * height else tall & wide
-    if not any(sure) or fills.any():
-        return None
-    boxes, tall = boxes[np.array(sure)], tall[np.array(sure)]
-    central = (boxes[:, 0] < width / 2) & (boxes[:, 2] > width / 2)
-    at_edge = (boxes[:, 0] <= EDGE * width) | (boxes[:, 2] >= (1 - EDGE) * width)
-    bystander = at_edge & ~central & (tall & central).any()
-    subjects = boxes[tall & ~bystander]
-    # A wide picture with one tall person in it is mostly something else, and would make a poor crop.
-    if len(subjects) == 1 and (width <= height or subjects[0, 2] - subjects[0, 0] >= width / 2):
-        return None
-    if len(people := boxes[~bystander]) == 1:
-        return people[0]
-    listed = "  ".join(f"--box {format_box(box)}" for box in boxes[boxes[:, 0].argsort()])
-    raise AbosError(f"it shows {len(boxes)} people; from left to right, choose one with  {listed}")
+@dataclass(frozen=True)
+class Doubt:
+    """A query picture with several people to choose from."""
+
+    label: str
+    jpeg: bytes
+    choices: list[tuple[bytes, Box]]
 
 
-def _locate(picture: Pixels, box: Box | None, encoder: Encoder) -> Box | None:
-    height, width = picture.shape[:2]
-    if box is None:
-        boxes, confidences = encoder.detect(picture)
-        sure = (confidences >= encoder.info.inference.sure_confidence).tolist()
-        chosen = choose_person(boxes, sure, height, width)
-        return None if chosen is None else tuple(round(value, 1) for value in chosen.tolist())
-    if min(box) < 0 or box[2] > width or box[3] > height:
-        raise AbosError(f"--box {format_box(box)} reaches outside the picture, which is {width} wide and {height} high")
-    return box
+def _rounded(box: Floats) -> Box:
+    x1, y1, x2, y2 = (round(value, 1) for value in box.tolist())
+    return x1, y1, x2, y2
 
 
-def _view_of_picture(given: Picture, pointer: Pointer, encoder: Encoder) -> View:
-    frame, sha256 = read_picture(given, pointer.frame, pointer.seconds)
-    picture = frame.pixels
-    if box := _locate(picture, pointer.box, encoder):
-        embedding = encoder.embed_boxes(picture, np.array([box], np.float32))[0]
-    else:
-        box, embedding = (0, 0, picture.shape[1], picture.shape[0]), encoder.embed_crops([picture])[0]
-    return View(label_of(given), embedding, thumbnail(cut(picture, box)), sha256, frame.number, box)
+def _locate(picture: Pixels, frame: Floats, drawn: Floats, encoder: Encoder) -> Box | None:
+    boxes, confidences = encoder.detect(cut(picture, frame))
+    chosen = choose_person(
+        boxes + np.tile(frame[:2], 2), confidences, encoder.info.inference.sure_confidence, frame, drawn
+    )
+    return None if chosen is None else _rounded(chosen)
 
 
-def _view_of_detection(reader: Reader, number: int) -> View:
-    found = reader.detection(number)
-    embedding, jpeg = embeddings_of(reader.store, [found.key])[0], reader.thumbnail(found.key)
-    return View(f"--id {number}", embedding, jpeg, found.file.sha256, found.frame, found.box, found.sighting_id)
+class Asking:
+    """Makes views of what a user gave, and notes what could not be used."""
 
+    def __init__(self, reader: Reader, pointer: Pointer, encoder: Callable[[], QueryEncoder]) -> None:
+        self.reader, self.pointer, self.encoder = reader, pointer, encoder
+        self.failed: list[tuple[str, str]] = []  # each label, with the cause
+        self.doubts: list[Doubt] = []
 
-def views_of(
-    reader: Reader, pictures: Sequence[Picture], pointer: Pointer, encoder: Encoder | None, ids: Sequence[int]
-) -> tuple[list[View], list[tuple[str, str]]]:
-    """The queries that can be used; and the others' labels, each with the cause. Pictures need the `encoder`."""
-    makers: list[tuple[str, Callable[[], View]]] = []
-    makers += [(label_of(given), partial(_view_of_picture, given, pointer, encoder)) for given in pictures if encoder]
-    makers += [(f"--id {number}", partial(_view_of_detection, reader, number)) for number in ids]
-    views, failed = [], []
-    for label, make in makers:
+    def views(self, pictures: Sequence[Picture], ids: Sequence[int]) -> list[View]:
+        makers: list[tuple[str, Callable[[], View]]] = []
+        makers += [(label_of(given), partial(self._of_picture, given)) for given in pictures]
+        makers += [(f"--id {number}", partial(self._of_detection, number)) for number in ids]
+        views = []
+        for label, make in makers:
+            try:
+                views.append(make())
+            except AbosError as error:
+                self.failed.append((label, str(error)))
+        return views
+
+    def _of_picture(self, given: Picture) -> View:
+        frame, sha256 = read_picture(given, self.pointer.frame, self.pointer.seconds)
+        picture, drawn = without_boxes(turned(frame.pixels, self.reader.turn_of(sha256)))
+        (height, width), box, encoder = picture.shape[:2], self.pointer.box, self.encoder()
+        if box and (min(box) < 0 or box[2] > width or box[3] > height):
+            raise AbosError(
+                f"--box {format_box(box)} reaches outside the picture, which is {width} wide and {height} high"
+            )
+        inside = np.array(inside_bars(picture), np.float32)
         try:
-            views.append(make())
-        except AbosError as error:
-            failed.append((label, str(error)))
-    return views, failed
+            box = box or _locate(picture, inside, drawn, encoder)
+        except DoubtError as doubt:
+            choices = [(thumbnail(cut(picture, each)), _rounded(each)) for each in doubt.boxes]
+            self.doubts.append(Doubt(label_of(given), thumbnail(picture), choices))
+            raise
+        crop = cut(picture, box or inside)
+        embedding = (encoder.embed_boxes(picture, np.array([box], np.float32)) if box else encoder.embed_crops([crop]))[
+            0
+        ]
+        grey, lacks = is_grey(cut(picture, inside)), encoder.cut_of(crop)
+        place = sha256, frame.number, box or _rounded(inside)
+        return View(label_of(given), embedding, thumbnail(crop), *place, None, grey, lacks * (lacks >= HALF), crop)
+
+    def _of_detection(self, number: int) -> View:
+        found, store = self.reader.detection(number), self.reader.store
+        embedding, jpeg = embeddings_of(store, [found.key])[0], self.reader.thumbnail(found.key)
+        place = found.file.sha256, found.frame, found.box, found.sighting_id
+        return View(f"--id {number}", embedding, jpeg, *place, is_grey_key(store, found.key))

@@ -1,8 +1,9 @@
 """From a query's embedding to ranked candidates."""
 
+import heapq
 import math
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, starmap
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +11,11 @@ import numpy as np
 from abos.media.clocks import seconds_between, time_origin
 from abos.search.false_matches import false_match_rate
 from abos.search.filters import Scope
+from abos.search.likeness import COMPARED_AGAIN, Likeness
 from abos.search.queries import Query
 from abos.search.reranking import rescore
 from abos.search.results import Answer, Candidate
-from abos.store.reading import Detection, Reader
+from abos.store.reading import Detection
 from abos.store.vectors import BATCH, Vectors
 from abos_models.reranking import Reranker, rerank
 
@@ -22,14 +24,22 @@ class Searcher:
     """Use it within one transaction."""
 
     def __init__(
-        self, reader: Reader, scope: Scope | None, top: int, floor: float, grouped: bool, reranker: Reranker | None
+        self, likeness: Likeness, scope: Scope | None, top: int, floor: float, grouped: bool, reranker: Reranker | None
     ) -> None:
+        self.likeness, reader = likeness, likeness.reader
         self.reader, self.scope, self.top, self.floor, self.grouped = reader, scope, top, floor, grouped
         self.reranker, self.vectors = reranker, Vectors(reader.store, scope.keys if scope else None)
         self.rate = false_match_rate(reader, scope, grouped)
 
     def answer(self, query: Query) -> Answer:
-        rows, cosines = self._nearest(query, max(self.top, self.reranker.candidates + 1 if self.reranker else 0))
+        again = COMPARED_AGAIN * self.likeness.wants_another_look(query)
+        shortlist = max(again, self.reranker.candidates if self.reranker else 0)
+        rows, cosines = self._nearest(query, max(self.top, shortlist + 1))
+        if again and rows:
+            first = np.array([cosines[found.key] for found in rows], np.float32)
+            order, alike = rerank(first, self.likeness.cosines(query, [row.key for row in rows[:again]], first[:again]))
+            rows = [rows[row] for row in order]
+            cosines = {found.key: cosine for found, cosine in zip(rows, alike.tolist(), strict=True)}
         scored = [(found, cosines[found.key]) for found in rows]
         if self.reranker and rows:
             scores = rescore(self.reranker, self.reader, query, rows[: self.reranker.candidates])
@@ -56,7 +66,7 @@ class Searcher:
 
     def _nearest(self, query: Query, wanted: int) -> tuple[list[Detection], dict[int, float]]:
         """Rows, and the cosines by key. A sighting of many frames is one row, so look until they suffice."""
-        ranked = self.vectors.ranked(query.embedding)
+        ranked = heapq.merge(*starmap(self.vectors.ranked, self.likeness.forms(query)), key=lambda pair: -pair[1])
         cosines: dict[int, float] = {}
         rows: dict[object, Detection] = {}
         while len(rows) < wanted and (batch := dict(islice(ranked, BATCH))):

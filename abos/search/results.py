@@ -76,6 +76,8 @@ class Results(Sequence[Candidate]):
     gaps: int  # files in the store that failed, or were read only in part
     untimed: int  # files that a time filter left out because their time is not known
     store_is_empty: bool
+    unplaced: int = 0  # files that a camera filter left out because they have no camera
+    uncovered: str | None = None  # why nothing could pass the filters, if no footage does
 
     @cached_property
     def _candidates(self) -> list[Candidate]:

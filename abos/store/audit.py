@@ -1,17 +1,32 @@
-"""The log of what was done with a store. Each entry's hash covers the entry before it."""
+"""The log of what was done with a store. Each entry's hash covers the entry before it.
+
+An entry that cannot wait for the record's writer is put in a file beside the record, and the next command chains it.
+"""
 
 import getpass
 import hashlib
 import json
 import os
+import secrets
+import shutil
+import sqlite3
+import time
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
+
+from filelock import FileLock, Timeout
 
 from abos import __version__
 from abos.store.store import Store
+from abos_models.files import write_atomically
 
 FIRST = "0" * 64  # what the first entry follows
+WAITING = "entry-*.json"
+
+Entry = dict[str, Any]
 
 
 def _user() -> str:
@@ -25,29 +40,109 @@ def _user() -> str:
         return f"uid {os.getuid()}"
 
 
-def append(store: Store, action: str, reason: str | None, **details: object) -> str:
-    """Within a transaction. Returns the chain's new head."""
+def _entry(store: Store, action: str, reason: str | None, details: Entry) -> Entry:
+    now = datetime.now(UTC).isoformat(timespec="seconds")
+    facts = {"time": now, "user": _user(), "action": action, "reason": reason, "abos": __version__}
+    return facts | {"model": store.model()} | details
+
+
+def _chain(store: Store, entry: Entry) -> str:
     number, previous = store.db.execute("SELECT number, hash FROM log ORDER BY number DESC").fetchone() or (0, FIRST)
-    entry = {
-        "number": number + 1,
-        "time": datetime.now(UTC).isoformat(timespec="seconds"),
-        "user": _user(),
-        "action": action,
-        "reason": reason,
-        "abos": __version__,
-        "model": store.model(),
-        **details,
-        "previous": previous,
-    }
-    text = json.dumps(entry, sort_keys=True, separators=(",", ":"))
+    text = json.dumps(entry | {"number": number + 1, "previous": previous}, sort_keys=True, separators=(",", ":"))
     head = hashlib.sha256(text.encode()).hexdigest()
     store.db.execute("INSERT INTO log VALUES (?, ?, ?)", (number + 1, text, head))
     return head
 
 
-def entries(store: Store) -> Iterator[dict[str, Any]]:
-    """Oldest first, each with its `hash`, and with `intact`: whether it is unchanged and follows the one before."""
-    previous = FIRST
+def _new_file(store: Store) -> Path:
+    return store.folder / WAITING.replace("*", f"{time.time_ns():020}-{secrets.token_hex(4)}")
+
+
+def _waiting(store: Store) -> Iterator[tuple[Path, Entry]]:
+    """Oldest first. One whose command is still at work is passed over; a folder that another left half made goes."""
+    chained = json.loads(store.get("chained") or "[]")
+    for path in sorted(store.folder.glob(WAITING)):
+        with suppress(Timeout, FileNotFoundError, ValueError):
+            if (lock := path.with_suffix(".lock")).exists() and not store.read_only:
+                with FileLock(lock, timeout=0):
+                    pass
+            entry, unfinished = json.loads(path.read_bytes())
+            if unfinished and not store.read_only and unfinished.endswith(".part"):
+                shutil.rmtree(unfinished, ignore_errors=True)
+            if path.name not in chained:
+                yield path, entry
+
+
+def _note_chained(store: Store, paths: list[Path]) -> None:
+    """Their files are deleted only after the transaction, so the record says which of them it has."""
+    kept = [name for name in json.loads(store.get("chained") or "[]") if (store.folder / name).exists()]
+    store.put("chained", json.dumps(kept + [path.name for path in paths]))
+
+
+def _chain_waiting(store: Store) -> None:
+    if waiting := list(_waiting(store)):
+        for _, entry in waiting:
+            _chain(store, entry)
+        _note_chained(store, [path for path, _ in waiting])
+
+
+def settle(store: Store) -> None:
+    """Chain the entries that wait, unless a writer is at work."""
+    if not store.read_only and any(store.folder.glob(WAITING)):
+        with suppress(sqlite3.OperationalError), store.transaction(wait=False):
+            _chain_waiting(store)
+        for path in (store.folder / name for name in json.loads(store.get("chained") or "[]")):
+            for leftover in path, path.with_suffix(".lock"):
+                leftover.unlink(missing_ok=True)
+
+
+def append(store: Store, action: str, reason: str | None, **details: object) -> str:
+    """Within a transaction. Returns the chain's new head."""
+    _chain_waiting(store)
+    return _chain(store, _entry(store, action, reason, details))
+
+
+def append_soon(store: Store, action: str, reason: str | None, **details: object) -> None:
+    """Outside a transaction. It never waits."""
+    try:
+        with store.transaction(wait=False):
+            append(store, action, reason, **details)
+    except sqlite3.OperationalError:
+        write_atomically(_new_file(store), json.dumps([_entry(store, action, reason, details), None]).encode())
+
+
+class Begun:
+    def __init__(self, store: Store, path: Path, entry: Entry) -> None:
+        self.store, self.path, self.entry = store, path, entry
+
+    def finish(self, **details: object) -> str:
+        """Returns the chain's new head."""
+        with self.store.transaction():
+            _chain_waiting(self.store)
+            head = _chain(self.store, self.entry | details)
+            _note_chained(self.store, [self.path])
+        return head
+
+
+@contextmanager
+def begun(store: Store, action: str, reason: str | None, unfinished: Path, **details: object) -> Iterator[Begun]:
+    """For an act that fills a folder. However it is broken off, it is logged as not `finished`, and the folder goes."""
+    path, entry = _new_file(store), _entry(store, action, reason, details)
+    try:
+        with FileLock(path.with_suffix(".lock"), mode=0o600):
+            write_atomically(path, json.dumps([entry | {"finished": False}, str(unfinished)]).encode())
+            yield Begun(store, path, entry | {"finished": True})
+    finally:
+        shutil.rmtree(unfinished, ignore_errors=True)
+        settle(store)
+
+
+def entries(store: Store) -> Iterator[Entry]:
+    """Oldest first, each with its `hash`, and with `intact`: whether it is unchanged and follows the one before.
+
+    One that waits for a writer comes last, and has no number or hash yet.
+    """
+    previous, waiting = FIRST, list(_waiting(store))
     for number, text, stored in store.db.execute("SELECT number, CAST(entry AS BLOB), hash FROM log ORDER BY number"):
         try:
             entry = dict(json.loads(text))
@@ -56,3 +151,4 @@ def entries(store: Store) -> Iterator[dict[str, Any]]:
         intact = hashlib.sha256(text).hexdigest() == stored and entry.get("previous") == previous
         yield {"number": number, **entry, "hash": stored, "intact": intact}
         previous = stored
+    yield from ({"number": None, **entry, "previous": None, "hash": None, "intact": True} for _, entry in waiting)

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from abos.media.jpeg import is_whole
 from abos.store.reading import Reader
-from abos.store.store import Store
-from abos_models.pictures import Floats, unit
+from abos.store.store import DamageError, Store
+from abos_models.pictures import Floats
 
 PAGE = 4096  # rows that are read at a time
+TOLERANCE = 0.01  # of a stored vector's length
 
 
 @dataclass(frozen=True)
@@ -33,14 +35,71 @@ def pack(embedding: Floats) -> bytes:
     return embedding.astype("<f2").tobytes()
 
 
-def unpack(vectors: Sequence[bytes]) -> Floats:
+def _unpacked(store: Store, vectors: Sequence[object]) -> tuple[Floats, NDArray[np.bool_]]:
+    """With whether each is whole. Damage shows in its length, or in the length of the vector."""
+    size = 2 * store.dimensions if vectors else 0
+    packed = b"".join(x if isinstance(x, bytes) and len(x) == size else bytes(size) for x in vectors)
+    rows = np.frombuffer(packed, "<f2").reshape(len(vectors), size // 2).astype(np.float32)
+    with np.errstate(invalid="ignore"):
+        lengths = np.linalg.norm(rows, axis=1, keepdims=True)
+        return rows / lengths.clip(1e-6), np.abs(lengths[:, 0] - 1) < TOLERANCE
+
+
+def unpack(store: Store, keys: Sequence[int], vectors: Sequence[object]) -> Floats:
     """As rows of unit length."""
-    rows = np.frombuffer(b"".join(vectors), "<f2").reshape(len(vectors), -1 if vectors else 0).astype(np.float32)
-    return unit(rows)
+    rows, whole = _unpacked(store, vectors)
+    if not whole.all():
+        raise DamageError(f"the embedding of {Reader(store).name_of(keys[int(whole.argmin())])}")
+    return rows
 
 
 def embeddings_of(store: Store, keys: Sequence[int]) -> Floats:
-    return unpack([store.value("SELECT vector FROM embeddings WHERE detection = ?", key) for key in keys])
+    return unpack(store, keys, [store.value("SELECT vector FROM embeddings WHERE detection = ?", key) for key in keys])
+
+
+def damaged_keys(store: Store) -> tuple[set[int], set[int]]:
+    """Those whose embedding is, and those whose small picture is."""
+    vectors, pictures = set(), set()
+    rows = store.db.execute("""
+        SELECT id, CAST(vector AS BLOB), CAST(jpeg AS BLOB) FROM detections
+        LEFT JOIN embeddings ON embeddings.detection = id LEFT JOIN thumbnails ON thumbnails.detection = id
+    """)
+    while page := rows.fetchmany(PAGE):
+        vectors |= {page[row][0] for row in np.flatnonzero(~_unpacked(store, [row[1] for row in page])[1])}
+        pictures |= {key for key, _, jpeg in page if not is_whole(jpeg)}
+    return vectors, pictures
+
+
+def mend(store: Store, key: int, embedding: Floats, jpeg: bytes | None) -> None:
+    store.db.execute("INSERT OR REPLACE INTO embeddings VALUES (?, ?)", (key, pack(embedding)))
+    if jpeg:
+        store.db.execute("INSERT OR REPLACE INTO thumbnails VALUES (?, ?)", (key, jpeg))
+
+
+def _grey_run(store: Store, key: int) -> tuple[int, int]:
+    """The last that begins at or before the key."""
+    query = "SELECT first, last FROM grey WHERE first <= ? ORDER BY first DESC"
+    return store.db.execute(query, (key,)).fetchone() or (key, -1)
+
+
+def is_grey_key(store: Store, key: int) -> bool:
+    return key <= _grey_run(store, key)[1]
+
+
+def add_grey(store: Store, key: int) -> None:
+    first, last = _grey_run(store, key)
+    if last < key:
+        store.db.execute("INSERT OR REPLACE INTO grey VALUES (?, ?)", (first if last == key - 1 else key, key))
+
+
+def grey_keys(store: Store) -> NDArray[np.bool_] | None:
+    """A flag for each key: whether its frame has no colour. None if every frame has."""
+    if not (runs := store.db.execute("SELECT first, last FROM grey").fetchall()):
+        return None
+    flags = np.zeros(last_key(store) + 1, np.bool_)
+    for first, last in runs:
+        flags[first : last + 1] = True
+    return flags
 
 
 def first_key(store: Store) -> int:
@@ -54,16 +113,16 @@ def last_key(store: Store) -> int:
 def all_detections(store: Store) -> Detections:
     """Within a transaction."""
     count, reader = store.value("SELECT count(*) FROM detection_paths"), Reader(store)
-    dimensions = store.info().network.dimensions if store.get("model_info") else 0
+    dimensions = store.dimensions if store.get("model_name") else 0
     numbers, embeddings = np.empty((count, 9)), np.empty((count, dimensions), np.float32)
     rows = store.db.execute("""
-        SELECT p.id, file, coalesce(frame, -1), seconds, x1, y1, x2, y2, confidence, vector
+        SELECT p.id, file, coalesce(frame, -1), seconds, x1, y1, x2, y2, confidence, detection, vector
         FROM detection_paths p JOIN detections d ON d.id = p.detection JOIN embeddings USING (detection) ORDER BY p.id
     """)
     for start in range(0, count, PAGE):
         page = rows.fetchmany(PAGE)
-        numbers[start : start + PAGE] = np.array([row[:-1] for row in page], float)
-        embeddings[start : start + PAGE] = unpack([row[-1] for row in page])
+        numbers[start : start + PAGE] = np.array([row[:-2] for row in page], float)
+        embeddings[start : start + PAGE] = unpack(store, [row[-2] for row in page], [row[-1] for row in page])
     ids, files, frames = numbers[:, :3].T.astype(np.int64, order="C")
     paths = np.array([reader.file(file).path for file in files.tolist()], object)
     boxes, confidences = numbers[:, 4:8].astype(np.float32), numbers[:, 8].astype(np.float32)

@@ -5,18 +5,25 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from abos.media.sources import path_parts
 from abos.store import audit
+from abos.store.forgotten import Forgotten
 from abos.store.reading import File
+from abos.store.rules import Rules
 from abos.store.store import VECTORS, Store
 from abos_models.errors import AbosError
 
 
-def select(files: list[File], paths: list[Path]) -> list[File]:
-    """The files at or under the paths, and their copies elsewhere, which share the same embeddings and pictures."""
+def select(store: Store, files: list[File], paths: list[Path], may_be_gone: bool) -> list[File]:
+    """The files at or under the paths, and their copies elsewhere, which share the same embeddings and pictures.
+
+    A path with none is refused, unless it was forgotten, or `may_be_gone` by an erasure that has just been completed.
+    """
     named: set[File] = set()
     for path in paths:
         roots = Path(os.path.realpath(path)), Path(os.path.realpath(path.parent), path.name)
-        if not (under := {file for file in files if any(file.path.is_relative_to(root) for root in roots)}):
+        under = {file for file in files if any(file.path.is_relative_to(root) for root in roots)}
+        if not (under or may_be_gone or any(map(Forgotten(store).had, roots))):
             raise AbosError(f"the store has no file at or under {path}; nothing was erased")
         named |= under
     contents = {file.content for file in named} - {None}
@@ -31,10 +38,12 @@ def discard_index(store: Store) -> None:
 
 
 def erase(store: Store, files: list[File], everything: bool, reason: str | None) -> None:
-    """For the holder of the writer's lock. Only the hashes stay, so that `index` can leave the files out."""
+    """For the holder of the writer's lock. Only hashes stay, so that `index` can leave the files out."""
     hashes = sorted({file.sha256 for file in files if file.sha256})
+    ends = {parts[start:] for parts in (path_parts(str(file.path)) for file in files) for start in range(len(parts))}
     with store.transaction():
-        store.db.executemany("INSERT OR IGNORE INTO forgotten VALUES (?)", [(sha256,) for sha256 in hashes])
+        Forgotten(store).add(files)
+        Rules(store).remove(rule for rule in Rules(store).all() if everything or rule.parts in ends)
         store.db.execute(
             "DELETE FROM files WHERE id IN (SELECT value FROM json_each(?))", (json.dumps([f.id for f in files]),)
         )
@@ -45,12 +54,12 @@ def erase(store: Store, files: list[File], everything: bool, reason: str | None)
     scrub(store)
 
 
-def scrub(store: Store) -> None:
+def scrub(store: Store) -> bool:
     """Rewrite the record, since deleted rows linger in its free space and its write-ahead log.
 
-    Every writer calls this first, which completes an erasure that was broken off.
+    Every writer calls this first, which completes an erasure that was broken off. Returns whether there was one.
     """
-    if store.get("unscrubbed"):
+    if due := bool(store.get("unscrubbed")):
         # SQLite makes a whole copy on the way, which belongs on the store's own disk and in its private folder.
         with suppress(UnicodeEncodeError):  # SQL cannot name a folder whose name is not text
             store.db.execute("PRAGMA temp_store_directory = '{}'".format(str(store.folder).replace("'", "''")))
@@ -60,14 +69,8 @@ def scrub(store: Store) -> None:
             store.db.execute("PRAGMA temp_store_directory = ''")
         if store.value("PRAGMA wal_checkpoint(TRUNCATE)"):
             raise AbosError(
-                "another abos is reading the store, so erased bytes remain; repeat this when it has finished"
+                "the forgotten files are out of the store, but another program is reading it, so their bytes remain; "
+                "repeat this when it has finished"
             )
         store.put("unscrubbed", 0)
-
-
-def is_forgotten(store: Store, sha256: str) -> bool:
-    return bool(store.value("SELECT 1 FROM forgotten WHERE sha256 = ?", sha256))
-
-
-def readmit(store: Store, sha256: str) -> None:
-    store.db.execute("DELETE FROM forgotten WHERE sha256 = ?", (sha256,))
+    return due

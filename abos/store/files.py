@@ -3,11 +3,11 @@
 import json
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from abos.media.clocks import Source
+from abos.media.walking import Unopened
 from abos.store.store import Store
 
 NOT_READ = "not read yet; run `abos index` again"
@@ -20,9 +20,23 @@ class Content:
     id: int
     finished: bool
     fps: float | None
+    turn: int | None
+    examined: bool  # in whole or in part
 
-    def needs_reading(self, fps: float) -> bool:
-        return not self.finished or (self.fps is not None and self.fps < fps)
+    def needs_reading(self, fps: float, rotation: int | None) -> bool:
+        return not self.finished or (self.fps is not None and self.fps < fps) or rotation not in (None, self.turn)
+
+
+class Placed(NamedTuple):
+    """A row that has a content."""
+
+    id: int
+    path: Path
+    signature: str | None
+    replaced: bool
+    sha256: str
+    rotation: int | None
+    media: bool  # it was not refused
 
 
 def _ranges_under(roots: Iterable[Path]) -> list[tuple[bytes, bytes]]:
@@ -48,7 +62,8 @@ class Files:
 
     def signatures_under(self, roots: Iterable[Path], fps: float) -> Iterator[tuple[bytes, str | None]]:
         """Each path, with its signature if reading it at that rate would add nothing."""
-        settled = f"NOT replaced AND (files.state IS NOT NULL OR finished AND coalesce(fps, {fps}) >= {fps})"
+        read = f"finished AND coalesce(fps, {fps}) >= {fps} AND coalesce(rotation, turn) IS turn"
+        settled = f"NOT replaced AND (files.state IS NOT NULL OR {read})"
         return self._under(roots, f"path, iif({settled}, signature, NULL)")
 
     def states_under(self, roots: Iterable[Path]) -> Iterator[tuple[bytes, str | None, str, int]]:
@@ -70,8 +85,35 @@ class Files:
         return bool(self.store.value("SELECT 1 FROM contents WHERE state != 'failed'"))
 
     def content(self, sha256: str) -> Content | None:
-        row = self.db.execute("SELECT id, finished, fps FROM contents WHERE sha256 = ?", (sha256,)).fetchone()
+        query = "SELECT id, finished, fps, turn, state != 'failed' AND reason IS NOT ? FROM contents WHERE sha256 = ?"
+        row = self.db.execute(query, (INTERRUPTED, sha256)).fetchone()
         return Content(*row) if row else None
+
+    def _placed(self, clause: str, *parameters: object) -> list[Placed]:
+        columns = "files.id, path, signature, replaced, sha256, rotation, files.state IS NULL"
+        rows = self.db.execute(
+            f"SELECT {columns} FROM files JOIN contents ON contents.id = content {clause}", parameters
+        )
+        return [Placed(number, Path(os.fsdecode(path)), *rest) for number, path, *rest in rows]
+
+    def at(self, path: Path) -> Placed | None:
+        return next(iter(self._placed("WHERE path = ? AND NOT replaced", os.fsencode(path))), None)
+
+    def holders(self, sha256: str) -> list[Placed]:
+        return self._placed("WHERE sha256 = ? ORDER BY files.id", sha256)
+
+    def examined_under(self, folder: Path, most: int) -> list[Placed]:
+        """A sample."""
+        clause = "WHERE path >= ? AND path < ? AND signature NOTNULL ORDER BY sha256 LIMIT ?"
+        return self._placed(clause, *_ranges_under([folder])[1], most)
+
+    def without_camera(self, among: list[int] | None = None) -> int:
+        """How many examined files have none."""
+        query = """
+            SELECT count(*) FROM files JOIN contents ON contents.id = content WHERE camera IS NULL
+            AND contents.state != 'failed' AND (?1 IS NULL OR files.id IN (SELECT value FROM json_each(?1)))
+        """
+        return self.store.value(query, among and json.dumps(among))
 
     def _current(self, path: Path) -> tuple[int, int | None]:
         """The path's row and content. A new row says that the file waits, so a broken-off run shows its gaps."""
@@ -95,6 +137,7 @@ class Files:
         """A row for new content at the path. What was examined there before stays, as replaced."""
         number, content = self._current(path)
         if content is None or self.store.value("SELECT state FROM contents WHERE id = ?", content) == "failed":
+            self.db.execute("UPDATE files SET start = NULL WHERE id = ? AND content NOTNULL", (number,))
             return number
         self.db.execute("UPDATE files SET replaced = 1, state = NULL, reason = NULL WHERE id = ?", (number,))
         return self._current(path)[0]
@@ -109,14 +152,15 @@ class Files:
         query = "UPDATE files SET signature = NULL, content = NULL, state = 'skipped', reason = ? WHERE id = ?"
         self.db.execute(query, (reason, self._vacate(path)))
 
-    def record_refused(self, path: Path, signature: str, sha256: str, state: str, reason: str) -> None:
+    def record_refused(self, path: Path, signature: str, sha256: str, moved: int | None, why: Unopened) -> int:
         """The verdict is the path's, since it may rest on the name: the same bytes may be read under another."""
         self.db.execute("INSERT OR IGNORE INTO contents (sha256, state) VALUES (?, 'failed')", (sha256,))
-        self.attach(path, signature, sha256)
-        self.db.execute("UPDATE files SET state = ?, reason = ? WHERE id = ?", (state, reason, self._current(path)[0]))
+        number, _ = self.attach(path, signature, sha256, moved)
+        self.db.execute("UPDATE files SET state = ?, reason = ? WHERE id = ?", (why.state, why.reason, number))
+        return number
 
-    def attach(self, path: Path, signature: str, sha256: str) -> Content:
-        """Note what the path holds. A file that has left another path is recognised, and keeps its ids."""
+    def attach(self, path: Path, signature: str, sha256: str, moved: int | None) -> tuple[int, int]:
+        """Note what the path holds, and return its row and content. A row that has `moved` here keeps its ids."""
         query = "INSERT OR IGNORE INTO contents (sha256, state, reason) VALUES (?, 'partial', ?)"
         self.db.execute(query, (sha256, INTERRUPTED))
         content = self.content(sha256)
@@ -124,7 +168,7 @@ class Files:
         number, held = self._current(path)
         if held != content.id:
             number = self._vacate(path)
-            if (moved := self._left_behind(content.id, path)) is not None:
+            if moved is not None:
                 self.db.execute("DELETE FROM files WHERE id = ?", (number,))
                 number = moved
         self.db.execute(
@@ -137,19 +181,11 @@ class Files:
             "AND id NOT IN (SELECT detection FROM detection_paths WHERE file = ?1) ORDER BY id",
             (number, content.id),
         )
-        return content
+        return number, content.id
 
-    def _left_behind(self, content: int, path: Path) -> int | None:
-        """This content's row that is no longer at its path. Among copies, the one whose path ends most like this."""
-        rows = self.db.execute("SELECT id, path, replaced FROM files WHERE content = ? ORDER BY id", (content,))
-        gone = {number: name for number, name, replaced in rows if replaced or not os.path.lexists(name)}
-
-        def likeness(number: int) -> list[bool]:
-            pairs = zip(reversed(Path(os.fsdecode(gone[number])).parts), reversed(path.parts), strict=False)
-            return [before == now for before, now in pairs]
-
-        return max(gone, key=likeness, default=None)
-
-    def set_source(self, path: Path, source: Source) -> None:
-        query = "UPDATE files SET camera = ?, start = ?, zone = ?, clock_offset = ? WHERE path = ? AND NOT replaced"
-        self.db.execute(query, (*astuple(source), os.fsencode(path)))
+    def inherit(self, earlier: int, number: int) -> None:
+        """What was said of a recording holds for it when it has grown longer."""
+        columns = "camera, start, zone, clock_offset, rotation"
+        self.db.execute(
+            f"UPDATE files SET ({columns}) = (SELECT {columns} FROM files WHERE id = ?) WHERE id = ?", (earlier, number)
+        )

@@ -31,12 +31,12 @@ def original_frames(
                 trusted = not rehash and not source.replaced and signature(os.fstat(file.fileno())) == source.signature
                 if trusted or sha256_of(file) == source.sha256:
                     media = open_media(file, source.path)
-                    if isinstance(media, Still):
-                        pixels = media.read().pixels
+                    if isinstance(media, Still) or waiting[0].frame is None:
+                        pixels = (media if isinstance(media, Still) else Still(file)).read(source.turn or 0).pixels
                         while waiting:
                             yield waiting.pop(0), pixels
                     else:
-                        for frame in media.find({found.frame or 0: reader.frame_marks(found) for found in waiting}):
+                        for frame in media.find({found.frame or 0: reader.mark_of(found) for found in waiting}):
                             while waiting and waiting[0].frame == frame.number:
                                 yield waiting.pop(0), frame.pixels
                     problem = "unreadable"

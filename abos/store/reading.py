@@ -8,14 +8,21 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from abos.media.clocks import Source, later
-from abos.store.store import Store
+from abos.media.walking import holds
+from abos.store.store import DamageError, Store
+from abos.text import short_path
 from abos_models.errors import AbosError
+
+if TYPE_CHECKING:
+    from abos.media.frames import Mark
 
 STATES = ("indexed", "partial", "failed", "skipped", "missing")
 LARGEST_ID = 2**63 - 1
+NO_START = "the file does not say when it was taken, and no sources table has"
+TWICE = "it was taken in the hour in which the clocks changed; give its start with an offset from UTC"
 
 Box = tuple[float, float, float, float]  # x1, y1, x2, y2
 
@@ -34,11 +41,20 @@ class File:
     camera: str | None
     clock_offset: float | None
     began: datetime | None
+    undated: str | None  # why it has no `began`
+    untimed: str | None  # why some of its frames have no time
+    lapse: bool
+    length: float | None
+    turn: int | None
 
     @cached_property
     def missing(self) -> bool:
         """Looked up when asked, so unplugging a drive and plugging it in again change nothing in the record."""
-        return self.replaced or not os.path.lexists(self.path)
+        return self.replaced or not holds(self.path, self.signature, self.sha256)
+
+    @property
+    def overwritten(self) -> bool:
+        return self.replaced or (self.missing and os.path.lexists(self.path))
 
     @property
     def state(self) -> str:
@@ -48,14 +64,16 @@ class File:
     def reason(self) -> str | None:
         if not self.missing:
             return self.remark
-        now = "other content has taken its path" if self.replaced else "not at its path now"
+        now = "other content has taken its path" if self.overwritten else "not at its path now"
         return f"{now}; it was {self.outcome}" + (f" ({self.remark})" if self.remark else "")
 
     def time_at(self, seconds: float | None) -> datetime | None:
-        """In a video without timestamps, no frame's time is known."""
-        if self.began is None or (seconds is None and self.fps):
-            return None
-        return later(self.began, seconds or 0)
+        return None if self.began is None or self.why_untimed(seconds) else later(self.began, seconds or 0)
+
+    def why_untimed(self, seconds: float | None) -> str | None:
+        if (self.lapse and seconds) or (seconds is None and self.fps):
+            return self.untimed or "its frames have no timestamps"
+        return self.undated
 
 
 @dataclass(frozen=True)
@@ -70,6 +88,7 @@ class FileStatus:
     fps: float | None
     camera: str | None
     time: datetime | None
+    time_reason: str | None
 
 
 @dataclass(frozen=True)
@@ -101,6 +120,11 @@ class Detection:
     def time(self) -> datetime | None:
         return self.file.time_at(self.seconds)
 
+    @property
+    def time_reason(self) -> str | None:
+        """Why it has no `time`."""
+        return self.file.why_untimed(self.seconds)
+
 
 @dataclass(frozen=True)
 class Sighting:
@@ -120,18 +144,21 @@ class Extent(NamedTuple):
     content: int
     video: bool
     taken: str | None
+    lapse: bool
+    length: float | None
     clock: list[Any]  # a `Source`'s start, zone and offset
-    first: int  # its lowest key, and its highest
+    first: int | None  # its lowest key, and its highest
     last: int
 
     @property
     def began(self) -> datetime | None:
-        return Source(None, *self.clock).began(self.taken)
+        return Source(*self.clock).began(self.taken)
 
 
 _FILES = """
     SELECT files.id, path, signature, replaced, content, sha256, coalesce(files.state, contents.state),
-        coalesce(files.reason, contents.reason), fps, taken, camera, start, zone, clock_offset
+        coalesce(files.reason, contents.reason), fps, camera, taken, start, zone, clock_offset,
+        untimed, lapse, length, turn
     FROM files LEFT JOIN contents ON contents.id = content
 """
 _GAPS = """
@@ -145,25 +172,26 @@ _DETECTIONS = """
     FROM detection_paths JOIN detections ON detections.id = detection
 """
 _EXTENTS = """
-    SELECT files.id, content, fps, taken, start, zone, clock_offset,
+    SELECT files.id, content, fps, taken, lapse, length, start, zone, clock_offset,
         (SELECT detection FROM detection_paths WHERE file = files.id ORDER BY id LIMIT 1),
         (SELECT detection FROM detection_paths WHERE file = files.id ORDER BY id DESC LIMIT 1)
     FROM files JOIN contents ON contents.id = content
-    WHERE coalesce(files.state, contents.state) != 'failed'
+    WHERE contents.state != 'failed'
 """
 _TIMES = """
     SELECT (SELECT min(seconds) FROM detections WHERE content = ?1 AND seconds IS NOT NULL),
         (SELECT max(seconds) FROM detections WHERE content = ?1 AND seconds IS NOT NULL),
-        (SELECT seconds IS NULL FROM detections WHERE id = ?2)
+        (SELECT seconds IS NULL FROM detections WHERE id = ?2) OR (SELECT untimed NOTNULL FROM contents WHERE id = ?1)
 """
 
 
 def _file(row: tuple[Any, ...]) -> File:
-    number, path, signature, replaced, content, sha256, outcome, remark, fps, taken = row[:10]
-    source = Source(*row[10:])
-    path = Path(os.fsdecode(path))
-    clock = source.camera, source.offset, source.began(taken)
-    return File(number, path, signature, bool(replaced), content, sha256, outcome, remark, fps, *clock)
+    number, path, signature, replaced, content, sha256, outcome, remark, fps, camera, taken = row[:11]
+    source = Source(*row[11:14])
+    began = source.began(taken)
+    undated = None if began else TWICE if source.start or taken else NO_START
+    facts: list[Any] = [content, sha256, outcome, remark, fps, camera, source.offset, began, undated, *row[14:]]
+    return File(number, Path(os.fsdecode(path)), signature, bool(replaced), *facts)
 
 
 class Reader:
@@ -193,7 +221,12 @@ class Reader:
 
     def statuses(self, files: Iterable[File]) -> list[FileStatus]:
         counts = Counter(dict(self.db.execute("SELECT file, count(*) FROM detection_paths GROUP BY file")))
-        return [FileStatus(f.path, f.state, f.reason, f.sha256, counts[f.id], f.fps, f.camera, f.began) for f in files]
+        return [
+            FileStatus(
+                f.path, f.state, f.reason, f.sha256, counts[f.id], f.fps, f.camera, f.began, f.undated or f.untimed
+            )
+            for f in files
+        ]
 
     def _detections(self, clause: str, *parameters: object) -> Iterator[Detection]:
         for row in self.db.execute(f"{_DETECTIONS} {clause}", parameters):
@@ -226,12 +259,23 @@ class Reader:
 
     def thumbnail(self, key: int) -> bytes:
         """A JPEG of the box alone."""
-        return self.store.value("SELECT jpeg FROM thumbnails WHERE detection = ?", key)
+        from abos.media.jpeg import is_whole
 
-    def frame_marks(self, detection: Detection) -> tuple[int | None, int]:
-        """The pts and checksum by which its video frame is found again."""
-        query = "SELECT pts, checksum FROM frames WHERE content = ? AND number = ?"
-        return self.db.execute(query, (detection.file.content, detection.frame)).fetchone()
+        if not is_whole(jpeg := self.store.value("SELECT CAST(jpeg AS BLOB) FROM thumbnails WHERE detection = ?", key)):
+            raise DamageError(f"the small picture of {self.name_of(key)}")
+        return jpeg
+
+    def name_of(self, key: int) -> str:
+        return next((f"id {found.id} ({short_path(found.path)})" for found in self.detections_of([key])), "a detection")
+
+    def mark_of(self, detection: Detection) -> "Mark":
+        from abos.media.frames import Mark
+
+        query = "SELECT pts, checksum, turn FROM frames WHERE content = ? AND number = ?"
+        return Mark(*self.db.execute(query, (detection.file.content, detection.frame)).fetchone())
+
+    def turn_of(self, sha256: str) -> int:
+        return self.store.value("SELECT turn FROM contents WHERE sha256 = ?", sha256) or 0
 
     def frames_at(self, keys: Sequence[int]) -> list[tuple[int, int | None]]:
         """The content and frame of the first detection from each key on, each once."""
@@ -263,11 +307,11 @@ class Reader:
         return self.db.execute(query, (json.dumps(keys),))
 
     def extents(self, *choices: Sequence[int]) -> Iterator[Extent]:
-        """Of the files that are in every one of the choices, and have any detection."""
+        """Of the files that are in every one of the choices, and were examined."""
         query = _EXTENTS + "AND files.id IN (SELECT value FROM json_each(?)) " * len(choices)
-        for file, content, fps, taken, *clock, first, last in self.db.execute(query, list(map(json.dumps, choices))):
-            if first:
-                yield Extent(file, content, bool(fps), taken, clock, first, last)
+        for row in self.db.execute(query, list(map(json.dumps, choices))):
+            file, content, fps, taken, lapse, length, *clock, first, last = row
+            yield Extent(file, content, bool(fps), taken, lapse, length, clock, first, last)
 
     def seconds_of(self, video: Extent) -> tuple[float | None, float, bool]:
         """When its first and last detections are, and whether it has some without a timestamp."""

@@ -101,7 +101,36 @@ MIGRATIONS = [
     INSERT INTO meta SELECT 'detector_sha256', value FROM meta WHERE key = 'graph_sha256';
     UPDATE meta SET key = 'embedder_sha256' WHERE key = 'graph_sha256';
     """,
+    """
+    -- Clockwise quarter turns: as the user has stated them, as a content is read, and as each frame was.
+    -- The last two are NULL where formats 1 and 2 read it, without its mirror, its pixels' shape or its colour space.
+    ALTER TABLE files ADD COLUMN rotation INTEGER;
+    ALTER TABLE contents ADD COLUMN turn INTEGER;
+    ALTER TABLE frames ADD COLUMN turn INTEGER;
+    -- A video's seconds, why some of its frames have no time, and whether none has, because it is a time-lapse.
+    ALTER TABLE contents ADD COLUMN length REAL;
+    ALTER TABLE contents ADD COLUMN untimed TEXT;
+    ALTER TABLE contents ADD COLUMN lapse INTEGER NOT NULL DEFAULT 0;
+    -- Runs of keys whose frames have no colour.
+    CREATE TABLE grey (first INTEGER PRIMARY KEY, last INTEGER NOT NULL);
+    -- The cells of sources tables. `store/rules.py` describes the columns.
+    CREATE TABLE rules (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        batch INTEGER NOT NULL, scope BLOB NOT NULL, path TEXT NOT NULL, name TEXT NOT NULL, value NOT NULL,
+        spent_on TEXT
+    );
+    -- The hash of a forgotten file's path, with its content's size and hash if it was read.
+    CREATE TABLE forgotten_paths (path_sha256 TEXT NOT NULL, size INTEGER, sha256 TEXT);
+    CREATE INDEX forgotten_by_path ON forgotten_paths (path_sha256);
+    -- The next `index` reads every file again, and examines whatever is read otherwise now.
+    UPDATE contents SET finished = 0;
+    UPDATE files SET signature = NULL WHERE state IS NOT NULL;
+    """,
 ]
+
+
+def is_current(db: sqlite3.Connection) -> bool:
+    return db.execute("PRAGMA user_version").fetchone()[0] >= len(MIGRATIONS)
 
 
 def migrate(db: sqlite3.Connection, name: str) -> None:

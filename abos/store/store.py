@@ -5,13 +5,14 @@ import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import msgspec
 from filelock import FileLock, Timeout
 
-from abos.store.schema import migrate
+from abos.store.schema import is_current, migrate
 from abos_models.errors import AbosError
 from abos_models.files import sha256_of, write_atomically
 from abos_models.model_file import Graphs
@@ -25,6 +26,7 @@ PARTS = "detector", "embedder"
 LOCK = "writer.lock"
 
 PATIENCE = 10  # seconds that a writer waits for another
+BUSY, MOMENT = 60, 0.05  # and that a transaction waits for another, or if it can do without
 OLDEST_SQLITE = (3, 35)  # for RETURNING
 
 
@@ -45,14 +47,25 @@ def read_graph(folder: Path, sha256: str) -> bytes | None:
     return None
 
 
+class DamageError(AbosError):
+    def __init__(self, what: str) -> None:
+        super().__init__(f"{what} is damaged; `abos repair` mends it")
+
+
 class Store:
-    def __init__(self, folder: Path, db: sqlite3.Connection) -> None:
-        self.folder, self.db = folder, db
+    def __init__(self, folder: Path, db: sqlite3.Connection, read_only: bool = False) -> None:
+        self.folder, self.db, self.read_only = folder, db, read_only
 
     @contextmanager
-    def transaction(self, kind: str = "IMMEDIATE") -> Iterator[None]:
+    def transaction(self, kind: str = "IMMEDIATE", wait: bool = True) -> Iterator[None]:
         """All or nothing. A DEFERRED one only reads, and sees the store as it was at its start."""
-        self.db.execute(f"BEGIN {kind}")
+        if not wait:
+            self.db.execute(f"PRAGMA busy_timeout = {MOMENT * 1000:.0f}")
+        try:
+            self.db.execute(f"BEGIN {kind}")
+        finally:
+            if not wait:
+                self.db.execute(f"PRAGMA busy_timeout = {BUSY * 1000}")
         with self.db:
             yield
 
@@ -76,7 +89,15 @@ class Store:
         return {"name": self.get("model_name"), "sha256": self.get("model_sha256")}
 
     def info(self) -> ModelInfo:
-        return msgspec.json.decode(self.get("model_info"), type=ModelInfo)
+        try:
+            packed = self.value("SELECT CAST(value AS BLOB) FROM meta WHERE key = 'model_info'")
+            return msgspec.json.decode(packed or b"", type=ModelInfo)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise DamageError("the store's copy of its model's settings") from error
+
+    @cached_property
+    def dimensions(self) -> int:
+        return self.info().network.dimensions
 
     def graph_hashes(self) -> dict[str, str]:
         return {part: self.get(f"{part}_sha256") for part in PARTS}
@@ -97,6 +118,7 @@ class Store:
             for part, digest in graphs.hashes.items():
                 self.put(f"{part}_sha256", digest)
             yield
+        self.__dict__.pop("dimensions", None)
         self.settle_graphs()
 
     def settle_graphs(self) -> None:
@@ -122,8 +144,20 @@ def _prepare(folder: Path) -> None:
     (folder / RECORD).touch(0o600)  # SQLite gives its side files the same mode
 
 
+def _connect_to_read(path: Path) -> sqlite3.Connection:
+    """Where nothing can be written. A record of an earlier format is migrated in a temporary copy."""
+    how = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
+    db = sqlite3.connect(f"{path.as_uri()}?{how}", uri=True, isolation_level=None)
+    if is_current(db):
+        return db
+    with closing(db):
+        db.backup(copy := sqlite3.connect("", isolation_level=None))
+    return copy
+
+
 @contextmanager
-def open_store(folder: Path, *, write: bool = False, create: bool = False) -> Iterator[Store]:
+def open_store(folder: Path, *, write: bool = False, create: bool = False, log: bool = False) -> Iterator[Store]:
+    """`write` takes the writer's lock. Without it and without `log`, the store may be read-only."""
     if sqlite3.sqlite_version_info < OLDEST_SQLITE:
         raise AbosError(
             f"this Python has SQLite {sqlite3.sqlite_version}, and abos needs {OLDEST_SQLITE[0]}.{OLDEST_SQLITE[1]} "
@@ -133,6 +167,8 @@ def open_store(folder: Path, *, write: bool = False, create: bool = False) -> It
         if not create:
             raise no_store_at(folder)
         _prepare(folder)
+    if (read_only := not all(os.access(path, os.W_OK) for path in (folder, folder / RECORD))) and (write or log):
+        raise AbosError(f"the store {folder} is read-only, and this has to go into its log; work on a copy of it")
     with ExitStack() as stack:
         if write:
             try:
@@ -143,12 +179,14 @@ def open_store(folder: Path, *, write: bool = False, create: bool = False) -> It
                 for part in folder.glob(f".{name}.*.part"):
                     part.unlink()
         try:
-            db = stack.enter_context(closing(sqlite3.connect(folder / RECORD, timeout=60, isolation_level=None)))
+            path = folder / RECORD
+            db = _connect_to_read(path) if read_only else sqlite3.connect(path, timeout=BUSY, isolation_level=None)
+            stack.enter_context(closing(db))
             db.executescript("PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON")
             if not create and not db.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
                 raise no_store_at(folder)  # its maker is still at work, or was killed at once
             migrate(db, str(folder))
-            store = Store(folder, db)
+            store = Store(folder, db, read_only)
             if write:
                 store.settle_graphs()
             yield store

@@ -22,7 +22,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from abos.store.embeddings import embeddings_of, last_key, unpack
-from abos.store.store import VECTORS, Store, writer_lock
+from abos.store.store import VECTORS, DamageError, Store, writer_lock
 from abos_models.devices import cores
 from abos_models.files import write_atomically
 from abos_models.pictures import Floats
@@ -37,6 +37,7 @@ ROUNDING = 1e-5  # between two ways to sum a product
 _RANGE = "SELECT detection, vector FROM embeddings WHERE detection > ? AND detection <= ? ORDER BY detection"
 
 Keys = NDArray[np.int64]
+Flags = NDArray[np.bool_]
 Proposals = Iterator[tuple[float, int]]  # minus the most that a similarity can be, and its key; rising
 
 
@@ -54,7 +55,7 @@ class Shard:
     def read(self) -> tuple[Keys, Floats]:
         """From the record."""
         keys, vectors = zip(*self.store.db.execute(_RANGE, (self.after, self.end)).fetchall(), strict=True)
-        return np.array(keys, np.int64), unpack(vectors)
+        return np.array(keys, np.int64), unpack(self.store, keys, vectors)
 
     def _mapped(self) -> tuple[NDArray[np.uint8], float, int | None] | None:
         """The file's body and step, if it is sound; and its own date, if it has another now.
@@ -128,18 +129,24 @@ def refresh_index(store: Store, first: int = 0) -> None:
     """For the holder of the writer's lock. What it leaves undone for lack of room, the next search tries again."""
     if sys.platform == "darwin" and "torch" in sys.modules:  # their OpenMP runtimes clash
         return
-    with suppress(OSError):
+    with suppress(OSError, DamageError):
         for number in range(first, full_shards(store)):
             if not (shard := Shard(store, number)).empty:
                 shard.refresh()
 
 
+def _exact(keys: Keys, embeddings: Floats, query: Floats, among: Flags | None) -> Proposals:
+    bounds = embeddings @ query + ROUNDING
+    order = np.argsort(-bounds)
+    order = order if among is None else order[among[keys[order]]]
+    return zip(map(float, -bounds[order]), map(int, keys[order]), strict=True)
+
+
 class Vectors:
     """Use it within a transaction, for one view of the record. `among` has a flag for each key that may come up."""
 
-    def __init__(self, store: Store, among: NDArray[np.bool_] | None) -> None:
+    def __init__(self, store: Store, among: Flags | None) -> None:
         self.store, self.among = store, among
-        self.bits = None if among is None else np.packbits(among, bitorder="little")
         *full, newest = (Shard(store, number) for number in range(full_shards(store) + 1))
         self.full = [shard for shard in full if self._has_any(shard)]
         self.newest = newest.read() if self._has_any(newest) else None  # quick enough without an index
@@ -148,12 +155,14 @@ class Vectors:
     def _has_any(self, shard: Shard) -> bool:
         return not shard.empty and (self.among is None or bool(self.among[shard.after + 1 : shard.end + 1].any()))
 
-    def ranked(self, query: Floats) -> Iterator[tuple[int, float]]:
-        """Keys and their cosines. Of two that are equal, the earlier comes first."""
+    def ranked(self, query: Floats, only: Flags | None = None) -> Iterator[tuple[int, float]]:
+        """Keys and their cosines. Of two that are equal, the earlier comes first. `only` narrows `among`."""
+        among = self.among if only is None else only if self.among is None else only & self.among
+        bits = None if among is None else np.packbits(among, bitorder="little")
         with ThreadPoolExecutor(cores()) as pool:
-            firsts = list(pool.map(lambda shard: shard.search(query, FIRST, self.bits), self.full))
-        streams = [self._proposals(shard, first, query) for shard, first in zip(self.full, firsts, strict=True)]
-        proposals = heapq.merge(*streams, self._exact(*self.newest, query) if self.newest else ())
+            firsts = list(pool.map(lambda shard: shard.search(query, FIRST, bits), self.full))
+        streams = [self._proposals(*pair, query, among, bits) for pair in zip(self.full, firsts, strict=True)]
+        proposals = heapq.merge(*streams, _exact(*self.newest, query, among) if self.newest else ())
         scored: list[tuple[float, int]] = []
         while True:
             batch = list(islice(proposals, BATCH))
@@ -167,13 +176,14 @@ class Vectors:
             if not batch:
                 return
 
-    def _exact(self, keys: Keys, embeddings: Floats, query: Floats) -> Proposals:
-        bounds = embeddings @ query + ROUNDING
-        order = np.argsort(-bounds)
-        order = order if self.among is None else order[self.among[keys[order]]]
-        return zip(map(float, -bounds[order]), map(int, keys[order]), strict=True)
-
-    def _proposals(self, shard: Shard, found: tuple[Keys, Floats, bool] | None, query: Floats) -> Proposals:
+    def _proposals(
+        self,
+        shard: Shard,
+        found: tuple[Keys, Floats, bool] | None,
+        query: Floats,
+        among: Flags | None,
+        bits: NDArray[np.uint8] | None,
+    ) -> Proposals:
         count, given = FIRST, set()
         while found:
             keys, bounds, touched = found
@@ -185,9 +195,9 @@ class Vectors:
             if len(keys) < count:
                 return
             count *= DEEPER
-            found = shard.search(query, count, self.bits)
+            found = shard.search(query, count, bits)
         self.stale = True
-        yield from (pair for pair in self._exact(*shard.read(), query) if pair[1] not in given)
+        yield from (pair for pair in _exact(*shard.read(), query, among) if pair[1] not in given)
 
     def save_if_free(self) -> None:
         """After the transaction. If a writer is at work, the next reader does it."""

@@ -5,10 +5,16 @@ from datetime import datetime
 
 import numpy as np
 
-from abos.store.embeddings import pack, unpack
-from abos.store.files import INTERRUPTED
+from abos.media.frames import Mark
+from abos.media.showing import Layout
+from abos.store.embeddings import add_grey, pack, unpack
+from abos.store.erasing import discard_index
+from abos.store.files import INTERRUPTED, Content
 from abos.store.store import Store
+from abos_models.boxes import iou
 from abos_models.encoder import People
+
+SAME = 0.5  # IoU, at which a detection in a frame that is examined again keeps its id
 
 
 @dataclass(frozen=True)
@@ -18,10 +24,9 @@ class Outcome:
     state: str
     reason: str | None
     taken: datetime | None = None
-
-    @classmethod
-    def of(cls, gap: str | None, taken: datetime | None = None) -> "Outcome":
-        return cls("partial" if gap else "indexed", gap, taken)
+    length: float | None = None
+    untimed: str | None = None
+    lapse: bool = False
 
 
 @dataclass(frozen=True)
@@ -30,10 +35,12 @@ class Found:
 
     number: int | None
     seconds: float | None
-    pts: int | None = None
-    checksum: int | None = None
+    mark: Mark
+    grey: bool
+    changed: bool = True  # since the frame before, as the motion gate sees it
     people: People | None = None  # None if the record has them already
     thumbnails: tuple[bytes, ...] = ()
+    layouts: tuple[Layout, Layout] | None = None  # if the record has it as it was read otherwise: then, and now
     outcome: Outcome | None = None  # of a picture, which is finished in the same transaction
 
 
@@ -41,31 +48,64 @@ class Writer:
     def __init__(self, store: Store) -> None:
         self.store, self.db = store, store.db
 
-    def add_frame(self, content: int, found: Found) -> list[int]:
-        """Returns the detections' keys."""
+    def add_frame(self, content: int, found: Found) -> None:
+        if found.number is None:
+            self.db.execute("UPDATE contents SET turn = ? WHERE id = ?", (found.mark.turn, content))
+        else:
+            self.db.execute(
+                "INSERT OR REPLACE INTO frames VALUES (?, ?, ?, ?, ?)", (content, found.number, *found.mark)
+            )
+        keys, boxes = self._boxes_in(content, found.number)
+        if found.people:
+            keys = self._put_people(content, found, self._take_over(keys, boxes, found))
+        query = "UPDATE detections SET seconds = ?1 WHERE id = ?2 AND seconds IS NOT ?1"
+        self.db.executemany(query, [(found.seconds, key) for key in keys])
+        for key in keys if found.grey else ():
+            add_grey(self.store, key)
+
+    def _boxes_in(self, content: int, number: int | None) -> tuple[list[int], np.ndarray]:
+        query = "SELECT id, x1, y1, x2, y2 FROM detections WHERE content = ? AND frame IS ? ORDER BY id"
+        rows = self.db.execute(query, (content, number)).fetchall()
+        return [row[0] for row in rows], np.array([row[1:] for row in rows], np.float32).reshape(-1, 4)
+
+    def _take_over(self, keys: list[int], boxes: np.ndarray, found: Found) -> dict[int, int]:
+        """The key of each new box that an earlier one was the same as. The other earlier ones go."""
         assert found.people
-        if found.number is not None:
-            query = "INSERT INTO frames VALUES (?, ?, ?, ?)"
-            self.db.execute(query, (content, found.number, found.pts, found.checksum))
+        kept: dict[int, int] = {}
+        if keys:
+            boxes = found.layouts[1].boxes_from(found.layouts[0], boxes) if found.layouts else boxes
+            overlap = iou(found.people.boxes[:, None], boxes)
+            while overlap.max(initial=0) >= SAME:
+                row, earlier = divmod(int(overlap.argmax()), len(keys))
+                kept[row], overlap[row], overlap[:, earlier] = keys[earlier], 0, 0
+            self.db.executemany("DELETE FROM detections WHERE id = ?", [(k,) for k in keys if k not in kept.values()])
+            self.db.executemany("DELETE FROM next_embeddings WHERE detection = ?", [(key,) for key in keys])
+            discard_index(self.store)
+        return kept
+
+    def _put_people(self, content: int, found: Found, kept: dict[int, int]) -> list[int]:
+        assert found.people
         keys, people = [], found.people
-        for box, confidence, embedding, jpeg in zip(
-            people.boxes.tolist(), people.confidences.tolist(), people.embeddings, found.thumbnails, strict=True
-        ):
-            (key,) = self.db.execute(
-                "INSERT INTO detections VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, NULL) RETURNING id",
-                (content, found.number, found.seconds, *(round(value, 1) for value in box), round(confidence, 4)),
-            ).fetchall()[0]
-            self.db.execute("INSERT INTO embeddings VALUES (?, ?)", (key, pack(embedding)))
-            self.db.execute("INSERT INTO thumbnails VALUES (?, ?)", (key, jpeg))
-            query = """
-                INSERT INTO detection_paths (detection, file) SELECT ?, id FROM files WHERE content = ? ORDER BY id
-            """
-            self.db.execute(query, (key, content))
+        for row, (box, confidence) in enumerate(zip(people.boxes.tolist(), people.confidences.tolist(), strict=True)):
+            numbers = *(round(value, 1) for value in box), round(confidence, 4)
+            if key := kept.get(row):
+                query = "UPDATE detections SET (x1, y1, x2, y2, confidence) = (?, ?, ?, ?, ?) WHERE id = ?"
+                self.db.execute(query, (*numbers, key))
+            else:
+                query = "INSERT INTO detections VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, NULL) RETURNING id"
+                (key,) = self.db.execute(query, (content, found.number, found.seconds, *numbers)).fetchall()[0]
+                query = "INSERT INTO detection_paths SELECT NULL, ?, id FROM files WHERE content = ? ORDER BY id"
+                self.db.execute(query, (key, content))
+            self.db.execute("INSERT OR REPLACE INTO embeddings VALUES (?, ?)", (key, pack(people.embeddings[row])))
+            self.db.execute("INSERT OR REPLACE INTO thumbnails VALUES (?, ?)", (key, found.thumbnails[row]))
             keys.append(key)
         return keys
 
-    def frames_of(self, content: int) -> frozenset[int]:
-        return frozenset(n for (n,) in self.db.execute("SELECT number FROM frames WHERE content = ?", (content,)))
+    def marks_of(self, content: Content) -> dict[int | None, Mark]:
+        """The frames that the record has, by their numbers; or a still, under None."""
+        rows = self.db.execute("SELECT number, pts, checksum, turn FROM frames WHERE content = ?", (content.id,))
+        still: dict[int | None, Mark] = {None: Mark(None, None, content.turn)} if content.examined else {}
+        return {number: Mark(*mark) for number, *mark in rows} or still
 
     def people_in(self, content: int, number: int | None) -> tuple[list[int], People]:
         rows = self.db.execute(
@@ -73,17 +113,22 @@ class Writer:
             "WHERE content = ? AND frame = ? ORDER BY id",
             (content, number),
         ).fetchall()
-        numbers = np.array([row[1:6] for row in rows], np.float32).reshape(-1, 5)
-        return [row[0] for row in rows], People(numbers[:, :4], numbers[:, 4], unpack([row[6] for row in rows]))
+        keys, numbers = [row[0] for row in rows], np.array([row[1:6] for row in rows], np.float32).reshape(-1, 5)
+        return keys, People(numbers[:, :4], numbers[:, 4], unpack(self.store, keys, [row[6] for row in rows]))
 
     def set_sightings(self, keys: list[int], sightings: list[int]) -> None:
         query = "UPDATE detections SET sighting = ?1 WHERE id = ?2 AND sighting IS NOT ?1"
         self.db.executemany(query, zip(sightings, keys, strict=True))
 
-    def begin_video(self, content: int, fps: float) -> None:
-        query = "UPDATE contents SET state = 'partial', reason = ?, finished = 0, fps = ? WHERE id = ?"
-        self.db.execute(query, (INTERRUPTED, fps, content))
+    def begin_video(self, content: int, fps: float, turn: int) -> None:
+        query = "UPDATE contents SET state = 'partial', reason = ?, finished = 0, fps = ?, turn = ? WHERE id = ?"
+        self.db.execute(query, (INTERRUPTED, fps, turn, content))
+        # Formats 1 and 2 took some Motion JPEG for its first picture.
+        if self.db.execute("UPDATE detections SET frame = 0 WHERE content = ? AND frame IS NULL", (content,)).rowcount:
+            self.db.execute("INSERT INTO frames VALUES (?, 0, NULL, 0, NULL)", (content,))
 
     def finish(self, content: int, outcome: Outcome) -> None:
-        query = "UPDATE contents SET state = ?, reason = ?, finished = 1, taken = ? WHERE id = ?"
-        self.db.execute(query, (outcome.state, outcome.reason, outcome.taken and outcome.taken.isoformat(), content))
+        columns = "state, reason, taken, length, untimed, lapse, finished"
+        values = vars(outcome) | {"taken": outcome.taken and outcome.taken.isoformat()}
+        query = f"UPDATE contents SET ({columns}) = (?, ?, ?, ?, ?, ?, 1) WHERE id = ?"
+        self.db.execute(query, (*values.values(), content))

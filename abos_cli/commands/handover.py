@@ -69,6 +69,8 @@ def forget(
     if dry_run:
         _print_paths(files)
         say(f"This would erase {_amount(files)} from the store.")
+    elif not files and not everything:
+        say("The store holds nothing more of that; it has been erased.")
     else:
         say(f"Erased {_amount(files)} from the store. Sheets, reports and exports made earlier are not touched.")
     return Exit.DONE

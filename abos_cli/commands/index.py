@@ -24,7 +24,7 @@ def index(
     ] = None,
     fps: Annotated[float, Option(metavar="N", help="Video frames to examine in each second.")] = 2,
     sources: Annotated[
-        Path | None, Option(metavar="FILE.csv", help="A table of each file's camera, start, zone and clock offset.")
+        Path | None, Option(metavar="FILE.csv", help="A table of each file's camera, start, zone, offset and rotation.")
     ] = None,
     include_forgotten: Annotated[bool, Option("--include-forgotten", help="Index files that were forgotten.")] = False,
     examine_unchanged: Annotated[
@@ -42,8 +42,8 @@ def index(
 
     A second run reads only new and changed files, and goes on where a broken-off run stopped.
     """
-    names = expanded(name for name in paths if name != "-") + (_piped_paths() if "-" in paths else [])
-    if not names:
+    names, listed = expanded(name for name in paths if name != "-"), _piped_paths() if "-" in paths else []
+    if not names and not listed:
         raise AbosError("stdin held no paths")
     with following("Indexing", "frames", "file ") as progress:
         summary = abos.Case(store, create=True).index(
@@ -56,6 +56,7 @@ def index(
             ray=ray,
             device=device,
             float32=float32,
+            listed=listed,
             reason=reason,
             progress=progress,
         )
@@ -88,6 +89,10 @@ def _report(summary: "abos.IndexSummary") -> None:
         say(f"{state}: {short_path(path)}: {why}")
     if len(summary.troubled) > MOST_NAMED:
         say(f"... and {len(summary.troubled) - MOST_NAMED:,} more; `abos status` lists them.")
+    for path, remark in summary.remarks[:MOST_NAMED]:
+        say(f"{short_path(path)}: {remark}")
+    if len(summary.remarks) > MOST_NAMED:
+        say(f"... and remarks on {len(summary.remarks) - MOST_NAMED:,} more; `abos status` lists them.")
     if summary.forgotten:
         say(f"Left out {counted(summary.forgotten, 'file')}, {FORGOTTEN}.")
     rate = f" at {summary.frames / summary.seconds:.1f} frames/s" if summary.frames else ""

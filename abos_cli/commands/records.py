@@ -41,7 +41,7 @@ def status(as_json: JsonOption = False, store: StoreOption = None) -> Exit:
 
 
 def log(as_json: JsonOption = False, store: StoreOption = None) -> Exit:
-    """Show every index, search, export, forget and upgrade.
+    """Show every index, search, export, forget, upgrade and repair.
 
     It also checks the chain of their hashes.
     """
@@ -54,8 +54,8 @@ def log(as_json: JsonOption = False, store: StoreOption = None) -> Exit:
     if broken := [row["number"] for row in rows if not row["intact"]]:
         say(f"The log has been altered: its chain of hashes breaks at entry {_some(broken)}.")
         return Exit.IN_PART
-    if rows and not as_json:
-        say(f"The chain of hashes is whole. Its head is {rows[-1]['hash']}")
+    if (hashes := [row["hash"] for row in rows if row["hash"]]) and not as_json:
+        say(f"The chain of hashes is whole. Its head is {hashes[-1]}")
     return Exit.DONE
 
 
@@ -68,7 +68,8 @@ def _details(entry: dict[str, Any]) -> str:
         case {"intact": False}:
             return "ALTERED"
         case {"action": "index", "paths": paths}:
-            return _some(paths)
+            listed = entry.get("listed")
+            return _some([*paths, *([f"a list of {listed['count']:,} ({listed['sha256'][:12]})"] if listed else [])])
         case {"action": "search", "queries": queries, "failed": failed}:
             answered = [
                 " + ".join(f"{view['query']} ({view['sha256'][:12]})" for view in query["views"])
@@ -77,7 +78,9 @@ def _details(entry: dict[str, Any]) -> str:
             ]
             return "; ".join([*answered, *(f"{label}: could not be used" for label in failed)])
         case {"action": "export", "ids": ids, "out": out}:
-            return f"ids {_some(ids)} to {out}"
+            return f"ids {_some(ids)} to {out}" + ("" if entry.get("finished", True) else ", broken off")
+        case {"action": "repair", "ids": ids}:
+            return counted(len(ids), "detection")
         case {"action": "forget", "files": files}:
             return counted(files, "file")
         case {"action": "upgrade", "before": before, "model": now}:

@@ -97,8 +97,6 @@ def search(
         say(f"abos: {'stdin' if label == '-' else label}: {cause}")
     if not results.answers:
         return Exit.CANNOT_RUN
-    for file in filter(None, (sheet, report)):
-        say(f"Wrote {file}")
     _say_gaps(results)
     if as_json:
         print_json(results)
@@ -107,9 +105,8 @@ def search(
     else:
         print_tables(results, store)
     if not results:
-        say(
-            "No candidates: " + ("the store holds no people." if results.store_is_empty else "none passes the filters.")
-        )
+        cause = "the store holds no people" if results.store_is_empty else "none passes the filters"
+        say(f"No candidates: {results.uncovered or cause}.")
     return Exit.IN_PART if results.failed else Exit.DONE if results else Exit.NO_ROWS
 
 
@@ -126,4 +123,6 @@ def _say_gaps(results: "abos.Results") -> None:
     if missing := {candidate.file for candidate in results if candidate.missing}:
         say(f"The candidates include {counted(len(missing), 'missing file')}, known from the store alone.")
     if results.untimed:
-        say(f"The time filter left out {counted(results.untimed, 'file')} whose time is unknown.")
+        say(f"The time filter left out {counted(results.untimed, 'file')} whose time is unknown, in whole or in part.")
+    if results.unplaced:
+        say(f"The camera filter left out {counted(results.unplaced, 'file')} with no camera; see `abos status`.")

@@ -1,4 +1,4 @@
-"""abos upgrade"""
+"""abos upgrade and repair"""
 
 from typing import Annotated
 
@@ -32,3 +32,19 @@ def upgrade(
     if small := done.from_small_pictures:
         say(f"For {small:,} of them the source was missing or changed, so the store's small picture was used.")
     return Exit.DONE
+
+
+def repair(
+    model: Annotated[str | None, Option(metavar="FILE", help="The store's model, if it is one of your own.")] = None,
+    store: StoreOption = None,
+    reason: ReasonOption = None,
+) -> Exit:
+    """Mend damaged embeddings, small pictures and model settings. Ids and boxes stay."""
+    done = abos.Case(store).repair(model, reason=reason)
+    if done.model:
+        say("Restored the store's copy of its model.")
+    say(f"Mended {counted(len(done.mended), 'detection')}.")
+    if done.without_source:
+        ids = ", ".join(map(str, done.without_source))
+        say(f"The pictures of these ids need their sources; plug those in and repeat this, or forget them: {ids}")
+    return Exit.DONE if done.complete else Exit.IN_PART

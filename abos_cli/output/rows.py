@@ -39,6 +39,7 @@ def detection_json(found: "abos.Detection") -> Row:
         "seconds": found.seconds,
         "camera": found.camera,
         "time": iso(found.time),
+        "time_reason": found.time_reason,
         "missing": found.missing,
     }
 
@@ -74,9 +75,9 @@ def print_json(results: "abos.Results") -> None:
 def print_paths(results: "abos.Results", null: bool) -> None:
     """A file whose path holds other content now is left out, since the next program would get the wrong file."""
     files = list(dict.fromkeys(candidate.file for candidate in results))
-    if replaced := sum(file.replaced for file in files):
+    if replaced := sum(file.overwritten for file in files):
         say(f"Left out {counted(replaced, 'path')} that other content has taken.")
-    names = [str(file.path) for file in files if not file.replaced]
+    names = [str(file.path) for file in files if not file.overwritten]
     if sys.stdout.isatty():
         names = [inert(name) for name in names]
     elif not null and any("\n" in name for name in names):

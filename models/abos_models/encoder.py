@@ -3,7 +3,7 @@
 Axes: M people, R points of P1, D embedding size. Boxes are x1, y1, x2, y2 in the given picture's pixels.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -13,7 +13,7 @@ import numpy as np
 from abos_models.boxes import iou, least_vote, suppress
 from abos_models.errors import AbosError
 from abos_models.pictures import Floats, Pixels, aligned, cut, pad, resize
-from abos_models.settings import STRIDE, InferenceSettings, ModelInfo
+from abos_models.settings import MOST_CUT, STRIDE, InferenceSettings, ModelInfo
 from abos_models.tiling import first_scale, tiles
 
 BATCH = 8  # crops at a time
@@ -118,3 +118,15 @@ class Encoder:
         top, left = height // 2, height - width // 2
         scene[top : top + height, left : left + width] = resize(crop, height, width)
         return self._read_points(scene, np.array([[left, top, left + width, top + height]], np.float32))
+
+
+class QueryEncoder(Encoder):
+    """It can also tell a crop that shows only the upper part of someone."""
+
+    def __init__(self, runtime: Runtime, cuts: Callable[[Pixels], Floats]) -> None:
+        super().__init__(runtime)
+        self.cuts = cuts
+
+    def cut_of(self, crop: Pixels) -> float:
+        """The share of the person's height that lies below it."""
+        return float(self.cuts(resize(crop, *self.info.network.close_up)[None])[0].clip(0, MOST_CUT))

@@ -15,6 +15,7 @@ Size = Annotated[float, Meta(gt=0)]
 
 STRIDE = 8  # of P1, in input pixels
 ALIGNMENT = 32  # the stride of C4: input sides are multiples of it
+MOST_CUT = 0.7  # of a person's height that a crop may lack
 
 
 class Settings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):

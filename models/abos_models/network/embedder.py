@@ -11,10 +11,10 @@ from torch.nn import functional as F
 
 from abos_models.network.light import MobileNet
 from abos_models.network.omniscale import OmniScale
-from abos_models.settings import NetworkSettings
+from abos_models.settings import MOST_CUT, NetworkSettings
 
 WIDTH = 32
-LEAST_CUT, MOST_CUT = 0.08, 0.7  # a crop that lacks less is taken as whole
+LEAST_CUT = 0.08  # a crop that lacks less is taken as whole
 
 
 class Visibility(NamedTuple):

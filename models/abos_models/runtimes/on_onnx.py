@@ -46,3 +46,9 @@ class OnnxRuntime:
 
     def crops(self, crops: Pixels) -> Floats:
         return run(self.session("embedder"), pictures=crops, close_up=np.array(True))[-1]
+
+    def cuts(self, crops: Pixels) -> Floats:
+        """The share of each person's height that lies below their crop; zero from a model that cannot tell."""
+        if self.info.network.embedding != "embedder":
+            return np.zeros(len(crops), np.float32)
+        return run(self.session("embedder"), pictures=crops)[0]

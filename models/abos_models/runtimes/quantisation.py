@@ -8,6 +8,7 @@ import logging
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -74,7 +75,8 @@ def _agree(exact: ModelProto, quick: ModelProto, batches: Sequence[Pixels], embe
 def in_eight_bits(graph: ModelProto, batches: Sequence[Pixels], embeds: bool) -> ModelProto | None:
     """None, if it would answer the sample batches otherwise. `embeds` says whether its embeddings are the model's."""
     quick = _quantised(graph, batches)
-    for part in quick.graph, *quick.graph.node, *quick.graph.initializer:
+    parts: list[Any] = [quick.graph, *quick.graph.node, *quick.graph.initializer]
+    for part in parts:
         del part.metadata_props[:]
     for weight in quick.graph.initializer:  # folding has changed them, so they are no longer the file's tensors
         for node in quick.graph.node:

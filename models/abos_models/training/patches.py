@@ -30,7 +30,10 @@ class Patch:
     def moved(self, pixels: Pixels, move: Callable[[Floats], Floats]) -> "Patch":
         """`move` takes a box's two corners, as rows of x and y, to their places in the new pixels."""
         boxes = (np.sort(move(np.reshape(person.box, (2, 2))), axis=0).ravel().tolist() for person in self.people)
-        return Patch(pixels, [replace(person, box=tuple(box)) for person, box in zip(self.people, boxes, strict=True)])
+        return Patch(
+            pixels,
+            [replace(person, box=(b[0], b[1], b[2], b[3])) for person, b in zip(self.people, boxes, strict=True)],
+        )
 
     def mirrored(self, rng: Generator) -> "Patch":
         flipped = self.moved(self.pixels[:, ::-1], lambda corners: corners * (-1, 1) + (self.pixels.shape[1], 0))
