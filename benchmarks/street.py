@@ -1,9 +1,10 @@
-"""Score the default model on labelled footage: overall, by height and occlusion, and in grey and dark copies.
+"""Score a model on labelled footage: overall, by height and occlusion, and in grey and dark copies.
 
-usage: python benchmarks/street.py BENCHMARK OUT
+usage: python benchmarks/street.py BENCHMARK OUT [MODEL] [--plain]
 
 BENCHMARK holds gallery/, queries/ and truth.json. Its `gallery` maps a frame to its people (`id`, `box`, `hard`), and
-its `queries` maps a crop to an `id` and the frames to `skip`. OUT receives the copies and the stores.
+its `queries` maps a crop to an `id` and the frames to `skip`; a video's frame is FILE#NUMBER, and `iou` may replace 0.5.
+OUT receives the copies and the stores. `--plain` leaves out the copies.
 """
 
 import json
@@ -52,16 +53,17 @@ def read_truth(benchmark: Path) -> dict:
 
 
 def frame_of(row: dict, folder: Path) -> str:
-    return Path(row["path"]).relative_to(folder.resolve() / "gallery").as_posix()
+    name = Path(row["path"]).relative_to(folder.resolve() / "gallery").as_posix()
+    return name if row["frame"] is None else f"{name}#{row['frame']}"
 
 
-def claims(rows: list[dict], people: dict[str, list[dict]], folder: Path) -> list[dict | None]:
+def claims(rows: list[dict], people: dict[str, list[dict]], folder: Path, least: float) -> list[dict | None]:
     """For each row in a scored frame, best first: the person whom it finds, or None if it is wrong."""
     found, taken = [], set()
     for row in rows:
         if (frame := frame_of(row, folder)) in people:
             overlaps = sorted(((iou(np.array(row["box"]), np.array(p["box"])), i) for i, p in enumerate(people[frame])))
-            near = [people[frame][i] for overlap, i in reversed(overlaps) if overlap >= 0.5]
+            near = [people[frame][i] for overlap, i in reversed(overlaps) if overlap >= least]
             free = [person for person in near if not person["hard"] and id(person) not in taken]
             taken.update(map(id, free[:1]))
             found.append(next(iter(free or [person for person in near if person["hard"]]), None))
@@ -76,20 +78,23 @@ def judge(found: list[dict | None], people: dict[str, list[dict]], group: str) -
     return precision / max(1, len(targets)), bool(right[:1].any()), right.sum() / max(1, len(targets)), len(targets)
 
 
-def report(name: str, folder: Path, store: Path, truth: dict, groups: list[str]) -> None:
-    abos("index", folder / "gallery", "--store", store)
+def report(name: str, folder: Path, store: Path, truth: dict, groups: list[str], model: str) -> None:
+    abos("index", folder / "gallery", "--store", store, "--model", model)
+    least = truth.get("iou", 0.5)
     listed = sorted(abos("list", "--json", "--store", store), key=lambda row: -row["confidence"])
-    detected, searches = claims(listed, truth["gallery"], folder), defaultdict(list)
+    detected, searches = claims(listed, truth["gallery"], folder, least), defaultdict(list)
     crops = [folder / "queries" / crop for crop in truth["queries"]]
     for mode in "--no-rerank", "--rerank":
         began, rows = time.perf_counter(), defaultdict(list)
-        for row in abos("search", *crops, mode, "--json", "--top", len(listed), "--store", store):
+        for row in abos("search", *crops, mode, "--json", "--every-detection", "--top", len(listed), "--store", store):
             rows[Path(row["query"]).name].append(row)
         print(f"{name}, {mode}: {(time.perf_counter() - began) / len(crops):.3f} s a query", file=sys.stderr)
         for crop, query in truth["queries"].items():
             scored = (frame for frame in truth["gallery"] if frame not in query["skip"])
             people = {frame: [p for p in truth["gallery"][frame] if p["id"] == query["id"]] for frame in scored}
-            searches[mode].append((claims(rows[crop], people, folder), people))
+            searches[mode].append((claims(rows[crop], people, folder, least), people))
+    judged = [person is not None for person in detected if not (person and person["hard"])]
+    print(f"{name}: {100 * np.mean(judged):.1f}% of the boxes are right", file=sys.stderr)
     for group in groups:
         precision, _, recall, count = judge(detected, truth["gallery"], group)
         cells = [f"{name}, {group}", count, f"{100 * precision:.1f}", f"{100 * recall:.1f}"]
@@ -99,20 +104,20 @@ def report(name: str, folder: Path, store: Path, truth: dict, groups: list[str])
         print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
-def main(benchmark: Path, out: Path) -> None:
+def main(benchmark: Path, out: Path, model: str, plain: bool) -> None:
     truth = read_truth(benchmark)
     print("| footage | people | AP50 | recall | mAP / top-1 | re-ranked |\n|---|---|---|---|---|---|")
-    report("as recorded", benchmark, out / "store", truth, list(GROUPS))
+    report("as recorded", benchmark, out / "store", truth, ["everyone"] if plain else list(GROUPS), model)
     names = [*(f"gallery/{frame}" for frame in truth["gallery"]), *(f"queries/{crop}" for crop in truth["queries"])]
-    for kind, change in COPIES.items():
+    for kind, change in () if plain else COPIES.items():
         for number, name in enumerate(names):
             (out / kind / name).parent.mkdir(parents=True, exist_ok=True)
             changed = change(read_rgb(benchmark / name), np.random.default_rng(number))
             Image.fromarray(changed).save(out / kind / name, quality=95)
-        report(kind, out / kind, out / kind / "store", truth, ["everyone"])
+        report(kind, out / kind, out / kind / "store", truth, ["everyone"], model)
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 3:
+    if len(given := [word for word in sys.argv[1:] if word != "--plain"]) not in (2, 3):
         sys.exit(__doc__)
-    main(Path(sys.argv[1]), Path(sys.argv[2]))
+    main(Path(given[0]), Path(given[1]), [*given, "default"][2], "--plain" in sys.argv)

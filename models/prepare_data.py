@@ -172,6 +172,18 @@ def camvid(checkouts: Path) -> Iterator[Labelled]:
         yield path.stem, Image.open(path.parent.with_name(path.parent.name.removesuffix("annot")) / path.name), people
 
 
+def look_alikes(everyday: Path, teachers: Teachers) -> Iterator[Labelled]:
+    """The everyday pictures in which Intel's detector takes a thing for a person, with that thing as background."""
+    content = json.loads((everyday / "annotations.json").read_text())
+    for image in content["images"]:
+        people = [person for person in content["annotations"] if person["image_id"] == image["id"]]
+        picture = Image.open(everyday / "images" / image["file_name"])
+        if any(p["iscrowd"] for p in people) and len(kept := teachers.without_look_alikes(picture, people)) < len(
+            people
+        ):
+            yield Path(image["file_name"]).stem, picture, kept
+
+
 def cuhk03_part(checkouts: Path, rows: str, folder: Path) -> None:
     """The crops of camera pair 1 in one part of the CUHK03-NP split."""
     split = loadmat(checkouts / "person-re-ranking/evaluation/data/CUHK03/cuhk03_new_protocol_config_labeled.mat")
@@ -203,6 +215,7 @@ def main(checkouts: Path, data: Path) -> None:
     for name, reader in (sets | taught_sets).items():
         if not (data / name / "annotations.json").exists():
             write_coco(data / name, taught(reader(checkouts)) if name in taught_sets else reader(checkouts))
+    write_coco(data / "look-alikes", look_alikes(data / "everyday", teachers))
 
 
 if __name__ == "__main__":

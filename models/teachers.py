@@ -22,6 +22,7 @@ Annotation = dict[str, Any]
 DETR, DETR_PERSON, DETR_SIDE = "facebook/detr-resnet-50", 1, 640
 MEAN, STD = np.array([123.675, 116.28, 103.53], np.float32), np.array([58.395, 57.12, 57.375], np.float32)
 SURE, LIKELY, POSSIBLE = 0.95, 0.7, 0.4
+PLAIN = 48  # pixels, from which DETR misses few people
 SAME = 0.5  # IoU
 
 
@@ -49,6 +50,18 @@ class Teachers:
         rows = self.intel(bgr.transpose(2, 0, 1)[None].copy())[0][0, 0]
         rows = rows[np.cumprod(rows[:, 0] >= 0) > 0]  # a row of -1 ends them
         return rows[:, 3:], rows[:, 2]
+
+    def without_look_alikes(self, picture: Image.Image, people: list[Annotation]) -> list[Annotation]:
+        """From `label`, without the doubtful boxes that are Intel's alone though DETR could have seen them."""
+        boxes, scores = self._ask_intel(picture.convert("RGB"))
+        own = boxes[scores >= POSSIBLE].clip(0, 1) * np.tile(picture.size, 2)
+
+        def is_look_alike(person: Annotation) -> bool:
+            x, y, width, height = person["bbox"]
+            intels = (iou(np.array([x, y, x + width, y + height]), own) > 0.9).any()
+            return bool(person["iscrowd"] and intels and height * DETR_SIDE / max(picture.size) >= PLAIN)
+
+        return [person for person in people if not is_look_alike(person)]
 
     def label(self, picture: Image.Image, given: list[Annotation]) -> list[Annotation]:
         """`given` are the picture's own boxes, which bear witness, but whose edges are not trusted."""

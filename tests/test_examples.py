@@ -28,6 +28,38 @@ def test_the_right_person_comes_first(example_store):
     assert all(map(shows_her, rows[:5]))
 
 
+# Each row's frame, box and cosine. New weights, or a change to decoding or suppression, have to be pinned again.
+PINNED = {
+    "default": [
+        (488, [368, 196, 395, 277], 0.909),
+        (424, [715, 279, 767, 381], 0.829),
+        (680, [386, 148, 410, 214], 0.800),
+        (616, [36, 182, 75, 250], 0.798),
+        (552, [118, 167, 142, 231], 0.790),
+        (744, [638, 111, 661, 173], 0.671),
+    ],
+    "permissive": [
+        (488, [367, 196, 395, 277], 0.920),
+        (552, [118, 167, 142, 230], 0.826),
+        (424, [714, 278, 767, 381], 0.811),
+        (616, [36, 182, 74, 252], 0.797),
+        (680, [386, 148, 409, 213], 0.765),
+        (744, [639, 113, 660, 170], 0.702),
+    ],
+}
+
+
+@pytest.mark.parametrize("model", PINNED)
+def test_the_shipped_models_answers_are_pinned(model):
+    abos("index", EXAMPLES / "gallery", "--model", model)
+    *rows, stranger = abos("search", QUERY, "--json", "--top", 7).rows
+    assert {int(row["path"][-7:-4]): (row["box"], row["cosine"]) for row in rows} == {
+        frame: (pytest.approx(box, abs=1.5), pytest.approx(cosine, abs=0.02)) for frame, box, cosine in PINNED[model]
+    }
+    assert stranger["cosine"] < 0.25 and not stranger["reranked"] and 75 <= len(abos("list", "--json").rows) <= 82
+    assert all(map(shows_her, abos("search", QUERY, "--json", "--top", 6, "--rerank").rows))
+
+
 def test_a_box_an_id_and_stdin_find_her_too(example_store):
     first = abos("search", QUERY, "--json").rows
     assert [row["id"] for row in abos("search", "-", "--json", stdin=QUERY.read_bytes()).rows] == [
@@ -58,7 +90,7 @@ def test_a_scene_with_one_person_uses_them_and_a_crop_is_used_whole(example_stor
 
 def test_small_people_are_found_in_4k_and_tall_ones_close_up(example_store):
     known = np.array(
-        [r["box"] for r in abos("list", "--json").rows if r["path"] == str(SCENE) and r["confidence"] > 0.5]
+        [r["box"] for r in abos("list", "--json").rows if r["path"] == str(SCENE) and r["box"][3] - r["box"][1] > 72]
     )
     large = Image.new("RGB", (3840, 2160), (90, 110, 70))
     large.paste(Image.open(SCENE), (1400, 800))  # across the seam between tiles

@@ -96,9 +96,11 @@ class Encoder:
             keep = (confidences >= least_vote(settings)) & tile.answers_for(boxes)
             found.append([tile.to_picture(boxes[keep]), confidences[keep], *(x[keep] for x in embeddings)])
         boxes, confidences, *rest = (np.concatenate(column) for column in zip(*found, strict=True))
-        boxes = boxes.clip(0, np.tile(picture.shape[1::-1], 2).astype(np.float32))
-        rows, boxes, confidences = suppress(boxes, confidences, settings)
-        whole = (boxes[:, 2:] - boxes[:, :2] >= NARROWEST).all(1)
+        limits = np.tile(picture.shape[1::-1], 2).astype(np.float32)
+        rows, boxes, confidences = suppress(boxes.clip(0, limits), confidences, settings)
+        sides = boxes[:, 2:] - boxes[:, :2]
+        whole, margins = (sides >= NARROWEST).all(1), sides * np.array(settings.margin, np.float32)
+        boxes = (boxes + np.hstack([-margins, margins])).clip(0, limits)
         return [boxes[whole].round(1), confidences[whole], *(column[rows[whole]] for column in rest)]
 
     def _read_points(self, picture: Pixels, boxes: Floats) -> Floats:

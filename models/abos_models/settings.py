@@ -99,6 +99,7 @@ class InferenceSettings(Settings, frozen=True):
     softness: Weight = 0  # above 0, a box loses confidence by its overlap with better ones: sigma of Gaussian soft-NMS
     witnesses: Positive = 1  # a box's confidence is the mean of its best votes, of which it needs this many
     part_penalty: Share = 0  # the share of its confidence that a box loses by lying inside a better, larger one
+    margin: tuple[Share, Share] = (0, 0)  # of a box's width and height, added at each side, for hands and hair
     same_sighting: Share = 0.55  # the least similarity between a person and the sighting that they continue
     rerank: bool = False  # whether a search re-ranks unless it is told otherwise
     usual_height: Positive = 160  # a single-pass network is shown a cropped query at this height

@@ -14,7 +14,7 @@ from abos_models.network.omniscale import OmniScale
 from abos_models.settings import MOST_CUT, NetworkSettings
 
 WIDTH = 32
-LEAST_CUT = 0.08  # a crop that lacks less is taken as whole
+LEAST_CUT = 0.15  # a crop that lacks less is taken as whole, and one that lacks twice as much is moved all the way
 
 
 class Visibility(NamedTuple):

@@ -61,6 +61,26 @@ def _occlude(crop: Pixels, scene: Pixels, cutouts: list[Cutout], rng: Generator)
     return 1 - hidden
 
 
+def _from_above(crop: Pixels, rng: Generator) -> Pixels:
+    """The head is nearer the camera than the feet, and the body leans."""
+    height, width = crop.shape[:2]
+    corners = np.array([[0, 0], [1, 0], [1, 1], [0, 1]], np.float32)
+    widening, lean = rng.uniform(0, 0.3), rng.uniform(-0.15, 0.15)
+    taken = corners + np.outer([lean, lean, widening - lean, -widening - lean], (1, 0))
+    move = cv2.getPerspectiveTransform(*((x * (width, height)).astype(np.float32) for x in (taken, corners)))
+    return np.asarray(cv2.warpPerspective(crop, move, (width, height), borderMode=cv2.BORDER_REPLICATE), np.uint8)
+
+
+def _hazed(crop: Pixels, rng: Generator) -> Pixels:
+    haze, share = rng.uniform(60, 230) * np.exp(rng.normal(0, 0.2, 3)), rng.uniform(0, 0.6)
+    gains = np.exp(rng.normal(0, 0.13, 3))
+    return (
+        (crop * (gains * (1 - share)).astype(np.float32) + (haze * share).astype(np.float32))
+        .clip(0, 255)
+        .astype(np.uint8)
+    )
+
+
 def make_view(
     person: tuple[Pixels, Floats],
     size: tuple[int, int],
@@ -73,9 +93,11 @@ def make_view(
     cut = rng.uniform(0.15, 0.65) if rng.random() < settings.cut else 0
     crop = framed(person[0], _reframed(person[1], cut, rng), size)
     seen = np.ones(size, np.float32)
+    if settings.harsh and rng.random() < settings.harsh / 2:
+        crop = _from_above(crop, rng)
     if rng.random() < settings.occluded * (1 - 1.5 * cut):
         seen = _occlude(crop, scene, cutouts, rng)
-    crop = relit(crop, 0.25, rng)
+    crop = relit(_hazed(crop, rng) if settings.harsh and rng.random() < settings.harsh else crop, 0.25, rng)
     if rng.random() < COARSE:
         tall = min(log_uniform(44, 140, rng), size[0])  # the whole person, in the camera's pixels
         crop = resize(crop, round(tall * (1 - cut)), round(tall * size[1] / size[0]))

@@ -55,6 +55,7 @@ class CropSettings(Settings, frozen=True):
     upright: Weight = 1.5  # nor does one who is fewer times as tall as wide
     occluded: Share = 0.3
     cut: Share = 0.05  # of them end above the feet
+    harsh: Share = 0  # of them are seen through haze and a strong colour cast, and half as many from high above
     invented: Share = 0  # of the people without an identity get other colours, or someone else's legs
     scatter: Size = 1  # for a re-ranker: the factor by which the model's embeddings of a person are moved apart
 
