@@ -3,7 +3,8 @@
 usage: python benchmarks/street.py BENCHMARK OUT [MODEL] [--plain]
 
 BENCHMARK holds gallery/, queries/ and truth.json. Its `gallery` maps a frame to its people (`id`, `box`, `hard`), and
-its `queries` maps a crop to an `id` and the frames to `skip`; a video's frame is FILE#NUMBER, and `iou` may replace 0.5.
+its `queries` maps a crop to an `id` and the frames to `skip`. A video's frame is FILE#NUMBER.
+Its `iou` may replace 0.5.
 OUT receives the copies and the stores. `--plain` leaves out the copies.
 """
 

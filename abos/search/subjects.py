@@ -11,7 +11,9 @@ NARROW = 0.6  # width over height. Such a picture was cut to one person
 FILLS = 0.55, 0.85  # of a picture's width and height: a crop has no more margin
 MARGIN = 0.06  # of its height
 LARGE = 0.45  # of its height: a snapshot's subject is no smaller
-PLAINER = 2  # times the others' prominence
+PLAINER = 2  # times the others' prominence, which is their area, less for standing off the middle
+# Someone has a third of it at this share of the width from the middle. A square picture was cut around someone.
+SNAPSHOT_SPREAD, SCENE_SPREAD, SQUARE = 0.17, 0.45, 1.2
 FAINTER, CERTAIN = 0.15, 0.7  # a box that is so much less confident than the best, and is not certain, is furniture
 
 
@@ -37,7 +39,8 @@ def choose_person(boxes: Floats, confidences: Floats, sure: float, frame: Floats
         people = confidences >= max(sure, min(CERTAIN, confidences.max(initial=0) - FAINTER))
     if not people.any():
         return None
-    prominence = people * sides.prod(1) * (1 - 1.5 * np.abs(shares[:, [0, 2]].mean(1) - 0.5))
+    spread = SNAPSHOT_SPREAD if size[0] <= SQUARE * size[1] else SCENE_SPREAD
+    prominence = people * sides.prod(1) * np.exp(-(((shares[:, [0, 2]].mean(1) - 0.5) / spread) ** 2))
     best = prominence.argmax()
     (left, top, right, bottom), (width, height) = shares[best], sides[best]
     central = left < 0.5 < right and height >= LARGE
