@@ -18,8 +18,8 @@ import msgspec
 
 from abos import __version__
 from abos.text import notes
-from abos_models.devices import has_torch, pick_device, require_torch
-from abos_models.errors import AbosError
+from abos_models.devices import pick_device
+from abos_models.errors import AbosError, has_extra, require_extra
 from abos_models.files import sha256_of, write_atomically
 from abos_models.model_file import BUILT_IN, Graphs, find_model, holds_graphs, read_info, read_parts
 from abos_models.settings import ModelInfo
@@ -75,7 +75,7 @@ class Checkpoint:
         for path in cache.glob(f"{key}-*"):
             if path.name.endswith(hashlib.sha256(packed := path.read_bytes()).hexdigest()[:32]):
                 return packed
-        require_torch(f"{self.path} holds no graphs for a CPU, and to make them")
+        require_extra("torch", f"{self.path} holds no graphs for a CPU, and to make them")
         notes.info(f"Preparing the model {self.info.name}. This happens once.")
         command = [sys.executable, "-P", "-m", "abos_models.runtimes.export", str(self.path.absolute())]
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
@@ -100,7 +100,7 @@ def _may_have_accelerator() -> bool:
 
 def on_torch(checkpoint: Checkpoint, device: str, float32: bool = False) -> "Runtime | None":
     """None if the work falls to the model's graphs. A GPU that `auto` takes has to answer as the CPU does."""
-    if not float32 and (device == "cpu" or (device == "auto" and not (_may_have_accelerator() and has_torch()))):
+    if not float32 and (device == "cpu" or (device == "auto" and not (_may_have_accelerator() and has_extra("torch")))):
         return None
     if (chosen := pick_device(device, notes.info).type) == "cpu" and not float32:
         return None
@@ -115,7 +115,7 @@ def on_torch(checkpoint: Checkpoint, device: str, float32: bool = False) -> "Run
 
 def on_cuda(checkpoint: bytes) -> "Runtime":
     """For a cluster's worker, which is sent the file's content."""
-    require_torch("a worker with a GPU")
+    require_extra("torch", "a worker with a GPU")
     from abos_models.runtimes.on_torch import load_runtime
 
     with tempfile.TemporaryDirectory() as folder:
@@ -130,7 +130,7 @@ def check_device(device: str, float32: bool = False, here: bool = True) -> None:
     if here and device in ("cuda", "mps"):
         pick_device(device)
     if float32:
-        require_torch("--float32")
+        require_extra("torch", "--float32")
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,8 @@ from pathlib import Path
 from abos.model import Device, check_device
 from abos.progress import Progress
 from abos.text import notes
-from abos_models.devices import pick_device, require_torch
+from abos_models.devices import pick_device
+from abos_models.errors import require_extra
 from abos_models.training.recipe import MODEL, plan
 
 
@@ -22,7 +23,8 @@ def train(
     progress: Callable[[Progress], object] = lambda _: None,
 ) -> Path | None:
     """What `abos train` does. Returns the model's file; under torchrun, in the first process alone."""
-    require_torch("training")
+    require_extra("torch", "training")
+    require_extra("research", "training")
     runs = plan(os.fspath(recipe), Path(out) if out else None)
     check_device(device)
 

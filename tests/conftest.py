@@ -16,7 +16,7 @@ import toys
 from abos.media.frames import Mark
 from abos.store.writing import Found
 from abos_cli.app import run
-from abos_models.devices import has_torch
+from abos_models.errors import has_extra
 
 os.environ["OMP_NUM_THREADS"] = "1"  # before torch loads: the toy model then trains alike on any number of cores
 
@@ -24,7 +24,7 @@ EXAMPLES = Path(__file__).parent.parent / "examples"
 COMMAND = [sys.executable, "-m", "abos_cli"]
 WITH_TORCH = "embedder", "losses", "memory_attention", "network", "runtimes", "training", "recipes"
 
-collect_ignore = [] if has_torch() else [f"test_{name}.py" for name in WITH_TORCH]
+collect_ignore = [] if has_extra("torch") else [f"test_{name}.py" for name in WITH_TORCH]
 
 
 @dataclass
@@ -49,7 +49,7 @@ def spawn(*arguments, stdin=b"", **options):
 
 def abos(*arguments, stdin=b"", code=0):
     """Run the command, in this process where torch and FAISS can share one, and check its exit code, if given."""
-    if not has_torch() and {"train", "--float32", "cuda", "mps"} & set(map(str, arguments)):
+    if not has_extra("torch") and {"train", "--float32", "cuda", "mps"} & set(map(str, arguments)):
         pytest.skip("needs torch")
     if sys.platform == "darwin":
         done = spawn(*arguments, stdin=stdin)

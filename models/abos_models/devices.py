@@ -2,10 +2,9 @@
 
 import os
 from collections.abc import Callable
-from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from abos_models.errors import AbosError
+from abos_models.errors import AbosError, require_extra
 
 if TYPE_CHECKING:
     import torch
@@ -14,15 +13,6 @@ if TYPE_CHECKING:
 def cores() -> int:
     """Those that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def has_torch() -> bool:
-    return all(map(find_spec, ("torch", "torchvision", "onnxscript")))
-
-
-def require_torch(purpose: str) -> None:
-    if not has_torch():
-        raise AbosError(f'{purpose} needs torch; from the clone of abos, run: pip install ".[torch]"')
 
 
 def _fault_of(device: str) -> str | None:
@@ -40,7 +30,7 @@ def _fault_of(device: str) -> str | None:
 
 def pick_device(name: str, say: Callable[[str], object] = lambda _: None) -> "torch.device":
     """`auto` is the first of CUDA, MPS and the CPU that works. `say` is told of one that is there and does not."""
-    require_torch(f"--device {name}")
+    require_extra("torch", f"--device {name}")
     import torch
 
     present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}

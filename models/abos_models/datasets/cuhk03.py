@@ -5,7 +5,7 @@ from pathlib import Path
 from abos_models.datasets.folders import locate, matlab, parsing
 from abos_models.datasets.market import GALLERY, QUERIES, TRAINING, read_crops
 from abos_models.datasets.records import Crop, CropTest
-from abos_models.errors import AbosError
+from abos_models.errors import AbosError, require_extra
 
 VARIANTS = ("detected", "labeled")  # boxes from a detector, or drawn by the set's authors
 RAW = "cuhk03_release/cuhk-03.mat"
@@ -17,6 +17,7 @@ def _split_file(folder: Path, variant: str) -> Path:
 
 
 def _read_raw(folder: Path, variant: str, part: str) -> list[Crop]:
+    require_extra("research", "CUHK03's own file")
     import h5py
 
     split = _split_file(folder, variant)

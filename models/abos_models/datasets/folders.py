@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from abos_models.errors import AbosError
+from abos_models.errors import AbosError, require_extra
 
 
 def locate(root: Path, *markers: str) -> Path:
@@ -36,9 +36,13 @@ def parsing(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def matlab(path: Path, *names: str) -> Iterator[Any]:
-    """The first of the named variables that the file has."""
-    from scipy.io import loadmat
+def matlab(path: Path, *names: str, as_lists: bool = False) -> Iterator[Any]:
+    """The first of the named variables that the file has. To have it `as_lists` needs no SciPy, which is large."""
+    if as_lists:
+        from mat4py import loadmat
+    else:
+        require_extra("research", "this data set")
+        from scipy.io import loadmat
 
     with parsing(path), path.open("rb") as file:
         variables = loadmat(file)

@@ -14,9 +14,11 @@ MARKERS = ("frame_test.mat", "frame_train.mat", "query_info.txt")
 
 
 def _scene(folder: Path, name: str) -> Scene:
-    with matlab(folder / "annotations" / f"{name}.jpg.mat", "box_new", "anno_file", "anno_previous") as rows:
+    with matlab(
+        folder / "annotations" / f"{name}.jpg.mat", "box_new", "anno_file", "anno_previous", as_lists=True
+    ) as rows:
         people = []
-        for identity, x, y, width, height in rows.astype(float).tolist() if rows.size else ():
+        for identity, x, y, width, height in np.array(rows, float).reshape(-1, 5).tolist():
             x, y = max(x, 0), max(y, 0)  # as the field's loaders do: a box that starts outside is moved, not cut
             box = int(x), int(y), int(x + width), int(y + height)
             people.append(Person(box, str(int(identity)) if identity >= 0 else None))  # -2 is unlabelled
@@ -24,8 +26,8 @@ def _scene(folder: Path, name: str) -> Scene:
 
 
 def _split(folder: Path, split: str) -> list[Scene]:
-    with matlab(folder / f"frame_{split}.mat", f"img_index_{split}") as cells:
-        names = [str(np.ravel(cell)[0]) for cell in cells.ravel()]
+    with matlab(folder / f"frame_{split}.mat", f"img_index_{split}", as_lists=True) as cells:
+        names = list(map(str, np.ravel(cells)))
     return [_scene(folder, name) for name in names]
 
 
