@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from abos_models.boxes import iou, suppress
+from abos_models.boxes import iou, suppress, witnesses_for
 from abos_models.datasets.records import Person, Scene
 from abos_models.pictures import cut
 from abos_models.settings import InferenceSettings
@@ -16,12 +16,23 @@ from abos_models.training.patches import make_patch, make_whole_scene
 from abos_models.training.recipe import CropSettings, SceneSettings
 
 
+def suppressed(boxes, scores, settings):
+    return suppress(boxes, scores, np.full(len(boxes), settings.witnesses), settings)
+
+
+def test_a_small_person_needs_fewer_votes_at_the_finest_scale_alone():
+    boxes = np.array([[0, 0, 14, 40], [0, 0, 30, 90]], np.float32)
+    asked = [(11, True), (11, False), (5, True)]
+    needed = [witnesses_for(boxes, InferenceSettings(witnesses=count), finest).tolist() for count, finest in asked]
+    assert needed == [[8, 11], [11, 11], [5, 5]]
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_suppression_keeps_boxes_apart_and_drops_only_covered_ones(seed):
     rng = np.random.default_rng(seed)
     corners = rng.uniform(0, 100, (150, 2))
     boxes, scores = np.hstack([corners, corners + rng.uniform(10, 50, (150, 2))]).astype(np.float32), rng.random(150)
-    kept, voted, confidences = suppress(boxes, scores, InferenceSettings(min_confidence=0, nms_iou=0.4))
+    kept, voted, confidences = suppressed(boxes, scores, InferenceSettings(min_confidence=0, nms_iou=0.4))
     np.testing.assert_allclose(confidences, scores[kept], rtol=1e-6)
     np.testing.assert_allclose(voted, boxes[kept], rtol=1e-6)
     overlaps = iou(boxes[:, None], boxes[kept]) > 0.4
@@ -31,7 +42,7 @@ def test_suppression_keeps_boxes_apart_and_drops_only_covered_ones(seed):
 
 def test_voting_averages_close_guesses():
     boxes = np.array([[0, 0, 10, 100], [0, 5, 10, 105], [0, 40, 10, 140]], np.float32)
-    kept, voted, _ = suppress(boxes, np.array([0.8, 0.4, 0.39]), InferenceSettings(nms_iou=0.3, voting_iou=0.6))
+    kept, voted, _ = suppressed(boxes, np.array([0.8, 0.4, 0.39]), InferenceSettings(nms_iou=0.3, voting_iou=0.6))
     assert kept.tolist() == [0]
     np.testing.assert_allclose(voted, [[0, 1, 10, 101]])
 
@@ -43,7 +54,7 @@ def test_a_lone_guess_needs_witnesses_and_a_neighbour_only_loses_confidence():
         np.array([0.8, 0.9, 0.3, 0.7, 0.7, 0.7]),
     )
     settings = InferenceSettings(min_confidence=0.4, nms_iou=0.6, voting_iou=0.6, softness=0.7, witnesses=2)
-    kept, _, confidences = suppress(boxes, scores, settings)
+    kept, _, confidences = suppressed(boxes, scores, settings)
     assert kept.tolist() == [1, 3]
     assert confidences == pytest.approx([0.85, 0.7 * np.exp(-0.25 / 0.7)])
 
@@ -66,7 +77,7 @@ def test_everyone_is_answered_for_by_a_tile_that_holds_them_whole(size):
 
 def test_a_box_inside_a_better_one_loses_confidence_and_one_beside_it_does_not():
     boxes = np.array([[0, 0, 40, 100], [5, 50, 35, 100], [30, 50, 60, 100]], np.float32)
-    kept, _, confidences = suppress(boxes, np.array([0.9, 0.8, 0.7]), InferenceSettings(part_penalty=0.25))
+    kept, _, confidences = suppressed(boxes, np.array([0.9, 0.8, 0.7]), InferenceSettings(part_penalty=0.25))
     assert kept.tolist() == [0, 2, 1] and confidences == pytest.approx([0.9, 0.7, 0.6])
 
 

@@ -4,9 +4,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from abos_models.pictures import Floats
-from abos_models.settings import InferenceSettings
+from abos_models.settings import STRIDE, InferenceSettings
 
 INSIDE = 0.85  # the share of a box that has to lie in another for it to be taken for a part of that person
+FEWEST_WITNESSES, VOTING = 7, 1.5  # the second for each row of points that a small box spans
+DOUBT = 0.3  # the power of its share of the usual votes by which such a box is less confident
 
 
 def area(boxes: Floats) -> Floats:
@@ -28,11 +30,19 @@ def least_vote(settings: InferenceSettings) -> float:
     return settings.min_confidence * (1 if settings.witnesses == 1 else 0.6)
 
 
-def suppress(boxes: Floats, scores: Floats, settings: InferenceSettings) -> tuple[NDArray[np.intp], Floats, Floats]:
+def witnesses_for(boxes: Floats, settings: InferenceSettings, finest: bool) -> NDArray[np.intp]:
+    """How many votes each needs. At the `finest` scale, a small person covers too few points to have many."""
+    rows = (boxes[:, 2:] - boxes[:, :2]).max(1) / STRIDE if finest else np.full(len(boxes), np.inf)
+    return np.minimum(settings.witnesses, np.maximum(FEWEST_WITNESSES, VOTING * rows).round()).astype(np.intp)
+
+
+def suppress(
+    boxes: Floats, scores: Floats, needed: NDArray[np.intp], settings: InferenceSettings
+) -> tuple[NDArray[np.intp], Floats, Floats]:
     """Greedy suppression, hard and soft (Bodla et al. 2017), with box voting (Gidaris and Komodakis 2015).
 
     Returns the rows kept, best first; each one's box, averaged with the close guesses that it suppressed; and its
-    confidence. A person draws many guesses and a chance pattern few, so that is the mean of the best of them.
+    confidence. A person draws many guesses and a chance pattern few, so it is the mean of the best that are `needed`.
     """
     left, standing = np.flatnonzero(scores >= least_vote(settings)), scores.copy()
     kept, voted, confidences = [], [], []
@@ -40,7 +50,8 @@ def suppress(boxes: Floats, scores: Floats, settings: InferenceSettings) -> tupl
         best = left[standing[left].argmax()]
         overlap = iou(boxes[best], boxes[left])
         voters = left[(overlap > settings.voting_iou) | (left == best)]
-        confidence = np.sort(standing[voters])[-settings.witnesses :].sum() / settings.witnesses
+        confidence = np.sort(standing[voters])[-needed[best] :].sum() / needed[best]
+        confidence *= (needed[best] / settings.witnesses) ** DOUBT
         if confidence >= settings.min_confidence:
             kept.append(best)
             voted.append(np.average(boxes[voters], axis=0, weights=scores[voters] ** 2))

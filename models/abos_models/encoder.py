@@ -10,7 +10,7 @@ from typing import Protocol
 import msgspec
 import numpy as np
 
-from abos_models.boxes import iou, least_vote, suppress
+from abos_models.boxes import iou, least_vote, suppress, witnesses_for
 from abos_models.errors import AbosError
 from abos_models.pictures import Floats, Pixels, aligned, cut, pad, resize
 from abos_models.settings import MOST_CUT, STRIDE, InferenceSettings, ModelInfo
@@ -94,10 +94,11 @@ class Encoder:
         for tile in tiles(picture, settings):
             confidences, boxes, *embeddings = self._scene(tile.pixels)
             keep = (confidences >= least_vote(settings)) & tile.answers_for(boxes)
-            found.append([tile.to_picture(boxes[keep]), confidences[keep], *(x[keep] for x in embeddings)])
-        boxes, confidences, *rest = (np.concatenate(column) for column in zip(*found, strict=True))
+            needed = witnesses_for(boxes[keep], settings, finest=not tile.sizes[0])
+            found.append([tile.to_picture(boxes[keep]), confidences[keep], needed, *(x[keep] for x in embeddings)])
+        boxes, confidences, needed, *rest = (np.concatenate(column) for column in zip(*found, strict=True))
         limits = np.tile(picture.shape[1::-1], 2).astype(np.float32)
-        rows, boxes, confidences = suppress(boxes.clip(0, limits), confidences, settings)
+        rows, boxes, confidences = suppress(boxes.clip(0, limits), confidences, needed, settings)
         sides = boxes[:, 2:] - boxes[:, :2]
         whole, margins = (sides >= NARROWEST).all(1), sides * np.array(settings.margin, np.float32)
         boxes = (boxes + np.hstack([-margins, margins])).clip(0, limits)
