@@ -67,7 +67,8 @@ def _from_above(crop: Pixels, rng: Generator) -> Pixels:
     corners = np.array([[0, 0], [1, 0], [1, 1], [0, 1]], np.float32)
     widening, lean = rng.uniform(0, 0.3), rng.uniform(-0.15, 0.15)
     taken = corners + np.outer([lean, lean, widening - lean, -widening - lean], (1, 0))
-    move = cv2.getPerspectiveTransform(*((x * (width, height)).astype(np.float32) for x in (taken, corners)))
+    before, after = ((x * (width, height)).astype(np.float32) for x in (taken, corners))
+    move = cv2.getPerspectiveTransform(before, after)
     return np.asarray(cv2.warpPerspective(crop, move, (width, height), borderMode=cv2.BORDER_REPLICATE), np.uint8)
 
 
