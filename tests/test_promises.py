@@ -19,6 +19,12 @@ from conftest import COMMAND, abos, everything, refused, states
 POSIX = pytest.mark.skipif(os.name != "posix", reason="signals")
 
 
+def heed_signals():
+    """A test run in the background inherits that they are ignored."""
+    for number in signal.SIGINT, signal.SIGHUP:
+        signal.signal(number, signal.SIG_DFL)
+
+
 def record():
     return closing(sqlite3.connect(".abos/abos.sqlite", isolation_level=None))
 
@@ -58,7 +64,9 @@ def test_an_export_that_is_ended_is_logged_and_leaves_nothing(drive, name):
         "import time, abos.handover.export as e, abos_cli.__main__ as m;"
         "e.sha256_of = lambda _: print(flush=True) or time.sleep(60); m.main()"
     )
-    with subprocess.Popen([sys.executable, "-c", script, "export", "--id=1", "--out=to/out"], stdout=-1) as process:
+    with subprocess.Popen(
+        [sys.executable, "-c", script, "export", "--id=1", "--out=to/out"], stdout=-1, preexec_fn=heed_signals
+    ) as process:
         process.stdout.readline()
         assert len(abos("log", "--json").rows) == 1 and list(Path("to").rglob("*.png"))  # one at work is left alone
         process.send_signal(getattr(signal, name))
@@ -149,7 +157,9 @@ def test_a_read_only_store_can_be_looked_at(drive):
 def test_ctrl_c_during_start_up_leaves_no_traceback(drive):
     environment = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
     for module in "typer", "numpy", "onnxruntime":
-        with subprocess.Popen([*COMMAND, "search", "-"], stdin=-1, stderr=-1, text=True, env=environment) as process:
+        with subprocess.Popen(
+            [*COMMAND, "search", "-"], stdin=-1, stderr=-1, text=True, env=environment, preexec_fn=heed_signals
+        ) as process:
             next(line for line in process.stderr if module in line)
             process.send_signal(signal.SIGINT)
             time.sleep(0.05)
