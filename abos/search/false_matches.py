@@ -16,7 +16,7 @@ from abos.store.store import DamageError, Store
 from abos_models.false_matches import FEWEST_PAIRS, apart, quantiles, share_above
 from abos_models.pictures import Floats
 
-STANDS_OUT = 0.2  # strangers a search, so at most one search in five for an absent person says that someone does
+STANDS_OUT = 0.2  # strangers a search: one search in five for an absent person may say that someone does
 FRAMES = 1000  # the most that are sampled, evenly over the store
 MOST_IN_FRAME = 20
 SIGHTING_FRAMES = 8  # that stand for a whole sighting
