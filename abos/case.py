@@ -20,6 +20,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from abos.binding import Portable, StoredModel, bind, for_indexing, model_for_a_store
 from abos.model import Checkpoint, Device, check_device
 from abos.store import audit
+from abos.store.files import Files
 from abos.store.store import RECORD, Store, no_store_at, open_store, store_folder
 from abos.text import notes
 from abos_models.errors import AbosError
@@ -127,14 +128,16 @@ class Case:
             waiting, said = plan(store, found, fps)
             if waiting:
                 from abos.indexing.indexer import Choices, Indexer
-                from abos.search.false_matches import remember_strangers
 
                 choices = Choices(fps, examine_unchanged, include_forgotten, said)
                 with closing(_workers(store, checkpoint, device, float32, ray)) as workers:
                     started = time.perf_counter()
                     frames = Indexer(store, workers, choices).run(waiting, progress)
                     seconds = time.perf_counter() - started
-                remember_strangers(store)
+            if Files(store).unlearned():
+                from abos.search.learning import learn
+
+                learn(store)
             return summarise(store, found, waiting, frames, seconds)
 
     def search(
@@ -188,7 +191,7 @@ class Case:
                 from abos.search.filters import Filters, scope_of
                 from abos.search.likeness import Likeness
                 from abos.search.queries import Asking, Pointer, Query
-                from abos.search.ranking import Searcher, in_time_order
+                from abos.search.ranking import Searcher, Wishes, in_time_order
                 from abos.search.results import Results
                 from abos.store.embeddings import last_key
                 from abos.store.reading import Reader
@@ -197,9 +200,8 @@ class Case:
                 asking, likeness = Asking(reader, Pointer.of(box, frame, at), encoder), Likeness(reader, encoder)
                 filters, drawers = Filters.of(cameras, paths, after, before), _drawers(sheet, report, limits)
                 scope, reranker = scope_of(reader, filters) if filters else None, self._model.reranker(store, rerank)
-                searcher = Searcher(
-                    likeness, scope, top, -math.inf if floor is None else floor, not every_detection, reranker
-                )
+                least = -math.inf if floor is None else floor
+                searcher = Searcher(likeness, scope, Wishes(top, least, not every_detection, rerank is False, reranker))
                 views, failed = asking.views(queries, ids), asking.failed
                 refused = bool(failed) and not skip_unusable
                 groups = [] if refused or not views else [views] if combine else [[view] for view in views]
@@ -209,7 +211,12 @@ class Case:
                 results = Results(answers, failed, reader.gap_count(), 0, not last_key(store))
                 if scope:
                     results = replace(results, untimed=scope.untimed, unplaced=scope.unplaced, uncovered=scope.gap)
-            details = {"queries": [answer.for_log() for answer in answers], "failed": [label for label, _ in failed]}
+            details: dict[str, object] = {
+                "queries": [answer.for_log() for answer in answers],
+                "failed": [label for label, _ in failed],
+            }
+            details |= {"plain": rerank is False, "every_detection": every_detection}
+            details |= {"statistics": searcher.scorer.site.sha256}
             audit.append_soon(store, "search", reason, **details, top=int(top), filters=limits, rerank=bool(reranker))
             searcher.vectors.save_if_free()
         for file, content in drawn.items():
@@ -270,7 +277,7 @@ class Case:
 
         `confirm` is shown them first, while no other writer can add any. If it says no, `AbosError` is raised.
         """
-        from abos.search.false_matches import remember_strangers
+        from abos.search.learning import learn
         from abos.store.erasing import erase, scrub, select
         from abos.store.reading import Reader
         from abos.store.vectors import refresh_index
@@ -287,7 +294,7 @@ class Case:
                 erase(store, files, everything, reason)
             if not dry_run:
                 refresh_index(store)
-                remember_strangers(store)
+                learn(store)
         return statuses
 
     def upgrade(
@@ -299,7 +306,7 @@ class Case:
         progress: Callable[[Progress], object] = lambda _: None,
     ) -> UpgradeSummary:
         """Move the store to another model, by default the built-in one. Ids and boxes stay."""
-        from abos.search.false_matches import remember_strangers
+        from abos.search.learning import learn
         from abos.store.vectors import refresh_index
         from abos.upgrading import upgrade
 
@@ -307,15 +314,14 @@ class Case:
         asked_for = model_for_a_store(model)
         with self._writing() as store:
             summary = upgrade(store, asked_for, device, reason, progress)
-            if summary.changed:
-                refresh_index(store)
-                remember_strangers(store)
+            refresh_index(store)
+            learn(store)
         return summary
 
     def repair(self, model: AnyPath | None = None, *, reason: str | None = None) -> RepairSummary:
         """Mend damaged embeddings and small pictures, and the store's copy of its `model`. Ids and boxes stay."""
         from abos.repairing import repair
-        from abos.search.false_matches import remember_strangers
+        from abos.search.learning import learn
         from abos.store.vectors import refresh_index
 
         asked_for = model_for_a_store(model)
@@ -323,7 +329,7 @@ class Case:
         with self._writing() as store:
             summary = repair(store, asked_for, reason, partial(self._model.runtime, store))
             refresh_index(store)
-            remember_strangers(store)
+            learn(store)
         return summary
 
     @contextmanager

@@ -6,13 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from abos.binding import stored_graphs, successor
+from abos.indexing.tracking import describe_again
 from abos.media.stills import pixels_of, thumbnail
 from abos.model import Checkpoint
+from abos.search.marking import embed_pictures
 from abos.store import audit
+from abos.store.cameras import Cameras
 from abos.store.embeddings import damaged_keys, mend
 from abos.store.erasing import discard_index
 from abos.store.originals import original_frames
 from abos.store.reading import Reader
+from abos.store.sightings import Sightings
 from abos.store.store import DamageError, Store
 from abos_models.encoder import Encoder, Runtime
 from abos_models.errors import AbosError
@@ -78,4 +82,8 @@ def repair(
             discard_index(store)
         summary = RepairSummary(restored, *([d.id for d in detections if (d.key in lost) == x] for x in (False, True)))
         audit.append(store, "repair", reason, model_restored=restored, ids=summary.mended)
+        embed_pictures(store, encoder)
+        Cameras(store).forget_all()
+    for content in Sightings(store).with_embeddings():
+        describe_again(store, content)
     return summary

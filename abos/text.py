@@ -5,7 +5,7 @@ import os
 import shlex
 import subprocess
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, SupportsFloat
@@ -32,6 +32,10 @@ def inert(text: object) -> str:
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def listed(items: Sequence[object], most: int = 5) -> str:
+    return ", ".join(map(str, items[:most])) + (f" and {len(items) - most:,} more" if len(items) > most else "")
 
 
 def format_box(box: Iterable[SupportsFloat]) -> str:
@@ -72,6 +76,7 @@ def how_often(strangers: float) -> str:
 def detection_cells(found: "Detection") -> Row:
     return {
         "id": found.id,
+        "sighting": found.sighting_id,
         "path": short_path(found.path),
         "camera": found.camera,
         "time": time.isoformat(" ", "seconds") if (time := found.time) else None,
@@ -84,11 +89,17 @@ def detection_cells(found: "Detection") -> Row:
 
 def candidate_cells(candidate: "Candidate") -> Row:
     cells = detection_cells(candidate)
-    notes = [str(note) for note in (cells.pop("note"), candidate.is_query and "the query itself") if note]
+    remarks = {
+        "stands out": candidate.stands_out,
+        "the query itself": candidate.is_query,
+        "seen beside the query, so someone else": candidate.beside_query,
+        f"never moves; also in {counted(candidate.repeats, 'other file')}": candidate.repeats,
+    }
+    notes = [*filter(None, [cells.pop("note")]), *(remark for remark, holds in remarks.items() if holds)]
     del cells["confidence"]
     seen = None
     if walk := candidate.sighting:
         seen = f"{position(walk.first_frame, walk.first_seconds)} to {position(walk.last_frame, walk.last_seconds)}"
     head: Row = {"rank": candidate.rank, "similarity": f"{candidate.similarity:.3f}"}
     head["strangers as high"] = None if candidate.strangers is None else how_often(candidate.strangers)
-    return head | cells | {"in sight": seen, "note": ", ".join(notes) or None}
+    return head | cells | {"in sight": seen, "note": ", ".join(map(str, notes)) or None}

@@ -1,4 +1,4 @@
-"""Moving a store to another model: if its embedder is another, every detection is embedded again. All else stays.
+"""Moving a store to another model: if the embedder differs, everyone is embedded again. Then it is tracked anew.
 
 The new embeddings wait in a table of their own, and take the old ones' place in one transaction. Until then the store
 answers as before, and a broken-off upgrade goes on where it stopped.
@@ -11,14 +11,18 @@ from itertools import groupby
 import numpy as np
 
 from abos.binding import successor
+from abos.indexing.tracking import track
 from abos.media.stills import pixels_of
 from abos.model import Checkpoint, Model
 from abos.progress import Progress
+from abos.search.marking import embed_pictures
 from abos.store import audit
+from abos.store.cameras import Cameras
 from abos.store.embeddings import NextEmbeddings
 from abos.store.erasing import discard_index
 from abos.store.originals import original_frames
 from abos.store.reading import Detection, Reader
+from abos.store.sightings import Sightings
 from abos.store.store import Store
 from abos_models.encoder import Encoder
 from abos_models.errors import AbosError
@@ -33,6 +37,7 @@ class UpgradeSummary:
     changed: bool  # False if it had that model already
     detections: int = 0  # embedded again; a file's copies count once
     from_small_pictures: int = 0  # of those, because the source was missing or changed
+    tracked: int = 0  # videos whose sightings are other than they were
 
 
 def _from_source(reader: Reader, found: list[Detection], encoder: Encoder) -> Iterator[tuple[list[int], Floats]]:
@@ -65,6 +70,17 @@ def _embed_again(
         keep(keys, encoder.embed_crops([pixels_of(reader.thumbnail(key)) for key in keys]), from_source=False)
 
 
+def _track_anew(store: Store, progress: Callable[[Progress], object]) -> int:
+    videos, changed = Sightings(store).videos(), 0
+    for done, content in enumerate(videos, 1):
+        changed += track(store, content)
+        progress(Progress(done / len(videos), done, len(videos), 0, f"tracking video {done:,} of {len(videos):,}"))
+    if changed:
+        with store.transaction():
+            Cameras(store).forget_all()
+    return changed
+
+
 def upgrade(
     store: Store, asked_for: Checkpoint | None, device: str, reason: str | None, progress: Callable[[Progress], object]
 ) -> UpgradeSummary:
@@ -76,13 +92,19 @@ def upgrade(
             "to replace it with the built-in one, add --model default"
         )
     if before["sha256"] == checkpoint.sha256:
-        return UpgradeSummary(before, changed=False)
+        if tracked := _track_anew(store, progress):
+            with store.transaction():
+                audit.append(store, "upgrade", reason, before=before, people=0, from_small_pictures=0)
+        return UpgradeSummary(before, changed=False, tracked=tracked)
     waiting = NextEmbeddings(store, checkpoint.sha256)
     if again := checkpoint.graphs.hashes["embedder"] != store.graph_hashes()["embedder"]:
-        _embed_again(store, waiting, Model(checkpoint, device).encoder, progress)
+        _embed_again(store, waiting, encoder := Model(checkpoint, device).encoder, progress)
     with store.binding(checkpoint.info, checkpoint.sha256, checkpoint.graphs):
         count, small = waiting.take_over()
         if again:
             discard_index(store)
+            Sightings(store).drop_embeddings()
+            Cameras(store).forget_all()
+            embed_pictures(store, encoder)
         audit.append(store, "upgrade", reason, before=before, people=count, from_small_pictures=small)
-    return UpgradeSummary(store.model(), True, count, small)
+    return UpgradeSummary(store.model(), True, count, small, _track_anew(store, progress))

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from abos.search.false_matches import remember_strangers
-from abos.store.embeddings import embeddings_of, unpack
+from abos.search.learning import learn
+from abos.store.embeddings import embeddings_of, pack, unpack
 from abos.store.store import Store, open_store
 from abos.store.vectors import refresh_index
 from abos_models.pictures import unit
@@ -38,6 +38,17 @@ def _add_files(store: Store, count: int, video: bool) -> None:
             (n + 1, f"/footage/{camera}/{n:07}.{'mp4' if video else 'jpg'}".encode(), camera, start.isoformat())
         )
     store.db.executemany("INSERT INTO files (id, content, path, camera, start) VALUES (?1, ?1, ?2, ?3, ?4)", rows)
+
+
+def _add_sightings(store: Store, first: int, vectors: np.ndarray, heads: np.ndarray) -> None:
+    totals, rows = np.zeros_like(vectors), []
+    np.add.at(totals, heads, vectors)
+    for head in np.unique(heads).tolist():
+        start, end = head // IN_FRAME, head // IN_FRAME + WALK - 1
+        rows.append(
+            (first + head, first // IN_VIDEO + 1, start * 12, end * 12, start / 2, end / 2, pack(unit(totals[head])))
+        )
+    store.db.executemany(f"INSERT INTO sightings VALUES (?1, ?2, ?3, ?4, ?5, ?6, {WALK}, ?1, 0, ?7)", rows)
 
 
 def build(seed: Path, folder: Path, people: int, video: bool) -> None:
@@ -69,11 +80,13 @@ def build(seed: Path, folder: Path, people: int, video: bool) -> None:
                 store.db.executemany("INSERT INTO detection_paths VALUES (?1, ?1, ?2)", (row[:2] for row in rows))
                 packed = map(bytes, vectors.astype("<f2"))
                 store.db.executemany("INSERT INTO embeddings VALUES (?, ?)", zip(ids, packed, strict=True))
+                if video:
+                    _add_sightings(store, first, vectors, heads)
                 pictures = (jpegs[row] for row in who.tolist())
                 store.db.executemany("INSERT INTO thumbnails VALUES (?, ?)", zip(ids, pictures, strict=True))
         store.db.execute("PRAGMA journal_mode = WAL")
         refresh_index(store)
-        remember_strangers(store)
+        learn(store)
 
 
 def filters_for(people: int) -> dict[str, tuple[list[str], np.ndarray]]:

@@ -1,8 +1,8 @@
-"""What each part of the re-ranker earns: train variants for equal steps, and score each on both sets of crops.
+"""What each part of the re-ranker earns: train variants for equal steps, and score each on sites that it has not seen.
 
 usage: python benchmarks/reranker.py DATA OUT [VARIANT...]
 
-DATA holds market1501/ and cuhk03-np/, with their training and test splits. OUT receives the runs.
+DATA holds market1501/, and viper/ and ward/ in the same layout. OUT receives the runs.
 """
 
 import sys
@@ -10,20 +10,18 @@ from pathlib import Path
 
 import abos
 
-STEPS = 300
+STEPS = 1000
 PAPER, ON_TOP = 'extends = "memory"\n', 'extends = "reranker"\n'
 VARIANTS = {
     "paper": PAPER,
     "random-filters": PAPER + 'filters = "random"',
-    "pretrained-filters": PAPER + 'filters = "pretrained"',
     "sgd": PAPER + '[optimiser]\nkind = "sgd"',
     "adamw": PAPER + '[optimiser]\nkind = "adamw"\nrate = 3e-3\nweight_decay = 0.05',
     "one-round": PAPER + "[network.reranker]\nrounds = 1",
     "three-rounds": PAPER + "[network.reranker]\nrounds = 3",
     "generative": PAPER + '[network.reranker]\ndecoder = "generative"',
+    "mutual": PAPER + "[network.reranker]\nmutual = true",
     "on-top": ON_TOP,
-    "on-top-one-round": ON_TOP + "[network.reranker]\nrounds = 1",
-    "on-top-not-mutual": ON_TOP + "[network.reranker]\nmutual = false",
 }
 
 
@@ -36,8 +34,10 @@ def trained(name: str, data: Path, out: Path) -> Path | None:
 def main(data: Path, out: Path, names: list[str]) -> None:
     for name in names or ["none", *VARIANTS]:
         model = trained(name, data, out) if name in VARIANTS else None
-        sets = ("market1501", "cuhk03-np")
-        scores = [abos.evaluate(each, data / each, models=[model or "default"], rerank=bool(model)) for each in sets]
+        sets = ("viper", "ward")
+        scores = [
+            abos.evaluate("market1501", data / each, models=[model or "default"], rerank=bool(model)) for each in sets
+        ]
         cells = ("{map:.1f} / {top1:.1f}".format(**own.scores) for (own,) in scores)
         print(f"| {name} |", " | ".join(cells), "|", flush=True)
 

@@ -1,61 +1,82 @@
-"""Check the stated rates of strangers: search for each query of a benchmark with its person removed from the store.
+"""Check the verdict and the stated rates of strangers: search for each query with its person there, and removed.
 
-usage: python benchmarks/strangers.py BENCHMARK OUT
+usage: python benchmarks/strangers.py BENCHMARK OUT [--across]
 
-Both are as for street.py, whose store it shares.
+BENCHMARK and OUT are as for street.py, whose store it shares. With --across, a query is answered from the videos or
+folders that it is not from. Rows that show no labelled person are removed first, since they may show the query's.
 """
 
 import shutil
 import sys
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import numpy as np
-from street import abos, frame_of, read_truth
+from street import frame_of, read_truth
 
+import abos
+from abos.search.learning import learn
+from abos.store.cameras import Cameras
 from abos.store.erasing import discard_index
-from abos.store.reading import Reader
 from abos.store.store import open_store
 from abos_models.boxes import iou
-from abos_models.false_matches import share_above
 
 RATES = 0.1, 0.2, 0.5, 1, 3, 10
 SHOWS_THEM = 0.3  # IoU with their true box
 
 
-def search(crops: list[Path], store: Path) -> list[list[dict]]:
-    rows = abos("search", *crops, "--json", "--no-rerank", "--top", 200, "--store", store)
-    return [[row for row in rows if row["query"] == str(crop)] for crop in crops]
+def people_of(case: abos.Case, benchmark: Path, truth: dict) -> dict[int, set]:
+    """Whom each sighting or still's detection shows."""
+    seen: dict[int, Counter] = defaultdict(Counter)
+    for found in case.iter_detections():
+        people = truth["gallery"].get(frame_of({"path": found.path, "frame": found.frame}, benchmark), [])
+        seen[found.row].update(p["id"] for p in people if iou(np.array(found.box), np.array(p["box"])) >= SHOWS_THEM)
+    return {row: {who for who, count in own.items() if 2 * count >= max(own.values())} for row, own in seen.items()}
 
 
-def main(benchmark: Path, out: Path) -> None:
-    truth, whole, without = read_truth(benchmark), out / "store", out / "without"
-    abos("index", benchmark / "gallery", "--store", whole)
-    listed, queries = abos("list", "--json", "--store", whole), truth["queries"]
-    absent, by_model = [], []
-    for person in sorted({query["id"] for query in queries.values()}):
-        shutil.copytree(whole, without)
-        with open_store(without, write=True) as store, store.transaction():
-            for row in listed:
-                boxes = [p["box"] for p in truth["gallery"][frame_of(row, benchmark)] if p["id"] == person]
-                if boxes and iou(np.array(row["box"]), np.array(boxes)).max() >= SHOWS_THEM:
-                    store.db.execute("DELETE FROM detections WHERE id = ?", (Reader(store).detection(row["id"]).key,))
+def without(rows: list[int], whole: Path, copy: Path) -> abos.Case:
+    shutil.rmtree(copy, ignore_errors=True)
+    shutil.copytree(whole, copy)
+    with open_store(copy, write=True) as store:
+        with store.transaction():
+            store.db.executemany(
+                "DELETE FROM detections WHERE id = ?1 AND sighting IS NULL OR sighting = ?1", zip(rows)
+            )
+            store.db.executemany("DELETE FROM sightings WHERE id = ?", zip(rows))
             discard_index(store)
-            left, stored = store.value("SELECT count(*) FROM detections"), store.info().strangers
-        answers = search([benchmark / "queries" / crop for crop in queries if queries[crop]["id"] == person], without)
-        absent += [[row["strangers"] for row in rows] for rows in answers]
-        by_model += [[left * share_above(stored, row["cosine"]) for row in rows] for rows in answers]
-        shutil.rmtree(without)
-    present = [
-        min(row["strangers"] for row in rows if frame_of(row, benchmark) not in query["skip"])
-        for query, rows in zip(
-            queries.values(), search([benchmark / "queries" / c for c in queries], whole), strict=True
-        )
-    ]
+            Cameras(store).forget_all()
+        learn(store)
+    return abos.Case(copy)
+
+
+def main(benchmark: Path, out: Path, across: bool) -> None:
+    truth, whole = read_truth(benchmark), abos.Case(out / "store", create=True)
+    whole.index(benchmark / "gallery")
+    shown, absent, present = people_of(whole, benchmark, truth), [], []
+
+    def search(case: abos.Case, crop: str) -> list[abos.Candidate]:
+        own = {frame.split("#")[0].split("/")[0] for frame in truth["queries"][crop]["skip"]}
+        paths = [path for path in (benchmark / "gallery").iterdir() if across and path.name not in own]
+        return list(case.search(benchmark / "queries" / crop, path=paths, top=50))
+
+    for person in sorted({query["id"] for query in truth["queries"].values()}):
+        case = without([row for row, who in shown.items() if person in who or not who], out / "store", out / "without")
+        for crop, query in truth["queries"].items():
+            if query["id"] == person:
+                absent.append([row.strangers for row in search(case, crop) if row.strangers is not None])
+                right = [row for row in search(whole, crop) if person in shown[row.row] and row.strangers is not None]
+                right = [
+                    row
+                    for row in right
+                    if across or frame_of(vars(row) | {"path": row.path}, benchmark) not in query["skip"]
+                ]
+                present.append(min((row.strangers for row in right), default=np.inf))
+    shutil.rmtree(out / "without")
+    counts = np.array([[sum(stated <= rate for stated in rows) for rate in RATES] for rows in absent])
     table = {
-        "Observed strangers a search": [(np.array(absent) <= rate).sum(1).mean() for rate in RATES],
-        "The same, stated from the model's figures": [(np.array(by_model) <= rate).sum(1).mean() for rate in RATES],
-        "Share of searches with any, person removed": [(np.min(absent, 1) <= rate).mean() for rate in RATES],
-        "Share of searches with any, person there": [(np.array(present) <= rate).mean() for rate in RATES],
+        "Observed strangers a search": counts.mean(0),
+        "Share of searches with any, person removed": (counts > 0).mean(0),
+        "Share of searches with a right row, person there": [(np.array(present) <= rate).mean() for rate in RATES],
     }
     print("| stated strangers a search, at most |", " | ".join(map(str, RATES)), "|\n|---" + "|---" * len(RATES) + "|")
     for title, values in table.items():
@@ -63,6 +84,6 @@ def main(benchmark: Path, out: Path) -> None:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 3:
+    if len(given := [word for word in sys.argv[1:] if word != "--across"]) != 2:
         sys.exit(__doc__)
-    main(Path(sys.argv[1]), Path(sys.argv[2]))
+    main(Path(given[0]), Path(given[1]), "--across" in sys.argv)

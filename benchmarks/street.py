@@ -11,8 +11,8 @@ OUT receives the copies and the stores. `--plain` leaves out the copies.
 import json
 import subprocess
 import sys
-import time
 from collections import defaultdict
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -53,9 +53,20 @@ def read_truth(benchmark: Path) -> dict:
     return truth
 
 
+@cache
+def _name_of(path: str | Path, folder: Path) -> str:
+    return Path(path).relative_to(folder.resolve() / "gallery").as_posix()
+
+
 def frame_of(row: dict, folder: Path) -> str:
-    name = Path(row["path"]).relative_to(folder.resolve() / "gallery").as_posix()
+    name = _name_of(row["path"], folder)
     return name if row["frame"] is None else f"{name}#{row['frame']}"
+
+
+def targets_of(query: dict, truth: dict) -> dict[str, list[dict]]:
+    """The query's person, in each frame that it is scored on."""
+    scored = truth["gallery"].keys() - query["skip"]
+    return {frame: [p for p in truth["gallery"][frame] if p["id"] == query["id"]] for frame in scored}
 
 
 def claims(rows: list[dict], people: dict[str, list[dict]], folder: Path, least: float) -> list[dict | None]:
@@ -83,31 +94,25 @@ def report(name: str, folder: Path, store: Path, truth: dict, groups: list[str],
     abos("index", folder / "gallery", "--store", store, "--model", model)
     least = truth.get("iou", 0.5)
     listed = sorted(abos("list", "--json", "--store", store), key=lambda row: -row["confidence"])
-    detected, searches = claims(listed, truth["gallery"], folder, least), defaultdict(list)
+    detected, answers, rows = claims(listed, truth["gallery"], folder, least), [], defaultdict(list)
     crops = [folder / "queries" / crop for crop in truth["queries"]]
-    for mode in "--no-rerank", "--rerank":
-        began, rows = time.perf_counter(), defaultdict(list)
-        for row in abos("search", *crops, mode, "--json", "--every-detection", "--top", len(listed), "--store", store):
-            rows[Path(row["query"]).name].append(row)
-        print(f"{name}, {mode}: {(time.perf_counter() - began) / len(crops):.3f} s a query", file=sys.stderr)
-        for crop, query in truth["queries"].items():
-            scored = (frame for frame in truth["gallery"] if frame not in query["skip"])
-            people = {frame: [p for p in truth["gallery"][frame] if p["id"] == query["id"]] for frame in scored}
-            searches[mode].append((claims(rows[crop], people, folder, least), people))
+    for row in abos("search", *crops, "--json", "--every-detection", "--top", len(listed), "--store", store):
+        rows[Path(row["query"]).name].append(row)
+    for crop, query in truth["queries"].items():
+        answers.append((claims(rows[crop], people := targets_of(query, truth), folder, least), people))
     judged = [person is not None for person in detected if not (person and person["hard"])]
     print(f"{name}: {100 * np.mean(judged):.1f}% of the boxes are right", file=sys.stderr)
     for group in groups:
         precision, _, recall, count = judge(detected, truth["gallery"], group)
         cells = [f"{name}, {group}", count, f"{100 * precision:.1f}", f"{100 * recall:.1f}"]
-        for answers in searches.values():
-            scores = np.array([judge(found, people, group) for found, people in answers])
-            cells.append("{:.1f} / {:.1f}".format(*100 * scores[scores[:, 3] > 0, :2].mean(0)))
+        scores = np.array([judge(found, people, group) for found, people in answers])
+        cells.append("{:.1f} / {:.1f}".format(*100 * scores[scores[:, 3] > 0, :2].mean(0)))
         print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
 def main(benchmark: Path, out: Path, model: str, plain: bool) -> None:
     truth = read_truth(benchmark)
-    print("| footage | people | AP50 | recall | mAP / top-1 | re-ranked |\n|---|---|---|---|---|---|")
+    print("| footage | people | AP50 | recall | mAP / top-1 |\n|---|---|---|---|---|")
     report("as recorded", benchmark, out / "store", truth, ["everyone"] if plain else list(GROUPS), model)
     names = [*(f"gallery/{frame}" for frame in truth["gallery"]), *(f"queries/{crop}" for crop in truth["queries"])]
     for kind, change in () if plain else COPIES.items():

@@ -1,3 +1,4 @@
+import hashlib
 import io
 import json
 import os
@@ -10,13 +11,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from unittest.mock import patch
 
+import numpy as np
 import pytest
 
 import toys
+from abos.indexing.tracking import track
 from abos.media.frames import Mark
-from abos.store.writing import Found
+from abos.media.stills import thumbnail
+from abos.store.files import Files
+from abos.store.store import open_store
+from abos.store.writing import Found, Outcome, Writer
 from abos_cli.app import run
+from abos_models.encoder import People
 from abos_models.errors import has_extra
+from abos_models.pictures import unit
 
 os.environ["OMP_NUM_THREADS"] = "1"  # before torch loads: the toy model then trains alike on any number of cores
 
@@ -83,10 +91,26 @@ def count(table):
         return 0
 
 
-def add_people(writer, content, number, people):
-    """In a made-up frame of a video, without pictures. Returns their keys."""
-    writer.add_frame(content, Found(number, number, Mark(0, 0, 0), False, True, people, (b"",) * len(people.boxes)))
-    return writer.people_in(content, number)[0]
+def empty_store(model):
+    """The default store, open for writing."""
+    Path("nothing").mkdir()
+    abos("index", "nothing", *model)
+    return open_store(Path(".abos").resolve(), write=True)
+
+
+def film(store, name, frames):
+    """Enter and track a made-up video of two frames a second, which has no file. A person is (x, y, embedding)."""
+    writer, jpeg = Writer(store), thumbnail(toys.scene({}, (8, 8)))
+    with store.transaction():
+        content = Files(store).attach(Path(name).absolute(), "0", hashlib.sha256(name.encode()).hexdigest(), None)[1]
+        writer.begin_video(content, 2, 0)
+        for number, frame in enumerate(frames):
+            boxes = np.array([toys.box_at(x, y) for x, y, _ in frame], np.float32).reshape(-1, 4)
+            people = People(boxes, np.ones(len(frame)), unit(np.array([view for *_, view in frame]).reshape(-1, 16)))
+            found = Found(number, number / 2, Mark(0, 0, 0), False, True, people, (jpeg,) * len(frame))
+            writer.add_frame(content, found)
+        writer.finish(content, Outcome("indexed", None, length=len(frames) / 2))
+    track(store, content)
 
 
 def everything(store):

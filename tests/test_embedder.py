@@ -45,3 +45,9 @@ def test_the_shipped_embedder_sees_what_is_covered_and_what_is_cut_off():
     assert cut[0] < 0.1 and 0.4 < cut[2] < 0.6
     embeddings = network.embed(crops)
     assert (embeddings[1:] @ embeddings[0]).min() > 0.7
+
+
+def test_the_mean_of_the_regions_that_the_reranker_reads_is_the_embedding():
+    network = OmniScale(NetworkSettings(embedding="embedder", close_up=(64, 32), embedder_widths=(32, 64, 128, 192)))
+    crops, seen = torch.randn(2, 3, 64, 32), torch.rand(2, 1, 64, 32)
+    torch.testing.assert_close(network.regions(crops, seen).mean((2, 3)), network(crops, seen))

@@ -56,7 +56,7 @@ def test_the_shipped_models_answers_are_pinned(model):
     assert {int(row["path"][-7:-4]): (row["box"], row["cosine"]) for row in rows} == {
         frame: (pytest.approx(box, abs=1.5), pytest.approx(cosine, abs=0.02)) for frame, box, cosine in PINNED[model]
     }
-    assert stranger["cosine"] < 0.25 and not stranger["reranked"] and 75 <= len(abos("list", "--json").rows) <= 82
+    assert stranger["cosine"] < 0.25 and 75 <= len(abos("list", "--json").rows) <= 82
     assert all(map(shows_her, abos("search", QUERY, "--json", "--top", 6, "--rerank").rows))
 
 

@@ -12,15 +12,13 @@ import pytest
 
 import toys
 from abos.search.false_matches import false_match_rate
+from abos.search.site import Site
 from abos.store.embeddings import embeddings_of
-from abos.store.files import Files
 from abos.store.reading import Reader
 from abos.store.store import open_store
 from abos.store.vectors import Vectors, refresh_index
-from abos.store.writing import Writer
-from abos_models.encoder import People
 from abos_models.pictures import unit
-from conftest import abos, add_people
+from conftest import abos, empty_store, film
 
 SEARCHES = [
     ("--top", 3),
@@ -99,21 +97,24 @@ def test_forgetting_leaves_no_code_behind_and_an_earlier_file_is_not_believed(ex
 
 def fill(store, embeddings, walk):
     """One video, with ten people in each frame who stay for `walk` frames."""
-    writer, boxes = Writer(store), np.array([toys.box_at(30 * place, 0) for place in range(10)], np.float32)
-    with store.transaction():
-        content = Files(store).attach(Path("crowd.mp4").absolute(), "", "0" * 64, None)[1]
-        for number, part in enumerate(np.split(embeddings, len(embeddings) // 10)):
-            ids = add_people(writer, content, number, People(boxes, np.ones(10), part))
-            writer.set_sightings(ids, [person - number % walk * 10 for person in ids])
+    frames = [
+        [(30 * place, 0, x) for place, x in enumerate(part)] for part in np.split(embeddings, len(embeddings) // 10)
+    ]
+    with patch("conftest.track"):
+        film(store, "crowd.mp4", frames)
+    store.db.execute("UPDATE detections SET sighting = id - frame % ? * 10", (walk,))
+
+
+def rows_of(store):
+    with patch("abos.search.site.FEWEST_PEOPLE", 0), patch("abos.search.learning.FEWEST_PEOPLE", 0):
+        return false_match_rate(Reader(store), Site.of(store), None, grouped=True, plain=True).rows
 
 
 @pytest.mark.parametrize("noise", [0.002, 0.5])  # at the first, 8 bits cannot tell a crowd's members apart
 def test_the_order_is_exact_among_near_copies_and_rows_are_estimated_well(toy, noise):
-    Path("nothing").mkdir()
-    abos("index", "nothing", *toy)
     rng = np.random.default_rng(0)
     crowds = rng.normal(size=(12, 16))
-    with open_store(Path(".abos"), write=True) as store, patch("abos.store.vectors.SHARD", 2500):
+    with empty_store(toy) as store, patch("abos.store.vectors.SHARD", 2500):
         fill(store, unit(crowds[rng.integers(12, size=12_000)] + noise * rng.normal(size=(12_000, 16))), walk=6)
         refresh_index(store)
         embeddings = embeddings_of(store, range(1, 12_001))
@@ -123,16 +124,14 @@ def test_the_order_is_exact_among_near_copies_and_rows_are_estimated_well(toy, n
             vectors = Vectors(store, among if share < 1 else None)
             assert [person for person, _ in islice(vectors.ranked(query), 1500)] == order[among[order]][:1500].tolist()
             assert not vectors.stale
-        assert false_match_rate(Reader(store), None, True).rows == pytest.approx(2000, rel=0.1)
+        assert rows_of(store) == pytest.approx(2000, rel=0.1)
 
 
 def test_rows_are_counted_rightly_after_most_ids_have_been_forgotten(toy):
-    Path("nothing").mkdir()
-    abos("index", "nothing", *toy)
-    with open_store(Path(".abos"), write=True) as store:
+    with empty_store(toy) as store:
         store.db.execute("INSERT INTO sqlite_sequence VALUES ('detections', 3000000)")
         fill(store, unit(np.random.default_rng(0).normal(size=(600, 16))), walk=2)
-        assert false_match_rate(Reader(store), None, True).rows == 300
+        assert rows_of(store) == 300
 
 
 def test_a_plain_search_and_a_new_file_read_no_table_from_end_to_end(exact, drive, toy):
@@ -150,7 +149,7 @@ def test_a_plain_search_and_a_new_file_read_no_table_from_end_to_end(exact, driv
     with closing(connect(".abos/abos.sqlite")) as db:
         asked = {text for text in statements if text.lstrip().startswith(("SELECT", "UPDATE", "DELETE"))}
         steps = {row[3] for text in asked for row in db.execute(f"EXPLAIN QUERY PLAN {text}")}
-    tables = "detections", "embeddings", "detection_paths", "files", "contents", "thumbnails"
+    tables = "detections", "embeddings", "detection_paths", "files", "contents", "thumbnails", "sightings"
     scans = {
         step for step in steps if step.startswith("SCAN") and step.split()[1] in tables and "_with_gaps" not in step
     }

@@ -148,3 +148,11 @@ def test_each_decoder_learns_to_rank_the_right_answers_first_in_any_order(settin
     assert scores.abs().max() <= 1 + 1e-5 and scores[labels == 0].min() > scores[labels != 0].max()
     backwards = reranker.score(*(x.flip(0) for x in described), nothing, each, torch.tensor([11]))
     torch.testing.assert_close(backwards.flip(0), scores, atol=1e-4, rtol=0)
+
+
+def test_on_a_feature_map_it_begins_as_the_embedder_and_its_score_rests_on_the_map():
+    reranker, maps = MemoryAttention(RerankerSettings(width=4, size=16), channels=16).eval(), torch.randn(5, 16, 8, 4)
+    readings, stripes, regions = reranker.describe(maps)
+    torch.testing.assert_close(readings, F.normalize(maps.mean((2, 3))))
+    scores = reranker.score(readings, stripes, regions, torch.randn(5, 16), torch.arange(5), torch.tensor([0]))
+    torch.testing.assert_close(scores, readings @ readings[0], atol=0.02, rtol=0)

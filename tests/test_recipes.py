@@ -53,8 +53,8 @@ def test_a_recipe_trains_its_parts_first_and_each_keeps_its_graph(recipe):
     recipe(f'steps = 3\nlearns = "detector"\n[network]\n{small}', "finds")
     recipe(f'steps = 3\nlearns = "embedder"\n[network]\n{small}', "embeds")
     parts = 'start = { recipe = "finds.toml" }\nembedder = { recipe = "embeds.toml" }\n'
-    reranker = "[network.reranker]\ncrop = [48, 16]\nwidth = 4\nsize = 16"
-    arguments = recipe(f'steps = 2\nlearns = "reranker"\nfilters = "random"\n{parts}[network]\n{small}{reranker}')
+    reranker = "[network.reranker]\nreads_embedder = true\nwidth = 4\nsize = 16"
+    arguments = recipe(f'steps = 2\nlearns = "reranker"\n{parts}[network]\n{small}{reranker}')
     whole = Checkpoint.find(abos(*arguments).out.strip())
     finds, embeds = (Checkpoint.find(f"runs/r/{name}/model.safetensors") for name in ("finds", "embeds"))
     assert whole.graphs.detector == finds.graphs.detector != embeds.graphs.detector

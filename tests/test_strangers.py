@@ -4,19 +4,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
-import toys
-from abos.search.false_matches import false_match_rate
-from abos.search.filters import Filters, Scope
-from abos.store.files import Files
+from abos.search.learning import learn
+from abos.search.likeness import Likeness
+from abos.search.queries import Query, View
+from abos.search.ranking import Searcher, Wishes
 from abos.store.reading import Reader
-from abos.store.store import open_store
-from abos.store.writing import Writer
 from abos.text import how_often
-from abos_models.encoder import People
 from abos_models.false_matches import quantiles, share_above
 from abos_models.pictures import unit
-from conftest import EXAMPLES, abos, add_people
+from conftest import EXAMPLES, abos, count, empty_store, film
 
 
 @pytest.mark.parametrize("pairs", [2000, 50_000])
@@ -29,33 +27,36 @@ def test_the_curve_follows_a_known_distribution_past_its_last_sample(pairs):
     assert share_above((0.5,) * 4, 0.6) < 1e-9  # all strangers alike
 
 
+@pytest.mark.parametrize("uniformed", [0, 0.2])
 @pytest.mark.parametrize("stay", [1, 6])
-def test_stated_and_observed_rates_agree_in_a_simulated_crowd(toy, stay):
-    """Each person stays for some frames, as one sighting, and has a duplicate box that must not count as a stranger."""
-    Path("nothing").mkdir()
-    abos("index", "nothing", *toy)
-    rng, rows = np.random.default_rng(stay), []
+def test_stated_and_observed_rates_agree_in_a_simulated_crowd(toy, stay, uniformed):
+    """Groups pass, each person with a duplicate box. Those in uniform are in groups of their own."""
+    rng, uniform = np.random.default_rng(stay), 1.5 * np.linspace(-2, 2, 16)
 
     def views(people):
         return unit(people + 0.4 * rng.normal(size=people.shape)).astype(np.float32)
 
-    boxes = np.array([toys.box_at(30 * place, 0) for place in range(6)] + [toys.box_at(3, 0)], np.float32)
-    with open_store(Path(".abos"), write=True) as store, store.transaction():
-        writer = Writer(store)
-        content = Files(store).attach(Path("crowd.mp4").absolute(), "", "0" * 64, None)[1]
-        for group in range(80):
-            people, firsts = (rng.normal(size=(6, 16)) + 0.5)[[*range(6), 0]], None
-            rows.append([views(people) for _ in range(stay)])
-            for step, embeddings in enumerate(rows[-1]):
-                ids = add_people(writer, content, group * stay + step, People(boxes, np.ones(7), embeddings))
-                writer.set_sightings(ids, firsts := firsts or ids)
-        last_frame = Scope(Filters(), np.isin(np.arange(ids[-1] + 1), ids), {1: None})
-        rate, few = false_match_rate(Reader(store), None, True), false_match_rate(Reader(store), last_frame, True)
-    assert (rate.basis, rate.rows, few.rows) == ("footage", 560, 7)
-    best = (np.array(rows) @ views(rng.normal(size=(300, 16)) + 0.5).T).max(1)  # absent people, against each sighting
-    # Under 2.8 in 560 rows the tail is extrapolated, and allows for look-alikes. This crowd has none.
-    for observed, most in (10, 2), (3, 2), (1, 4), (0.3, 4):
-        assert 0.5 < rate.strangers(np.quantile(best, 1 - observed / 560)) / observed < most
+    def group(size):
+        return rng.normal(size=(size, 16)) + 0.5 + uniform * (rng.random() < uniformed)
+
+    frames = []
+    for people in (group(6)[[*range(6), 0]] for _ in range(80)):
+        frames += [
+            [(x + 9 * n, 0, view) for x, view in zip((0, 99, 198, 297, 396, 495, 3), views(people), strict=True)]
+            for n in range(stay)
+        ]
+        frames += [[]] * 22
+    with empty_store(toy) as store:
+        film(store, "crowd.mp4", frames)
+        learn(store)
+        searcher = Searcher(Likeness(Reader(store), None), None, Wishes(top=30))
+        absent = [View("", views(group(1))[0], b"", None, None, (0, 0, 1, 1)) for _ in range(60)]
+        stated = np.array([[row.strangers for row in searcher.answer(Query([view])).candidates] for view in absent])
+    assert (searcher.rate.basis, searcher.rate.rows) == ("footage", count("sightings"))
+    # The rates allow for look-alikes, of which this crowd has none. So they may state too many, but not too few.
+    assert (stated <= 30).sum() / 60 / 30 > 0.2 and all(
+        (stated <= rate).sum() / 60 < 1.5 * rate for rate in (0.2, 1, 10)
+    )
 
 
 def test_rates_read_plainly():
@@ -73,18 +74,30 @@ def test_rates_read_plainly():
 def test_she_stands_out_until_her_frames_are_forgotten_and_nothing_is_hidden(example_store):
     query = EXAMPLES / "query.jpg"
     done = abos("search", query, "--json")
-    assert done.rows[0]["stands_out"] and not done.rows[-1]["stands_out"] and "No candidate" not in done.err
-    by_cosine = [row["strangers"] for row in sorted(done.rows, key=lambda row: -row["cosine"])]
-    assert by_cosine == sorted(by_cosine)
+    assert [row["stands_out"] for row in done.rows] == [True] * 6 + [False] * 14
+    assert f"Standing out from strangers: rank 1 (id {done.rows[0]['id']})" in done.err and "may not" not in done.err
+    assert [row["strangers"] for row in done.rows] == sorted(row["strangers"] for row in done.rows)
     abos("forget", "--yes", *(EXAMPLES / f"gallery/frame-{number}.jpg" for number in (424, 488, 552, 616, 680, 744)))
     done = abos("search", query, "--top", 10, "--report", "page.html")
     assert "strangers as high" in done.out and done.out.count("frame-") == 10
     for text in done.err, Path("page.html").read_text():
-        assert "No candidate stands out" in text and "figures stored with the model" in text
-    assert {row["strangers_from"] for row in abos("search", query, "--json").rows} == {"model"}
+        assert "No candidate stands out" in text and "may not be" in text
+
+
+def test_absence_is_never_suggested_for_an_id_for_half_a_body_or_by_a_few_people(example_store):
+    ids = [f"--id={row['id']}" for row in abos("list", "--json").rows]
+    said = abos("search", *ids, "--top", 5).err
+    assert "No other candidate stands out" in said and "may not" not in said
+    picture = Image.open(EXAMPLES / "query.jpg")
+    picture.crop((0, 0, picture.width, picture.height // 2)).save("half.png")
+    assert "no verdict on these candidates: how strangers score by half a body" in abos("search", "half.png").err
+    abos("index", EXAMPLES / "gallery/frame-040.jpg", "--store", "small")
+    done = abos("search", EXAMPLES / "query.jpg", "--json", "--store", "small")
+    assert "too few people for a verdict" in done.err and "may not" not in done.err
+    assert {row["strangers_from"] for row in done.rows} == {"model"}
 
 
 def test_with_neither_footage_nor_figures_it_says_that_it_cannot_tell(drive):
     done = abos("search", "q.png", "--json")
     assert {(row["strangers"], row["strangers_from"], row["stands_out"]) for row in done.rows} == {(None, None, None)}
-    assert "to tell whether any candidate stands out" in done.err
+    assert "There is no verdict" in done.err

@@ -29,8 +29,8 @@ def case(drive):
     return drive
 
 
-def answers(store=".abos"):
-    commands = ["list"], ["search", "q.png", "--top", 100, "--every-detection"], ["search", "--id", 1]
+def answers(store=".abos", *how):
+    commands = ["list"], ["search", "q.png", "--top", 100, "--every-detection", *how], ["search", "--id", 1, *how]
     return [abos(*command, "--json", "--store", store).rows for command in commands]
 
 
@@ -42,7 +42,7 @@ def test_an_upgrade_keeps_ids_and_boxes_and_can_be_undone_exactly(case, toy, oth
     assert after[0] == before[0] and after[1] != before[1]
     by_id = abos("search", "--id", 1, "--json").rows
     by_box = abos("search", by_id[0]["path"], "--box", ",".join(map(str, before[0][0]["box"])), "--json").rows
-    assert [row["similarity"] for row in by_box] == pytest.approx([row["similarity"] for row in by_id], abs=2e-3)
+    assert {r["id"]: r["cosine"] for r in by_box} == pytest.approx({r["id"]: r["cosine"] for r in by_id}, abs=2e-3)
     assert "already" in abos("upgrade", *other_toy).err
     assert "abos upgrade" in refused("index", case, *toy)
     (entry,) = (row for row in abos("log", "--json").rows if row["action"] == "upgrade")
@@ -74,9 +74,9 @@ def test_a_users_model_is_known_by_its_hash_even_if_it_is_named_default(case):
     with closing(sqlite3.connect(".abos/abos.sqlite")) as db, db:
         db.execute("UPDATE meta SET value = ? WHERE key = 'model_sha256'", EARLIER_BUILT_IN[-1:])
     assert "earlier default" in abos("index", case).err
-    before = answers()[0]
+    before = [row | {"sighting_id": None} for row in answers()[0]]
     assert "has the model default" in abos("upgrade").err
-    assert answers()[0] == before
+    assert [row | {"sighting_id": None} for row in answers()[0]] == before
 
 
 def test_without_its_sources_it_uses_the_small_pictures(case, toy, other_toy):
@@ -113,7 +113,7 @@ def test_a_broken_off_upgrade_leaves_one_model_or_the_other_and_goes_on(case, ot
 
     with patch(f"abos.{target}", fail_later):
         abos("upgrade", *other_toy, code=130)
-    assert answers() == (after if done else before)
+    assert answers() == (answers("whole", "--no-rerank") if done else before)  # tracking comes last
     abos("upgrade", *other_toy)
     assert answers() == after
 
@@ -166,7 +166,7 @@ def write_earlier_format(version):
         for earlier, now in renamed.items():
             query = "UPDATE main.sqlite_sequence SET seq = (SELECT seq FROM now.sqlite_sequence WHERE name = ?)"
             db.execute(f"{query} WHERE name = ?", (now, earlier))
-        db.execute("DELETE FROM main.meta WHERE key IN ('detector_sha256', 'embedder_sha256')")
+        db.execute("DELETE FROM main.meta WHERE key IN ('detector_sha256', 'embedder_sha256', 'site', 'unlearned')")
         db.execute("INSERT INTO main.meta VALUES ('graph_sha256', ?)", [join_graphs()])
         db.execute("UPDATE main.meta SET value = json_set(value, '$.embeds_as', NULL) WHERE key = 'model_info'")
         if version == 1:
@@ -177,13 +177,15 @@ def write_earlier_format(version):
 
 
 @pytest.mark.parametrize("version", [1, 2])
-def test_a_store_of_an_earlier_format_opens_whole_and_goes_on(case, other_toy, version):
+def test_a_store_of_an_earlier_format_opens_whole_and_goes_on(case, toy, other_toy, version):
     abos("index", toys.save_scene(Path("last.png"), {4: (30, 50)}))
     highest = answers()[0][-1]["id"]
     abos("forget", "last.png", "--yes")
-    before, log = answers(), abos("log", "--json").rows
+    before, plain, log = answers(), answers(".abos", "--no-rerank"), abos("log", "--json").rows
     write_earlier_format(version)
-    assert abos("log", "--json").rows == log and answers() == before
+    assert abos("log", "--json").rows == log and answers() == plain != before
+    shutil.copytree(".abos", "upgraded")
+    assert "Tracked 1 video anew" in abos("upgrade", *toy, "--store", "upgraded").err and answers("upgraded") == before
     assert "Read 5 new or changed files." in abos("index", case).err  # at no rate, since no frame is examined again
     assert answers() == before and "Read 0 new" in abos("index", case).err
     abos("index", "last.png", "--include-forgotten")

@@ -17,6 +17,7 @@ from PIL import Image
 from abos import __version__
 from abos.handover.manifest import DESCRIPTION, MANIFEST, manifest_text
 from abos.handover.own_files import marked_png
+from abos.handover.provenance import provenance
 from abos.store import audit
 from abos.store.originals import original_frames
 from abos.store.reading import Detection, Reader
@@ -71,7 +72,7 @@ def _still(found: Detection, pixels: Pixels, whole_scene: bool) -> Image.Image:
 
 
 def _row(reader: Reader, found: Detection, check: str) -> Row:
-    walk = reader.sighting(found.sighting_id) if found.sighting_id else None
+    walk = reader.sighting(found)
     return {
         "id": found.id,
         "still": f"stills/{found.id}.png",
@@ -89,6 +90,9 @@ def _row(reader: Reader, found: Detection, check: str) -> Row:
         **dict(zip(("x1", "y1", "x2", "y2"), found.box, strict=True)),
         "confidence": found.confidence,
         "time_reason": found.time_reason,
+        "sighting_id": found.sighting_id,
+        "first_time": walk and iso(walk.first_time),
+        "last_time": walk and iso(walk.last_time),
     }
 
 
@@ -138,6 +142,7 @@ def export(reader: Reader, ids: list[int], out: Path, whole_scenes: bool, reason
         folder.mkdir(0o700)
         with store.transaction("DEFERRED"):
             rows, coverage = _fill(folder, reader, detections, whole_scenes), reader.coverage()
+            found_by = provenance(reader, detections)
         hashes = {p.relative_to(folder).as_posix(): sha256_of(p) for p in sorted(folder.rglob("*")) if p.is_file()}
         head = entry.finish(hashes=hashes)
         description = {
@@ -146,6 +151,7 @@ def export(reader: Reader, ids: list[int], out: Path, whole_scenes: bool, reason
             "model": store.model(),
             "settings": {"whole_scenes": whole_scenes, **msgspec.to_builtins(store.info())},
             "coverage": coverage,
+            **found_by,
             "log_head": head,
             "files": hashes,
             "candidates": rows,

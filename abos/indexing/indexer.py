@@ -14,9 +14,9 @@ from typing import BinaryIO
 from abos.indexing.examining import Job, check_unchanged
 from abos.indexing.moves import Moves
 from abos.indexing.rules import Said
-from abos.indexing.tracking import Tracker
+from abos.indexing.tracking import track, track_so_far
 from abos.indexing.workers import Task, Turned, Workers
-from abos.media.frames import NotMediaError, UnreadableError, pace
+from abos.media.frames import NotMediaError, UnreadableError
 from abos.media.kinds import expected_frames
 from abos.media.opening import open_media
 from abos.media.stills import Still
@@ -30,6 +30,8 @@ from abos.store.vectors import full_shards, refresh_index
 from abos.store.writing import Found, Outcome, Writer
 from abos.text import notes, short_path
 from abos_models.files import sha256_of
+
+UNTRACKED = 240  # frames. A long video has sightings this far behind its reading, and is tracked as a whole at its end
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,7 @@ class _Entering:
         self.store, self.path, self.said, self.moves = store, path, said, moves
         self.files, self.writer = Files(store), Writer(store)
         self.content, self.fps, self.over = 0, 0.0, False
-        self.tracker: Tracker | None = None
+        self.untracked: list[int] = []  # a video's latest frames
 
     def events(self, task: Task[_Event]) -> Iterator[_Event]:
         """Whatever is wrong with the file ends up in the record. Only trouble with the store is raised."""
@@ -120,15 +122,22 @@ class _Entering:
 
     def _begin_video(self, turn: int) -> None:
         self.writer.begin_video(self.content, self.fps, turn)
-        self.tracker = Tracker(self.fps, self.store.info().inference.same_sighting)
+        self.untracked = []
 
     def _add(self, found: Found) -> None:
         self.writer.add_frame(self.content, found)
         if found.outcome:
             self.writer.finish(self.content, found.outcome)
-        if self.tracker and found.number is not None:
-            keys, people = self.writer.people_in(self.content, found.number)
-            self.writer.set_sightings(keys, self.tracker.follow(pace(found.number, found.seconds), keys, people))
+        if found.number is not None:
+            self.untracked.append(found.number)
+
+    def track(self, event: _Event) -> None:
+        """Before the event is recorded, so that no video is finished without its sightings."""
+        if self.fps and isinstance(event, Unopened | Outcome):
+            track(self.store, self.content)
+        elif len(self.untracked) >= UNTRACKED:
+            track_so_far(self.store, self.content, self.untracked[0])
+            self.untracked = []
 
 
 class Indexer:
@@ -149,6 +158,7 @@ class Indexer:
         for (number, entering), task in self.workers.ahead(self._all_tasks(waiting)):
             share = min(1, (before[number] + work[number] * task.share) / before[-1])
             for event in entering.events(task):
+                entering.track(event)
                 with self.store.transaction():
                     entering.record(event)
                 frames += isinstance(event, Found) and event.people is not None

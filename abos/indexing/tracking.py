@@ -1,74 +1,117 @@
-"""Following people from one sampled frame to the next, so that one walk past a camera is one sighting."""
+"""From a video's detections to its sightings. It reads the record alone, so it can be run again at any time."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
+from numpy.typing import NDArray
 
-from abos_models.boxes import iou
+from abos.indexing.joining import FIXED, Walk, is_motionless, join
+from abos.indexing.linking import Linker
+from abos.media.frames import ASSUMED_RATE
+from abos.store.embeddings import PAGE, embeddings_of
+from abos.store.marks import Marks
+from abos.store.sightings import Sightings, Tracked, Views
+from abos.store.store import Store
+from abos_models.boxes import area, intersection
 from abos_models.encoder import People
-from abos_models.pictures import Floats
+from abos_models.pictures import Floats, unit
 
-# Distances are in body heights, so they hold near the camera and far from it.
-LOST_AFTER = 3.0  # seconds out of sight that end a sighting
-SLOP = 0.35  # how far a box may be from where it was expected, at once
-DRIFT = 0.9  # and further for each second
-WALK = 1.5  # a second; the reach of someone whose direction is not known yet
-MEMORY = 0.7  # of a sighting's appearance, against its newest view
+TALL, SLIM = 128, 3.6  # a view is less clear if it has fewer pixels of height, or is more times as tall as wide
+THROUGHOUT = 0.8  # of a video
+
+Rows = NDArray[np.intp]
 
 
-@dataclass
-class _Track:
-    sighting: int
-    time: float
-    box: Floats
-    appearance: Floats
-    velocity: Floats | None = None  # of the box, in pixels a second
-
-    def affinity(self, time: float, people: People, least: float) -> Floats:
-        """How well each person would continue the track; negative where they cannot."""
-        elapsed = time - self.time
-        expected = self.box if self.velocity is None else self.box + self.velocity * elapsed
-        heights, height = people.boxes[:, 3] - people.boxes[:, 1], self.box[3] - self.box[1]
-        shift = (people.boxes - expected).reshape(-1, 2, 2).mean(1)
-        reach = SLOP + (WALK if self.velocity is None else DRIFT) * elapsed
-        distance = np.linalg.norm(shift, axis=1) / np.maximum(heights, height) / reach
-        similarity = people.embeddings @ self.appearance / np.linalg.norm(self.appearance)
-        # Someone half hidden looks less like themselves, but is where they were expected.
-        likeness = similarity + 0.25 * iou(expected, people.boxes)
-        possible = (distance < 1) & (likeness > least) & (np.abs(np.log(heights / height)) < 0.5 + 0.2 * elapsed)
-        return np.where(possible, likeness + 0.3 * (1 - distance) - 0.05 * elapsed, -1).astype(np.float32)
-
-    def advance(self, time: float, box: Floats, embedding: Floats) -> None:
-        moved = np.tile((box - self.box).reshape(2, 2).mean(0), 2) / max(time - self.time, 1e-3)
-        weight = min(1, time - self.time) * 0.6  # a short step says little about the speed
-        self.velocity = (
-            moved * min(1, weight * 4) if self.velocity is None else self.velocity + (moved - self.velocity) * weight
-        )
-        self.appearance = MEMORY * self.appearance + (1 - MEMORY) * embedding
-        self.time, self.box = time, box
+def _covered(views: Views) -> Floats:
+    """The largest share of each box that another in its frame overlaps."""
+    covered = np.zeros(len(views.keys), np.float32)
+    for rows in views.by_frame():
+        shared = intersection(views.boxes[rows, None], views.boxes[rows])
+        np.fill_diagonal(shared, 0)
+        covered[rows] = shared.max(1) / area(views.boxes[rows]).clip(1)
+    return covered
 
 
-class Tracker:
-    """Give it one video's frames in order. It holds only the people still in sight."""
+class _Video:
+    def __init__(self, store: Store, content: int, views: Views) -> None:
+        self.store, self.views, self.covered = store, views, _covered(views)
+        self.fps, self.last_frame = Sightings(store).timing(content)
+        self.times = np.where(np.isnan(views.seconds), views.frames / ASSUMED_RATE, views.seconds)
+        width, height = (views.boxes[:, 2:] - views.boxes[:, :2]).clip(1).T
+        whole = (1 - self.covered).clip(0.05) * (SLIM * width / height).clip(max=1)
+        self.clarity = (views.confidences * whole) ** 2 * (height / TALL).clip(max=1)
 
-    def __init__(self, fps: float, least_similarity: float) -> None:
-        self.patience, self.least = max(LOST_AFTER, 1.5 / fps), least_similarity
-        self.tracks: list[_Track] = []
+    def _embeddings(self, rows: Rows) -> Floats:
+        return embeddings_of(self.store, self.views.keys[rows].tolist())
 
-    def follow(self, time: float, keys: list[int], people: People) -> list[int]:
-        """Each person's sighting, named by the key of its first detection."""
-        self.tracks = [track for track in self.tracks if 0 <= time - track.time <= self.patience]
-        continued: dict[int, _Track] = {}
-        if keys and self.tracks:
-            affinity = np.stack([track.affinity(time, people, self.least) for track in self.tracks])
-            while affinity.max() >= 0:
-                track, person = divmod(int(affinity.argmax()), len(keys))
-                continued[person] = self.tracks[track]
-                affinity[track], affinity[:, person] = -1, -1
-        for row, (first, box, embedding) in enumerate(zip(keys, people.boxes, people.embeddings, strict=True)):
-            if row in continued:
-                continued[row].advance(time, box, embedding)
-            else:
-                continued[row] = _Track(first, time, box, embedding)
-                self.tracks.append(continued[row])
-        return [continued[row].sighting for row in range(len(keys))]
+    def walks(self) -> list[Rows]:
+        views, least = self.views, self.store.info().inference.same_sighting
+        linker, pieces, totals = Linker(self.fps, least), list[list[int]](), list[Floats]()
+        for rows in views.by_frame():
+            people = People(views.boxes[rows], views.confidences[rows], self._embeddings(rows))
+            followed = linker.follow(self.times[rows[0]], people)
+            for row, piece, embedding in zip(rows.tolist(), followed, people.embeddings, strict=True):
+                if piece == len(pieces):
+                    pieces.append([])
+                    totals.append(np.zeros_like(embedding))
+                pieces[piece].append(row)
+                totals[piece] += self.clarity[row] * embedding
+        walks = [
+            Walk(rows, self.times[rows], views.boxes[rows], self.covered[rows] > 0, total)
+            for rows, total in zip(map(np.array, pieces), totals, strict=True)
+        ]
+        return [walk.rows for walk in join(walks, self.fps, least)]
+
+    def tracked(self, rows: Rows) -> Tracked:
+        pages = np.array_split(rows, len(rows) // PAGE + 1)
+        embedding = unit(np.sum([self.clarity[page] @ self._embeddings(page) for page in pages], axis=0))
+        lasting = len(rows) >= FIXED and np.ptp(self.views.frames[rows]) >= THROUGHOUT * self.last_frame
+        clearest = int(self.views.keys[rows[self.clarity[rows].argmax()]])
+        fixed = bool(lasting) and is_motionless(self.views.boxes[rows])
+        return Tracked(self.views.keys[rows].tolist(), clearest, embedding, fixed)
+
+
+def _within_marks(rows: Rows, views: Views, marked: set[int]) -> Iterator[Rows]:
+    """A walk, cut so that no mark passes to anything that was in another sighting when it was made.
+
+    Frames that were added since belong to the sighting of the view before them.
+    """
+    before = views.walks[rows]
+    before = before[np.maximum.accumulate(np.where(before > 0, np.arange(len(rows)), 0))]
+    own = {
+        walk for key, walk in zip(views.keys[rows].tolist(), views.walks[rows].tolist(), strict=True) if key in marked
+    }
+    labels = np.where(np.isin(before, list(own)), before, 0)
+    labels = np.where(labels > 0, labels, -np.cumsum(labels > 0))  # what lies before and after is not one walk either
+    return (rows[labels == label] for label in np.unique(labels))
+
+
+def track(store: Store, content: int) -> bool:
+    """Outside a transaction, for the holder of the writer's lock. Returns whether its sightings have changed."""
+    sightings = Sightings(store)
+    video = _Video(store, content, sightings.views(content))
+    walks = video.walks()
+    with store.transaction():  # which keeps marks from being made meanwhile
+        marked = Marks(store).keys_in(content)
+        parts = chain.from_iterable(_within_marks(rows, video.views, marked) for rows in walks) if marked else walks
+        return sightings.put(content, map(video.tracked, parts), alone=True)
+
+
+def track_so_far(store: Store, content: int, first_frame: int) -> None:
+    """While a long video is being read: what is in no sighting yet, from that frame on."""
+    sightings = Sightings(store)
+    video = _Video(store, content, sightings.views(content, first_frame))
+    tracked = list(map(video.tracked, video.walks()))
+    with store.transaction():
+        sightings.put(content, tracked, alone=False)
+
+
+def describe_again(store: Store, content: int) -> None:
+    """The same sightings, from embeddings that have been mended."""
+    sightings = Sightings(store)
+    video = _Video(store, content, views := sightings.views(content))
+    order = np.argsort(views.walks, kind="stable")
+    walks = np.split(order, np.flatnonzero(np.diff(views.walks[order])) + 1)
+    with store.transaction():
+        sightings.put(content, (video.tracked(rows) for rows in walks if views.walks[rows[0]]), alone=True)

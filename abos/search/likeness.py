@@ -1,18 +1,19 @@
 """Comparing like with like: colour with a grey camera in grey, and half a body with the same half of others."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from abos.media.stills import pixels_of
-from abos.search.queries import Query
+from abos.search.queries import Query, View
 from abos.store.embeddings import grey_keys
 from abos.store.reading import Reader
 from abos_models.corruptions import greyed
 from abos_models.encoder import Encoder
-from abos_models.pictures import Floats, unit
+from abos_models.pictures import Floats
 
 COMPARED_AGAIN = 100  # rows, whose small pictures are cut or greyed as the query is
 
@@ -27,25 +28,25 @@ class Likeness:
     def grey(self) -> Flags | None:
         return grey_keys(self.reader.store)
 
-    def forms(self, query: Query) -> list[tuple[Floats, Flags | None]]:
-        """The query's embeddings, each with the keys that it is compared with."""
+    def are_grey(self, keys: Sequence[int]) -> Flags:
+        return np.zeros(len(keys), np.bool_) if self.grey is None else self.grey[list(keys)]
+
+    def forms(self, query: Query) -> list[tuple[Sequence[View], Flags | None]]:
+        """The query's views, each time with the keys that they are compared with. Those for grey frames come last."""
         if self.grey is None or query.grey:
-            return [(query.embedding, None)]
+            return [(query.views, None)]
         in_grey = self.encoder().embed_crops([greyed(view.pixels()) for view in query.views])
-        return [(query.embedding, ~self.grey), (unit(in_grey.sum(0)), self.grey)]
+        views = [
+            replace(view, embedding=x, whole=None, place=None) for view, x in zip(query.views, in_grey, strict=True)
+        ]
+        return [(query.views, ~self.grey), (views, self.grey)]
 
-    def wants_another_look(self, query: Query) -> bool:
-        return query.grey or bool(query.cut)
+    def unlike(self, query: Query, keys: Sequence[int]) -> Flags:
+        """Which of the keys' people have to be shown otherwise, to be as the query is."""
+        return np.full(len(keys), bool(query.cut)) | (query.grey & ~self.are_grey(keys))
 
-    def cosines(self, query: Query, keys: Sequence[int], first: Floats) -> Floats:
-        """With the keys' people, shown as the query is. `first` are those with their embeddings."""
-        grey = [self.grey is not None and bool(self.grey[key]) for key in keys]
-        rows = [row for row in range(len(keys)) if query.cut or not grey[row]]
-        crops = [pixels_of(self.reader.thumbnail(keys[row])) for row in rows]
+    def shown_alike(self, query: Query, keys: Sequence[int]) -> Floats:
+        """The embeddings of the keys' people, shown as the query is."""
+        crops = [pixels_of(self.reader.thumbnail(key)) for key in keys]
         crops = [crop[: max(1, round(len(crop) * (1 - query.cut)))] for crop in crops]
-        embeddings = self.encoder().embed_crops([greyed(crop) if query.grey else crop for crop in crops])
-        forms, cosines = [form for form, _ in self.forms(query)], first.copy()
-        again = np.array([embedding @ forms[-grey[row]] for row, embedding in zip(rows, embeddings, strict=True)])
-        # Someone whom the frame cuts off already is like the query as they are.
-        cosines[rows] = np.maximum(again, first[rows]) if query.cut else again
-        return cosines.clip(-1, 1)
+        return self.encoder().embed_crops([greyed(crop) if query.grey else crop for crop in crops])

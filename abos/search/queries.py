@@ -15,12 +15,14 @@ from abos.search.overlays import inside_bars, without_boxes
 from abos.search.subjects import DoubtError, choose_person
 from abos.store.embeddings import embeddings_of, is_grey_key
 from abos.store.reading import Box, Detection, Reader
+from abos.store.sightings import Sightings
 from abos.text import format_box
 from abos_models.boxes import iou
 from abos_models.encoder import Encoder, QueryEncoder
 from abos_models.errors import AbosError
-from abos_models.pictures import Floats, Pixels, cut, unit
+from abos_models.pictures import Floats, Pixels, cut
 
+SOME_VIEWS = 8
 HALF = 0.25  # a query that lacks this share of the person's height is compared with the same part of others
 
 
@@ -34,10 +36,18 @@ class View:
     sha256: str | None
     frame: int | None
     box: Box
-    sighting_id: int | None = None  # in the store
     grey: bool = False
     cut: float = 0  # the share of the person's height that lies below it
     crop: Pixels | None = None
+    # Of a detection in the store:
+    found: Detection | None = None
+    place: int | None = None  # its camera
+    whole: Floats | None = None  # its sighting's embedding,
+    frames: Floats | None = None  # and those of some of its views
+
+    @property
+    def walk(self) -> int | None:
+        return self.found.walk if self.found else None
 
     def pixels(self) -> Pixels:
         return pixels_of(self.jpeg) if self.crop is None else self.crop
@@ -54,14 +64,13 @@ class View:
 @dataclass(frozen=True)
 class Query:
     views: Sequence[View]
+    subject: str | None = None
+    rejected: Sequence[View] = ()
+    reviewed: frozenset[int] = frozenset()  # rows that are not listed
 
     @property
     def label(self) -> str:
-        return " + ".join(view.label for view in self.views)
-
-    @property
-    def embedding(self) -> Floats:
-        return unit(np.sum([view.embedding for view in self.views], axis=0))
+        return f"--subject {self.subject}" if self.subject else " + ".join(view.label for view in self.views)
 
     @property
     def grey(self) -> bool:
@@ -70,11 +79,6 @@ class Query:
     @property
     def cut(self) -> float:
         return min(view.cut for view in self.views)
-
-    @property
-    def agreement(self) -> float:
-        """A cosine with `embedding`, times this, is the mean of the cosines with the views."""
-        return float(np.mean([view.embedding @ self.embedding for view in self.views]))
 
 
 @dataclass(frozen=True)
@@ -122,6 +126,17 @@ def _locate(picture: Pixels, frame: Floats, drawn: Floats, encoder: Encoder) -> 
     return None if chosen is None else _rounded(chosen)
 
 
+def view_of(reader: Reader, number: int) -> View:
+    """A detection, with the whole of its sighting."""
+    found, store = reader.detection(number), reader.store
+    embedding, jpeg = embeddings_of(store, [found.key])[0], reader.thumbnail(found.key)
+    whole = Sightings(store).embeddings([found.walk]).get(found.row)
+    frames = None if whole is None else embeddings_of(store, reader.spread_over(found.row, SOME_VIEWS))
+    where = found.file.sha256, found.frame, found.box
+    grey = is_grey_key(store, found.key)
+    return View(f"--id {number}", embedding, jpeg, *where, grey, 0, None, found, found.file.place, whole, frames)
+
+
 class Asking:
     """Makes views of what a user gave, and notes what could not be used."""
 
@@ -133,7 +148,7 @@ class Asking:
     def views(self, pictures: Sequence[Picture], ids: Sequence[int]) -> list[View]:
         makers: list[tuple[str, Callable[[], View]]] = []
         makers += [(label_of(given), partial(self._of_picture, given)) for given in pictures]
-        makers += [(f"--id {number}", partial(self._of_detection, number)) for number in ids]
+        makers += [(f"--id {number}", partial(view_of, self.reader, number)) for number in ids]
         views = []
         for label, make in makers:
             try:
@@ -163,10 +178,4 @@ class Asking:
         ]
         grey, lacks = is_grey(cut(picture, inside)), encoder.cut_of(crop)
         place = sha256, frame.number, box or _rounded(inside)
-        return View(label_of(given), embedding, thumbnail(crop), *place, None, grey, lacks * (lacks >= HALF), crop)
-
-    def _of_detection(self, number: int) -> View:
-        found, store = self.reader.detection(number), self.reader.store
-        embedding, jpeg = embeddings_of(store, [found.key])[0], self.reader.thumbnail(found.key)
-        place = found.file.sha256, found.frame, found.box, found.sighting_id
-        return View(f"--id {number}", embedding, jpeg, *place, is_grey_key(store, found.key))
+        return View(label_of(given), embedding, thumbnail(crop), *place, grey, lacks * (lacks >= HALF), crop)

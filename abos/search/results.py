@@ -8,6 +8,7 @@ from typing import Any, overload
 from abos.search.false_matches import STANDS_OUT, Basis
 from abos.search.queries import Query
 from abos.store.reading import Detection, Sighting
+from abos.text import listed
 
 
 @dataclass(frozen=True)
@@ -20,16 +21,22 @@ class Candidate(Detection):
     query: str
     rank: int
     similarity: float  # by which it is ranked
-    cosine: float  # of its embedding and the query's: its similarity before any re-ranking
-    reranked: bool
-    strangers: float | None  # how many rows of other people a search should be expected to have at this cosine
+    cosine: float  # of its embedding and the query's, and nothing else
+    reranked: bool  # whether similarity rests on more than that
+    strangers: float | None  # how many rows of other people a search should be expected to have that score as high
     strangers_from: Basis | None
     sighting: Sighting | None
     is_query: bool  # the query's own picture, found in the gallery
+    beside_query: bool  # it is in one frame with the query, and so is someone else
+    repeats: int  # other files' sightings of the same motionless thing, which it stands for
 
     @property
     def stands_out(self) -> bool | None:
-        return None if self.strangers is None else self.strangers <= STANDS_OUT and not self.is_query
+        return (
+            None
+            if self.strangers is None
+            else self.strangers <= STANDS_OUT and not (self.is_query or self.beside_query)
+        )
 
 
 @dataclass(frozen=True)
@@ -38,29 +45,43 @@ class Answer:
 
     query: Query = field(repr=False)
     candidates: list[Candidate]
+    unrated: str | None = None  # why some have no rate of strangers, although the store has one
+
+    @property
+    def _others(self) -> list[Candidate]:
+        """Those that are not the query, nor in its own sighting."""
+        own = {view.walk for view in self.query.views} | {c.walk for c in self.candidates if c.is_query}
+        return [c for c in self.candidates if not c.is_query and not (c.walk and c.walk in own)]
 
     @property
     def nobody_stands_out(self) -> bool:
-        """False, too, where that cannot be told."""
-        return {candidate.stands_out for candidate in self.candidates if not candidate.is_query} == {False}
+        """False, too, where the footage cannot tell."""
+        return {(c.stands_out, c.strangers_from) for c in self._others} == {(False, "footage")}
 
     @property
     def verdict(self) -> list[str]:
         """What a reader should know about the candidates as a whole."""
-        if all(candidate.is_query for candidate in self.candidates):
-            return []
-        too_few, basis = "Too few people share a frame in this footage", self.candidates[0].strangers_from
-        if basis is None:
-            return [f"{too_few} to tell whether any candidate stands out from strangers."]
+        others = sorted(self._others, key=lambda candidate: candidate.rank)
+        standing, bases = [c for c in others if c.stands_out], {c.strangers_from for c in others}
+        seen = len(others) < len(self.candidates) or any(view.found for view in self.query.views)
         notes = []
-        if self.nobody_stands_out:
+        if standing:
+            named = listed([f"rank {c.rank} (id {c.id})" for c in standing])
+            notes.append(f"Standing out from strangers: {named}.")
+        elif self.nobody_stands_out and seen:
+            notes.append("No other candidate stands out from strangers.")
+        elif self.nobody_stands_out:
             notes.append(
-                "No candidate stands out: strangers often score as high, so the person may not be in this footage."
+                "No candidate stands out: strangers often score as high, so the person may not be in what was searched."
             )
-        if basis == "model":
+        if "model" in bases:
             notes.append(
-                f"{too_few} to show how its strangers score; the rates are from figures stored with the model."
+                "This footage has too few people for a verdict on "
+                f"{'the others' if standing else 'these candidates'}; the rates are from figures stored with the model."
             )
+        elif None in bases:
+            cause = self.unrated or "this footage has too few people to show how strangers score"
+            notes.append(f"There is no verdict on {'these' if len(bases) == 1 else 'some'} candidates: {cause}.")
         return notes
 
     def for_log(self) -> dict[str, Any]:

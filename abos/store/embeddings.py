@@ -1,5 +1,6 @@
 """Embeddings as the record holds them, by their detections' keys; and those that wait to replace them in an upgrade."""
 
+import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -54,7 +55,8 @@ def unpack(store: Store, keys: Sequence[int], vectors: Sequence[object]) -> Floa
 
 
 def embeddings_of(store: Store, keys: Sequence[int]) -> Floats:
-    return unpack(store, keys, [store.value("SELECT vector FROM embeddings WHERE detection = ?", key) for key in keys])
+    query = "SELECT vector FROM json_each(?) LEFT JOIN embeddings ON detection = value ORDER BY key"
+    return unpack(store, keys, [vector for (vector,) in store.db.execute(query, (json.dumps(list(keys)),))])
 
 
 def damaged_keys(store: Store) -> tuple[set[int], set[int]]:

@@ -81,6 +81,14 @@ class Files:
         query = "SELECT camera, json_group_array(id) FROM files WHERE camera NOTNULL GROUP BY 1"
         return {camera: json.loads(ids) for camera, ids in self.db.execute(query)}
 
+    def unlearned(self) -> bool:
+        """Whether the statistics of the site or of a camera are out of date."""
+        query = """
+            SELECT EXISTS (SELECT 1 FROM files WHERE place IS NULL AND content NOTNULL)
+                OR EXISTS (SELECT 1 FROM cameras WHERE people IS NULL)
+        """
+        return bool(self.store.get("unlearned") or self.store.value(query))
+
     def any_examined(self) -> bool:
         return bool(self.store.value("SELECT 1 FROM contents WHERE state != 'failed'"))
 

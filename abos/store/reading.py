@@ -46,6 +46,7 @@ class File:
     lapse: bool
     length: float | None
     turn: int | None
+    place: int | None  # its camera, among the statistics
 
     @cached_property
     def missing(self) -> bool:
@@ -102,7 +103,13 @@ class Detection:
     confidence: float
     frame: int | None
     seconds: float | None
-    sighting_id: int | None = field(repr=False)
+    sighting_id: int | None  # the id of its sighting's first detection; None for a still
+    walk: int | None = field(repr=False)  # the key of that detection
+
+    @property
+    def row(self) -> int:
+        """What a mark holds for, and what a search lists once."""
+        return self.walk or self.key
 
     @property
     def path(self) -> Path:
@@ -135,6 +142,22 @@ class Sighting:
     first_seconds: float | None
     last_seconds: float | None
     detections: int
+    first_time: datetime | None
+    last_time: datetime | None
+
+
+class Sampled(NamedTuple):
+    """What the statistics need of a detection."""
+
+    key: int
+    walk: int | None
+    confidence: float
+    place: int | None
+    box: Box
+
+    @property
+    def row(self) -> int:
+        return self.walk or self.key
 
 
 class Extent(NamedTuple):
@@ -158,7 +181,7 @@ class Extent(NamedTuple):
 _FILES = """
     SELECT files.id, path, signature, replaced, content, sha256, coalesce(files.state, contents.state),
         coalesce(files.reason, contents.reason), fps, camera, taken, start, zone, clock_offset,
-        untimed, lapse, length, turn
+        untimed, lapse, length, turn, place
     FROM files LEFT JOIN contents ON contents.id = content
 """
 _GAPS = """
@@ -168,7 +191,11 @@ _GAPS = """
     WHERE contents.state IN ('partial', 'failed') AND +files.state IS NULL
 """
 _DETECTIONS = """
-    SELECT detection_paths.id, detection, file, x1, y1, x2, y2, confidence, frame, seconds, sighting
+    SELECT detection_paths.id, detection, file, x1, y1, x2, y2, confidence, frame, seconds,
+        iif(sighting, coalesce(
+            (SELECT id FROM detection_paths own WHERE own.detection = sighting AND own.file = detection_paths.file),
+            detection_paths.id
+        ), NULL), sighting
     FROM detection_paths JOIN detections ON detections.id = detection
 """
 _EXTENTS = """
@@ -243,16 +270,30 @@ class Reader:
             return detection
         raise AbosError(f"the store has no detection with the id {number}; `abos list` shows them")
 
-    def sighting(self, number: int) -> Sighting:
-        query = """
-            SELECT min(frame), max(frame), min(seconds), max(seconds), count(*) FROM detections WHERE sighting = ?
-        """
-        return Sighting(*self.db.execute(query, (number,)).fetchone())
+    def sighting(self, found: Detection) -> Sighting | None:
+        query = "SELECT first_frame, last_frame, first_seconds, last_seconds, detections FROM sightings WHERE id = ?"
+        if not (row := self.db.execute(query, (found.walk,)).fetchone()):
+            return None
+        first_frame, last_frame, first, last, count = row
+        return Sighting(first_frame, last_frame, first, last, count, *map(found.file.time_at, (first, last)))
+
+    def views_of(self, found: Detection) -> list[Detection]:
+        """All of its sighting's detections under its path, in order of time."""
+        clause = "WHERE sighting = ? AND +file = ? ORDER BY frame"
+        return list(self._detections(clause, found.walk, found.file.id)) if found.walk else [found]
+
+    def clearest(self, found: Detection) -> Detection:
+        clause = "WHERE detection = (SELECT clearest FROM sightings WHERE id = ?) AND file = ?"
+        return next(self._detections(clause, found.walk, found.file.id), found)
+
+    def fixed_among(self, walks: Iterable[int | None]) -> list[int]:
+        query = "SELECT id FROM sightings WHERE id IN (SELECT value FROM json_each(?)) AND fixed"
+        return [walk for (walk,) in self.db.execute(query, (json.dumps(list(walks)),))]
 
     def spread_over(self, sighting: int, count: int) -> list[int]:
         """At most so many of a sighting's keys, spread evenly over it."""
         keys = self.db.execute("SELECT id FROM detections WHERE sighting = ? ORDER BY id", (sighting,)).fetchall()
-        return sorted({keys[(2 * i + 1) * len(keys) // (2 * count)][0] for i in range(count)})
+        return sorted({keys[(2 * i + 1) * len(keys) // (2 * count)][0] for i in range(count if keys else 0)})
 
     def not_upgraded(self, file: File) -> Iterator[Detection]:
         return self._detections("WHERE file = ? AND detection NOT IN (SELECT detection FROM next_embeddings)", file.id)
@@ -286,13 +327,12 @@ class Reader:
         """
         return self.db.execute(query, (json.dumps(keys),)).fetchall()
 
-    def in_frame(self, content: int, frame: int | None, most: int) -> list[tuple[int, int | None, float, Box]]:
-        """Each detection's key, sighting, confidence and box."""
+    def in_frame(self, content: int, frame: int | None, most: int) -> list[Sampled]:
         query = """
-            SELECT id, sighting, confidence, x1, y1, x2, y2 FROM detections
-            WHERE content = ? AND frame IS ? ORDER BY id LIMIT ?
+            SELECT id, sighting, confidence, (SELECT place FROM files WHERE content = ?1), x1, y1, x2, y2
+            FROM detections WHERE content = ?1 AND frame IS ?2 ORDER BY id LIMIT ?3
         """
-        return [(row[0], row[1], row[2], row[3:]) for row in self.db.execute(query, (content, frame, most))]
+        return [Sampled(*row[:4], row[4:]) for row in self.db.execute(query, (content, frame, most))]
 
     def first_keys(self, count: int) -> list[int]:
         query = "SELECT json_group_array(id) FROM (SELECT id FROM detections WHERE id > 0 ORDER BY id LIMIT ?)"

@@ -126,6 +126,46 @@ MIGRATIONS = [
     UPDATE contents SET finished = 0;
     UPDATE files SET signature = NULL WHERE state IS NOT NULL;
     """,
+    """
+    CREATE TABLE sightings (
+        id INTEGER PRIMARY KEY,  -- as in the column `sighting` of its detections
+        content INTEGER NOT NULL REFERENCES contents ON DELETE CASCADE,
+        first_frame INTEGER, last_frame INTEGER, first_seconds REAL, last_seconds REAL, detections INTEGER NOT NULL,
+        clearest INTEGER NOT NULL,  -- a key
+        fixed INTEGER NOT NULL,  -- it stays in one place for nearly all of the video
+        vector BLOB  -- the mean of its views' embeddings, by their clearness. NULL until this format has tracked it
+    );
+    CREATE INDEX sightings_by_content ON sightings (content);
+    INSERT INTO sightings
+    SELECT sighting, content, min(frame), max(frame), min(seconds), max(seconds), count(*),
+        (SELECT id FROM detections WHERE sighting = own.sighting ORDER BY confidence DESC), 0, NULL
+    FROM detections own WHERE sighting NOTNULL GROUP BY sighting;
+
+    -- `store/cameras.py` describes these.
+    ALTER TABLE files ADD COLUMN place INTEGER;
+    CREATE INDEX files_by_place ON files (place) WHERE place NOTNULL;
+    CREATE INDEX files_without_place ON files (content) WHERE place IS NULL AND content NOTNULL;
+    CREATE TABLE cameras (place INTEGER PRIMARY KEY, people REAL, mean BLOB);
+    CREATE INDEX stale_cameras ON cameras (place) WHERE people IS NULL;
+    CREATE TRIGGER file_changed AFTER UPDATE OF camera, content, path ON files WHEN old.place NOTNULL BEGIN
+        UPDATE cameras SET people = NULL WHERE place = old.place; UPDATE files SET place = NULL WHERE id = old.id; END;
+    CREATE TRIGGER file_forgotten AFTER DELETE ON files BEGIN
+        UPDATE cameras SET people = NULL, mean = NULL WHERE place = old.place; END;
+    DELETE FROM meta WHERE key = 'strangers';
+
+    CREATE TABLE subjects (id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL);
+    CREATE TABLE marks (
+        subject INTEGER NOT NULL REFERENCES subjects ON DELETE CASCADE,
+        id INTEGER NOT NULL REFERENCES detection_paths ON DELETE CASCADE,
+        accepted INTEGER NOT NULL,
+        UNIQUE (id, subject)
+    );
+    CREATE TABLE pictures (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        subject INTEGER NOT NULL REFERENCES subjects ON DELETE CASCADE,
+        path BLOB, sha256 TEXT NOT NULL, facts TEXT NOT NULL, jpeg BLOB NOT NULL, vector BLOB NOT NULL
+    );
+    """,
 ]
 
 

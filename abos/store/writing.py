@@ -7,9 +7,10 @@ import numpy as np
 
 from abos.media.frames import Mark
 from abos.media.showing import Layout
-from abos.store.embeddings import add_grey, pack, unpack
+from abos.store.embeddings import add_grey, pack
 from abos.store.erasing import discard_index
 from abos.store.files import INTERRUPTED, Content
+from abos.store.marks import Marks
 from abos.store.store import Store
 from abos_models.boxes import iou
 from abos_models.encoder import People
@@ -78,7 +79,9 @@ class Writer:
             while overlap.max(initial=0) >= SAME:
                 row, earlier = divmod(int(overlap.argmax()), len(keys))
                 kept[row], overlap[row], overlap[:, earlier] = keys[earlier], 0, 0
-            self.db.executemany("DELETE FROM detections WHERE id = ?", [(k,) for k in keys if k not in kept.values()])
+            for key in set(keys) - set(kept.values()):
+                Marks(self.store).hand_on(key)
+                self.db.execute("DELETE FROM detections WHERE id = ?", (key,))
             self.db.executemany("DELETE FROM next_embeddings WHERE detection = ?", [(key,) for key in keys])
             discard_index(self.store)
         return kept
@@ -106,19 +109,6 @@ class Writer:
         rows = self.db.execute("SELECT number, pts, checksum, turn FROM frames WHERE content = ?", (content.id,))
         still: dict[int | None, Mark] = {None: Mark(None, None, content.turn)} if content.examined else {}
         return {number: Mark(*mark) for number, *mark in rows} or still
-
-    def people_in(self, content: int, number: int | None) -> tuple[list[int], People]:
-        rows = self.db.execute(
-            "SELECT id, x1, y1, x2, y2, confidence, vector FROM detections JOIN embeddings ON detection = id "
-            "WHERE content = ? AND frame = ? ORDER BY id",
-            (content, number),
-        ).fetchall()
-        keys, numbers = [row[0] for row in rows], np.array([row[1:6] for row in rows], np.float32).reshape(-1, 5)
-        return keys, People(numbers[:, :4], numbers[:, 4], unpack(self.store, keys, [row[6] for row in rows]))
-
-    def set_sightings(self, keys: list[int], sightings: list[int]) -> None:
-        query = "UPDATE detections SET sighting = ?1 WHERE id = ?2 AND sighting IS NOT ?1"
-        self.db.executemany(query, zip(sightings, keys, strict=True))
 
     def begin_video(self, content: int, fps: float, turn: int) -> None:
         query = "UPDATE contents SET state = 'partial', reason = ?, finished = 0, fps = ?, turn = ? WHERE id = ?"

@@ -6,12 +6,10 @@ from itertools import chain
 from typing import Any
 
 import abos
-from abos.text import counted, detection_cells
+from abos.text import counted, detection_cells, listed
 from abos_cli.commands.options import Exit, JsonOption, StoreOption
 from abos_cli.output.rows import detection_json, file_cells, file_json, tally
 from abos_cli.output.terminal import print_json_lines, print_table, say
-
-SHOWN = 5  # items of a list, in the table
 
 
 def list_detections(as_json: JsonOption = False, store: StoreOption = None) -> Exit:
@@ -52,15 +50,11 @@ def log(as_json: JsonOption = False, store: StoreOption = None) -> Exit:
         print_table(map(_cells, rows))
     sys.stdout.flush()
     if broken := [row["number"] for row in rows if not row["intact"]]:
-        say(f"The log has been altered: its chain of hashes breaks at entry {_some(broken)}.")
+        say(f"The log has been altered: its chain of hashes breaks at entry {listed(broken)}.")
         return Exit.IN_PART
     if (hashes := [row["hash"] for row in rows if row["hash"]]) and not as_json:
         say(f"The chain of hashes is whole. Its head is {hashes[-1]}")
     return Exit.DONE
-
-
-def _some(items: list[Any]) -> str:
-    return ", ".join(map(str, items[:SHOWN])) + (f" and {len(items) - SHOWN} more" if len(items) > SHOWN else "")
 
 
 def _details(entry: dict[str, Any]) -> str:
@@ -68,17 +62,17 @@ def _details(entry: dict[str, Any]) -> str:
         case {"intact": False}:
             return "ALTERED"
         case {"action": "index", "paths": paths}:
-            listed = entry.get("listed")
-            return _some([*paths, *([f"a list of {listed['count']:,} ({listed['sha256'][:12]})"] if listed else [])])
+            piped = entry.get("listed")
+            return listed([*paths, *([f"a list of {piped['count']:,} ({piped['sha256'][:12]})"] if piped else [])])
         case {"action": "search", "queries": queries, "failed": failed}:
             answered = [
                 " + ".join(f"{view['query']} ({view['sha256'][:12]})" for view in query["views"])
-                + (f": ids {_some(query['ids'])}" if query["ids"] else ": no candidates")
+                + (f": ids {listed(query['ids'])}" if query["ids"] else ": no candidates")
                 for query in queries
             ]
             return "; ".join([*answered, *(f"{label}: could not be used" for label in failed)])
         case {"action": "export", "ids": ids, "out": out}:
-            return f"ids {_some(ids)} to {out}" + ("" if entry.get("finished", True) else ", broken off")
+            return f"ids {listed(ids)} to {out}" + ("" if entry.get("finished", True) else ", broken off")
         case {"action": "repair", "ids": ids}:
             return counted(len(ids), "detection")
         case {"action": "forget", "files": files}:

@@ -17,18 +17,18 @@ def upgrade(
     store: StoreOption = None,
     reason: ReasonOption = None,
 ) -> Exit:
-    """Move a store to another model. Its ids and boxes stay.
+    """Move a store to another model, and track its videos anew. Its ids, boxes and marks stay.
 
     The store answers as before until this has finished. If it is broken off, run it again.
     """
     with following("Upgrading", "people") as progress:
         done = abos.Case(store).upgrade(model, device=device, reason=reason, progress=progress)
     has = f"The store has the model {done.model['name']} ({done.model['sha256'][:12]})"
-    if not done.changed:
-        say(f"{has} already.")
-        return Exit.DONE
     again = f"{counted(done.detections, 'person', 'people')} with the same ids as before"
-    say(f"{has} now, and {again if done.detections else 'nobody had to be embedded again'}.")
+    again = again if done.detections else "nobody had to be embedded again"
+    say(f"{has} now, and {again}." if done.changed else f"{has} already.")
+    if done.tracked:
+        say(f"Tracked {counted(done.tracked, 'video')} anew.")
     if small := done.from_small_pictures:
         say(f"For {small:,} of them the source was missing or changed, so the store's small picture was used.")
     return Exit.DONE

@@ -41,7 +41,12 @@ def detection_json(found: "abos.Detection") -> Row:
         "time": iso(found.time),
         "time_reason": found.time_reason,
         "missing": found.missing,
+        "sighting_id": found.sighting_id,
     }
+
+
+def sighting_json(walk: "abos.Sighting | None") -> Row | None:
+    return walk and vars(walk) | {"first_time": iso(walk.first_time), "last_time": iso(walk.last_time)}
 
 
 def candidate_json(candidate: "abos.Candidate") -> Row:
@@ -50,8 +55,10 @@ def candidate_json(candidate: "abos.Candidate") -> Row:
         "rank": candidate.rank,
         "similarity": round(candidate.similarity, 6),
         **detection_json(candidate),
-        "sighting": candidate.sighting and vars(candidate.sighting),
+        "sighting": sighting_json(candidate.sighting),
         "is_query": candidate.is_query,
+        "beside_query": candidate.beside_query,
+        "repeats": candidate.repeats,
         "cosine": round(candidate.cosine, 6),
         "reranked": candidate.reranked,
         "strangers": None if candidate.strangers is None else float(f"{candidate.strangers:.3g}"),

@@ -8,7 +8,7 @@ from itertools import islice
 from abos.text import inert
 
 PAGE = 1000  # rows laid out at a time, so that a long table starts at once and fits in memory
-NUMERIC = frozenset(("#", "rank", "id", "similarity", "confidence", "detections"))
+NUMERIC = frozenset(("#", "rank", "id", "sighting", "similarity", "confidence", "detections"))
 
 
 def say(text: object) -> None:

@@ -1,15 +1,22 @@
-"""How often strangers reach a given similarity. Two people in one frame are strangers, so it needs no labels."""
+"""How often strangers reach a given similarity. It needs no labels: two people in one frame are strangers."""
 
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
+from msgspec import Struct
+from numpy.typing import ArrayLike, NDArray
 
 from abos_models.boxes import iou
 from abos_models.pictures import Floats
 
 SHARES = (0.95, 0.5, 0.05, 0.005)  # of the pairs
-FEWEST_PAIRS = 300  # different ones
+FEWEST_PAIRS = 300
+TAIL, FEW = 1.23, 3.5  # how much wider the upper half of the strangers is: TAIL + FEW / the site's people
+ONE_FRAME = 1.17  # times as often as others do people reach a similarity who share a frame, and so its light
+
+
+def _fisher(similarities: ArrayLike) -> NDArray[np.float64]:
+    return np.arctanh(np.clip(similarities, -0.99999, 0.99999))
 
 
 def apart(boxes: Floats) -> NDArray[np.bool_]:
@@ -28,7 +35,30 @@ def share_above(known: Sequence[float], similarity: float) -> float:
     After Fisher's transformation, the share falls exponentially from one known point to the next, and on past the last.
     The rarest pairs play no part: few look-alikes ever share a frame, so those say too little of how many there are.
     """
-    *x, asked = np.arctanh(np.clip([-1, *known, similarity], -0.99999, 0.99999))
+    *x, asked = _fisher([-1, *known, similarity])
     logs = np.log([1, *SHARES])
     slope = (logs[-1] - logs[-2]) / max(x[-1] - x[-2], 1e-3)
     return float(np.exp(np.interp(asked, x, logs) + slope * max(0, asked - x[-1])))
+
+
+class Strangers(Struct, frozen=True):
+    """A site's, in Fisher's transformation of the similarity.
+
+    Among all pairs of rows the lower half are strangers, whoever comes back. The upper half of the strangers is taken
+    to be logistic, and somewhat wider. That misses a group who dress alike, which the pairs in one frame show.
+    """
+
+    median: float
+    spread: float  # from the median to the highest tenth
+    pairs: tuple[float, ...]  # the `quantiles` of people who share a frame, if there are enough
+
+    @classmethod
+    def of(cls, anyone: Floats, pairs: Sequence[float], people: float) -> "Strangers":
+        low, median = _fisher(np.quantile(anyone, [0.1, 0.5])).tolist()
+        spread = max(median - low, 1e-3) * (TAIL + FEW / people)
+        return cls(round(median, 4), round(spread, 4), quantiles(pairs) if pairs else ())
+
+    def share_above(self, similarity: float) -> float:
+        widths = (float(_fisher(similarity)) - self.median) / self.spread
+        share = float(np.exp(-np.logaddexp(0, np.log(9) * widths)))
+        return max(share, share_above(self.pairs, similarity) / ONE_FRAME if self.pairs else 0)

@@ -38,6 +38,7 @@ class Graphs(msgspec.Struct, dict=True):
     @classmethod
     def of(cls, parts: dict[str, bytes], info: ModelInfo) -> "Graphs":
         settings = info.network.reranker
+        settings = settings and msgspec.structs.replace(settings, crop=info.network.reranker_crop)
         packed = settings and msgspec.msgpack.encode(RerankerGraphs(settings, parts["describer"], parts["scorer"]))
         return cls(parts["detector"], parts.get("embedder", parts["detector"]), packed or b"")
 

@@ -26,7 +26,8 @@ class RerankerSettings(Settings, frozen=True):
     """The memory-attention re-ranker. The defaults are the second paper's system, as docs/reranking.md reads it."""
 
     candidates: Annotated[int, Meta(gt=0, le=1000)] = 100  # the rows that it scores again
-    crop: tuple[Tile, Tile] = (96, 48)  # height, width
+    reads_embedder: bool = False  # its visual memory is the embedder's feature map, if the model has an embedder
+    crop: tuple[Tile, Tile] = (96, 48)  # height and width, if it reads pixels instead
     width: Positive = 64  # of its first convolutions
     size: Positive = 256  # of a reading
     rounds: Positive = 2
@@ -71,6 +72,14 @@ class NetworkSettings(Settings, frozen=True):
     def dimensions(self) -> int:
         """The length of the embeddings that a store holds."""
         return self.p1_channels if self.embedding == "single-pass" else self.embedding_size
+
+    @property
+    def reranks_maps(self) -> bool:
+        return bool(self.reranker and self.reranker.reads_embedder and self.embedding == "embedder")
+
+    @property
+    def reranker_crop(self) -> tuple[int, int]:
+        return self.reranker.crop if self.reranker and not self.reranks_maps else self.close_up
 
     def __post_init__(self) -> None:
         if self.close_up[0] // STRIDE % self.stripes:

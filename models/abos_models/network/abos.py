@@ -42,7 +42,7 @@ class Abos(nn.Module):
         if settings.embedding == "embedder":
             self.embedder = Embedder(settings)
         if settings.reranker:
-            self.reranker = MemoryAttention(settings.reranker)
+            self.reranker = MemoryAttention(settings.reranker, settings.embedding_size * settings.reranks_maps)
 
     def freeze(self, stages: int) -> None:
         """Fix the first `stages` stages of the backbone and of the embedder, and release everything else."""
@@ -73,6 +73,13 @@ class Abos(nn.Module):
             return self.embedder(self.normalised(crops))
         parts = self.crop_parts(crops)
         return F.normalize(self.blend(parts).float()) if self.settings.branch_blocks else parts
+
+    def for_reranker(self, crops: Tensor) -> Tensor:
+        """What it reads of crops: the embedder's feature maps, or the crops themselves."""
+        return self.embedder.regions(self.normalised(crops)) if self.settings.reranks_maps else crops
+
+    def describe(self, crops: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        return self.reranker.describe(self.for_reranker(crops))
 
     def crop_parts(self, crops: Tensor) -> Tensor:
         """Without an embedder: P1's embedding, followed by the branch's if there is one."""

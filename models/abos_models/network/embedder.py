@@ -65,14 +65,20 @@ class Embedder(nn.Module):
         self.visibility = VisibilityNet(settings.close_up[0])
         self.omniscale = OmniScale(settings)
 
-    def describe(self, x: Tensor, visibility: Visibility) -> Tensor:
-        """[N, D] unit vectors."""
+    def _placed(self, x: Tensor, visibility: Visibility) -> tuple[Tensor, Tensor]:
         with torch.autocast(x.device.type, enabled=False):
             seen = (1.5 * visibility.seen.detach().sigmoid() - 0.25).clamp(0.01, 1.0)
             seen = F.interpolate(seen / seen.amax((2, 3), keepdim=True), scale_factor=8.0, mode="bilinear")
             cut = visibility.cut.detach().clamp(0.0, MOST_CUT)
             placed = in_place(torch.cat([x, seen], 1), cut * (cut / LEAST_CUT - 1).clamp(0.0, 1.0))
-        return self.omniscale(placed[:, :3].contiguous(memory_format=torch.channels_last), placed[:, 3:])
+        return placed[:, :3].contiguous(memory_format=torch.channels_last), placed[:, 3:]
+
+    def describe(self, x: Tensor, visibility: Visibility) -> Tensor:
+        """[N, D] unit vectors."""
+        return self.omniscale(*self._placed(x, visibility))
+
+    def regions(self, x: Tensor) -> Tensor:
+        return self.omniscale.regions(*self._placed(x, self.visibility(x)))
 
     def forward(self, x: Tensor) -> Tensor:
         return self.describe(x, self.visibility(x))

@@ -105,6 +105,14 @@ class OmniScale(nn.Module):
             x = stage(F.avg_pool2d(x, 2) if number else x)
         return x
 
+    def regions(self, x: Tensor, seen: Tensor) -> Tensor:
+        """[N, D, h / 2, w / 2]: the feature map in the embedding's space. Its mean is the embedding."""
+        cells = self.feature_map(x, seen).float() * F.avg_pool2d(seen, CELL)
+        with torch.autocast(x.device.type, enabled=False):
+            cells = F.avg_pool2d(cells * self.cell_weight, 2) * self.cell_weight[0].numel()
+            regions = self.project(cells.permute(0, 2, 3, 1) + self.cell_bias).permute(0, 3, 1, 2)
+            return regions / regions.mean((2, 3), keepdim=True).norm(dim=1, keepdim=True).clamp(min=1e-6)
+
     def forward(self, x: Tensor, seen: Tensor) -> Tensor:
         """[N, D] unit vectors."""
         cells = self.feature_map(x, seen).float() * F.avg_pool2d(seen, CELL)

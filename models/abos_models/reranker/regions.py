@@ -1,6 +1,7 @@
-"""The convolution, batch-norm and pooling network (section 2.2): from a crop to a grid of regional features."""
+"""The convolution, batch-norm and pooling network (section 2.2): from a crop or its map to regional features."""
 
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from abos_models.settings import RerankerSettings
 
@@ -12,7 +13,13 @@ def _layer(channels: int, out: int, kernel: int = 3, stride: int = 1, pooled: bo
     return nn.Sequential(convolution, pooling, nn.BatchNorm2d(out), nn.ReLU(inplace=True))
 
 
+def first_convolutions(regions: nn.Module) -> list[nn.Conv2d]:
+    return [module for module in regions.modules() if isinstance(module, nn.Conv2d)][:2]
+
+
 class Regions(nn.Module):
+    """On pixels, for a model without an embedder."""
+
     def __init__(self, settings: RerankerSettings) -> None:
         super().__init__()
         width = settings.width
@@ -24,9 +31,6 @@ class Regions(nn.Module):
             _layer(2 * width, settings.size, pooled=False),
         )
 
-    def first_convolutions(self) -> list[nn.Conv2d]:
-        return [module for module in self.modules() if isinstance(module, nn.Conv2d)][:2]
-
     @staticmethod
     def scaled(crops: Tensor) -> Tensor:
         """[N, 3, H, W] around zero, from [N, H, W, 3] RGB on a scale of 0-255."""
@@ -35,3 +39,24 @@ class Regions(nn.Module):
     def forward(self, crops: Tensor) -> Tensor:
         """[N, H / 16, W / 16, size]."""
         return self.layers(self.scaled(crops)).permute(0, 2, 3, 1)
+
+
+class MapRegions(nn.Module):
+    """On the embedder's feature map, which stands for the paper's pretrained network. Its layers add to that map."""
+
+    def __init__(self, settings: RerankerSettings, channels: int) -> None:
+        super().__init__()
+        width, self.gain = settings.width, channels**0.5
+        self.layers = nn.Sequential(_layer(channels, width), _layer(width, width, pooled=False))
+        self.added = nn.Conv2d(width, settings.size, 1)
+        self.kept = nn.Identity() if channels == settings.size else nn.Conv2d(channels, settings.size, 1, bias=False)
+        for parameter in self.added.parameters():
+            nn.init.zeros_(parameter)
+
+    def scaled(self, maps: Tensor) -> Tensor:
+        return maps.float() * self.gain
+
+    def forward(self, maps: Tensor) -> Tensor:
+        """[N, h, w, size], from [N, D, h, w]."""
+        x = self.scaled(maps)
+        return (self.kept(x) + F.interpolate(self.added(self.layers(x)), x.shape[2:])).permute(0, 2, 3, 1)

@@ -90,14 +90,12 @@ def export_embedder(network: Abos) -> ModelProto:
 
 
 def export_describer(network: Abos) -> ModelProto:
-    assert network.settings.reranker
-    crops = torch.zeros((3, *network.settings.reranker.crop, 3), dtype=torch.uint8)
-    return _export(network, network.reranker.describe, {"crops": crops}, [*SCORE_INPUTS[:3]], [{0: Dim.DYNAMIC}])
+    crops = torch.zeros((3, *network.settings.reranker_crop, 3), dtype=torch.uint8)
+    return _export(network, network.describe, {"crops": crops}, [*SCORE_INPUTS[:3]], [{0: Dim.DYNAMIC}])
 
 
 def export_scorer(network: Abos) -> ModelProto:
-    assert network.settings.reranker
-    described = network.reranker.describe(torch.zeros((3, *network.settings.reranker.crop, 3), dtype=torch.uint8))
+    described = network.describe(torch.zeros((3, *network.settings.reranker_crop, 3), dtype=torch.uint8))
     shortlist = *described, torch.zeros(3, network.settings.dimensions), torch.arange(3), torch.arange(2)
     inputs = dict(zip(SCORE_INPUTS, shortlist, strict=True))
     return _export(network, network.reranker.score, inputs, ["scores"], [{0: Dim.DYNAMIC}] * len(inputs))

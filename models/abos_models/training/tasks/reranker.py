@@ -12,19 +12,22 @@ from torch.nn import functional as F
 from abos_models.errors import AbosError
 from abos_models.pictures import Floats, unit
 from abos_models.reranker.deconvolution import learn_filters
+from abos_models.reranker.regions import first_convolutions
 from abos_models.training.corpus import draw, draw_views, with_surroundings
 from abos_models.training.tasks.task import Course, Lesson, Task
 from abos_models.training.toim import Toim
 
 FILTER_BATCHES, FILTER_CROPS = 40, 12  # what the deconvolution network learns from
 MADE_VIEWS = 6
+IN_VIDEO = 0.5  # of the people: their views from one camera are given as one sighting
 
 
 @dataclass(frozen=True)
 class Shortlist:
-    crops: Tensor  # [N, h, w, 3]
+    pictures: Tensor  # crops [N, h, w, 3], or the embedder's feature maps of them
     embeddings: Tensor  # [N, D]: the model's own, or none of its dimensions if the re-ranker reads pictures alone
     labels: Tensor  # [N]
+    walks: Tensor  # [N]: pictures with the same number stand for the views of one sighting
 
 
 class RerankerTask(Task[Shortlist]):
@@ -41,27 +44,41 @@ class RerankerTask(Task[Shortlist]):
         corpus.require_people(len(people))
         self.toim = Toim(len(people), self.settings.size, self.recipe.loss).to(course.device)
         self.embeddings: list[Floats] = [np.zeros((len(views), 0), np.float32) for views in people]
-        if self.settings.embedding_share:
-            crops = [view for views in people for view in views]
-            rng = None if corpus.people else np.random.default_rng(self.recipe.seed)
-            embedded = course.embed(crops, self.network.embed, rng).cpu()
-            own = [views.numpy() for views in embedded.split([len(views) for views in people])]
-            self.centres = unit(np.stack([views.mean(0) for views in own]))
-            # The model has been trained on these people, so it knows them better than it will ever know a query.
-            self.embeddings = [unit(x + (self.corpus.settings.scatter - 1) * (x - x.mean(0))) for x in own]
+        self.maps: list[Tensor] = []
+        self.centres: Floats | None = None
+        crops, counts = [view for views in people for view in views], [len(views) for views in people]
+        rng = np.random.default_rng(self.recipe.seed)
+        # The model has been trained on these people, so it knows them better than it will ever know a query.
+        # Hence the crops are corrupted first, and `scatter` moves a person's views further apart.
+        if self.recipe.network.reranks_maps:
+            maps = course.embed(crops, self.network.for_reranker, rng).cpu().split(counts)
+            self.maps = [(x + (corpus.settings.scatter - 1) * (x - x.mean(0))).half() for x in maps]
+            own = [unit(x.float().mean((2, 3)).numpy()) for x in self.maps]
+        elif self.settings.embedding_share:
+            embedded = course.embed(crops, self.network.embed, None if corpus.people else rng).cpu().split(counts)
+            own = [unit((x + (corpus.settings.scatter - 1) * (x - x.mean(0))).numpy()) for x in embedded]
+        else:
+            return
+        self.centres = unit(np.stack([views.mean(0) for views in own]))
+        self.embeddings = own if self.settings.embedding_share else self.embeddings
 
     def begin(self) -> None:
-        batches = (self.batch(n, np.random.default_rng([self.recipe.seed, n])).crops for n in range(FILTER_BATCHES))
+        batches = (self.batch(n, np.random.default_rng([self.recipe.seed, n])).pictures for n in range(FILTER_BATCHES))
         self._set_filters(crops[:: -(-len(crops) // FILTER_CROPS)] for crops in batches)
+        if self.maps:
+            with torch.no_grad():
+                self.network.eval()
+                readings = [self.network.reranker.describe(x.to(self.course.device))[0].mean(0) for x in self.maps]
+            self.toim.fill(torch.stack(readings)[:, None])
 
     @torch.no_grad()
     def _set_filters(self, crops: Iterable[Tensor]) -> None:
         """Of the first two convolutions."""
         regions, network = self.network.reranker.regions, self.recipe.network
-        first, second = regions.first_convolutions()
+        first, second = first_convolutions(regions)
         if self.recipe.filters == "learned":
             learn_filters(first, second, map(regions.scaled, crops))
-        elif self.recipe.filters == "pretrained":
+        elif self.recipe.filters == "pretrained" and not self.maps:  # a feature map comes from pretrained ones
             names = ["backbone.conv1.weight", "backbone.layer1.0.conv2.weight"]
             width = network.width if network.family == "resnet" else 0
             if network.embedding == "embedder":  # which has no dense 3x3 convolution
@@ -73,11 +90,11 @@ class RerankerTask(Task[Shortlist]):
         for own in first, second:  # ahead of a batch norm, a filter's length only decides how fast it turns
             own.weight.copy_(F.normalize(own.weight.flatten(1)).view(own.weight.shape))
 
-    def _look_alikes(self, rng: Generator) -> list[tuple[int, int]]:
+    def _look_alikes(self, centres: Floats, rng: Generator) -> list[tuple[int, int]]:
         """Each picture's person and view, as at the top of a search: some are seen a few times, and some many."""
         settings = self.corpus.settings
         wanted = settings.people * settings.views
-        likeness = self.centres @ self.centres[draw(self.weights, 1, rng)[0]]
+        likeness = centres @ centres[draw(self.weights, 1, rng)[0]]
         drawn: list[tuple[int, int]] = []
         for person in np.argsort(-likeness - 0.05 * rng.gumbel(size=len(likeness)))[:wanted].tolist():
             count = min(rng.geometric(1 / settings.views), max(2, wanted // 4))
@@ -85,21 +102,32 @@ class RerankerTask(Task[Shortlist]):
         return drawn[:wanted]
 
     def batch(self, number: int, rng: Generator) -> Shortlist:
-        alike = self.settings.embedding_share
-        drawn = self._look_alikes(rng) if alike else draw_views(self.people, self.weights, self.corpus.settings, rng)
-        people = [with_surroundings(self.people[row][view]) for row, view in drawn]
+        if self.centres is None:
+            drawn = draw_views(self.people, self.weights, self.corpus.settings, rng)
+        else:
+            drawn = self._look_alikes(self.centres, rng)
+        if self.maps:
+            pictures = torch.stack([self.maps[row][view] for row, view in drawn]).to(self.course.device)
+        else:
+            people = [with_surroundings(self.people[row][view]) for row, view in drawn]
+            pictures = self.course.stacked([view.pixels for view in self.course.views(people, self.settings.crop, rng)])
+        tracked, walks = rng.random(len(self.people)) < IN_VIDEO, list[object]()
+        for place, (row, view) in enumerate(drawn):
+            camera = self.people[row][view].camera
+            walks.append((row, camera) if camera and tracked[row] else place)
         return Shortlist(
-            self.course.stacked([view.pixels for view in self.course.views(people, self.settings.crop, rng)]),
+            pictures,
             self.course.stacked([self.embeddings[row][view] for row, view in drawn]),
             torch.tensor([row for row, _ in drawn], device=self.course.device),
+            torch.tensor(list(map(walks.index, walks)), device=self.course.device),
         )
 
     def learn(self, batch: Shortlist, step: int) -> Lesson:
         """Every crop is a question, and the others are its memory and its candidates."""
         reranker, labels = self.network.reranker, batch.labels
         with self.course.autocast():
-            described = reranker.describe(batch.crops)
+            described = reranker.describe(batch.pictures)
         each = torch.arange(len(labels), device=labels.device)
-        encoded = reranker.encode(*described, batch.embeddings, each)
+        encoded = reranker.encode(*described, batch.embeddings, batch.walks)
         answer = reranker.decoder.loss(encoded, (labels[:, None] == labels) & (each[:, None] != each))
         return Lesson({"answer": answer} | self.toim.losses(described[0], labels), (described[0], labels))

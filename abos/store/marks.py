@@ -1,0 +1,114 @@
+"""Subjects, their pictures, and what a reviewer has accepted or rejected for them.
+
+A mark is kept on the detection by which it was made, and holds for that detection's sighting.
+"""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from abos.store.store import Store
+from abos_models.errors import AbosError
+
+_OF_SUBJECT = """
+    SELECT id, coalesce(sighting, key), accepted FROM (
+        SELECT marks.id, detection AS key, accepted, marks.rowid AS made FROM marks JOIN detection_paths USING (id)
+        WHERE subject = ?
+    ) JOIN (SELECT id AS key, sighting FROM detections) USING (key) ORDER BY made
+"""
+
+
+@dataclass(frozen=True)
+class Mark:
+    id: int  # of the detection, as users see it
+    row: int  # its sighting; or for a still, its key
+    accepted: bool
+
+
+@dataclass(frozen=True)
+class SubjectPicture:
+    id: int
+    path: bytes | None  # where it was read
+    sha256: str  # of that file
+    facts: dict[str, Any]  # `label`, `frame`, `box`, `grey` and `cut`
+    jpeg: bytes
+    vector: bytes
+
+
+class Marks:
+    """The caller holds a transaction around each change."""
+
+    def __init__(self, store: Store) -> None:
+        self.store, self.db = store, store.db
+
+    def subjects(self) -> dict[str, int]:
+        return dict(self.db.execute("SELECT name, id FROM subjects ORDER BY id"))
+
+    def find(self, name: str) -> tuple[str, int] | None:
+        """In any case of its letters."""
+        return next((pair for pair in self.subjects().items() if pair[0].casefold() == name.casefold()), None)
+
+    def named(self, name: str) -> tuple[str, int]:
+        if found := self.find(name):
+            return found
+        known = ", ".join(self.subjects()) or "none; `abos mark` makes one"
+        raise AbosError(f"the store has no subject {name} (it has: {known})")
+
+    def add_subject(self, name: str) -> tuple[str, int]:
+        return self.db.execute("INSERT INTO subjects VALUES (NULL, ?) RETURNING name, id", (name,)).fetchall()[0]
+
+    def remove_subjects(self, subjects: list[int]) -> None:
+        self.db.execute("DELETE FROM subjects WHERE id IN (SELECT value FROM json_each(?))", (json.dumps(subjects),))
+
+    def with_content(self) -> set[int]:
+        """The subjects that have a mark or a picture."""
+        return {row[0] for row in self.db.execute("SELECT subject FROM marks UNION SELECT subject FROM pictures")}
+
+    def of(self, subject: int) -> list[Mark]:
+        """Oldest first. A sighting may have several, which agree."""
+        return [Mark(number, row, bool(accepted)) for number, row, accepted in self.db.execute(_OF_SUBJECT, (subject,))]
+
+    def put(self, subject: int, number: int, accepted: bool | None) -> None:
+        if accepted is None:
+            self.db.execute("DELETE FROM marks WHERE subject = ? AND id = ?", (subject, number))
+        else:
+            self.db.execute("INSERT OR IGNORE INTO marks VALUES (?, ?, ?)", (subject, number, accepted))
+
+    def keys_in(self, content: int) -> set[int]:
+        query = """
+            SELECT detection FROM marks CROSS JOIN detection_paths USING (id)
+            CROSS JOIN detections ON detections.id = detection WHERE content = ?
+        """
+        return {key for (key,) in self.db.execute(query, (content,))}
+
+    def hand_on(self, key: int) -> None:
+        """From a detection that is about to go, to the nearest other view of its sighting."""
+        query = """
+            SELECT other.id FROM detections own JOIN detections other USING (sighting)
+            WHERE own.id = ? AND other.id != own.id AND EXISTS (
+                SELECT 1 FROM marks JOIN detection_paths USING (id) WHERE detection = own.id
+            ) ORDER BY abs(other.frame - own.frame)
+        """
+        if heir := self.store.value(query, key):
+            self.db.execute(
+                "INSERT OR IGNORE INTO marks SELECT subject, new.id, accepted FROM marks JOIN detection_paths old "
+                "USING (id) JOIN detection_paths new USING (file) WHERE old.detection = ? AND new.detection = ?",
+                (key, heir),
+            )
+
+    def pictures(self, subject: int | None = None) -> list[SubjectPicture]:
+        """Of one subject, or of all."""
+        query = "SELECT id, path, sha256, facts, jpeg, vector FROM pictures WHERE coalesce(?, subject) = subject"
+        rows = self.db.execute(f"{query} ORDER BY id", (subject,))
+        return [SubjectPicture(*row[:3], json.loads(row[3]), *row[4:]) for row in rows]
+
+    def add_picture(self, subject: int, picture: SubjectPicture) -> None:
+        facts = json.dumps(picture.facts)
+        row = subject, picture.path, picture.sha256, facts, picture.jpeg, picture.vector
+        self.db.execute("INSERT INTO pictures VALUES (NULL, ?, ?, ?, ?, ?, ?)", row)
+
+    def set_vector(self, picture: int, vector: bytes) -> None:
+        self.db.execute("UPDATE pictures SET vector = ? WHERE id = ?", (vector, picture))
+
+    def remove_pictures(self, pictures: list[int]) -> None:
+        self.db.execute("DELETE FROM pictures WHERE id IN (SELECT value FROM json_each(?))", (json.dumps(pictures),))
