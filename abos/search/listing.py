@@ -1,0 +1,1 @@
+COLOUR_VIEWS=5
