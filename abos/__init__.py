@@ -22,7 +22,10 @@ if TYPE_CHECKING:
     from abos.model import Boxes, Model
     from abos.progress import Progress
     from abos.repairing import RepairSummary
-    from abos.search.results import Answer, Candidate, Results
+    from abos.search.coverage import Coverage, Span
+    from abos.search.listing import Listed
+    from abos.search.marking import Subject
+    from abos.search.results import Answer, Candidate, Listing, Results
     from abos.store.embeddings import Detections
     from abos.store.reading import Detection, FileStatus, Sighting
     from abos.training import train
@@ -35,17 +38,22 @@ __all__ = [
     "Boxes",
     "Candidate",
     "Case",
+    "Coverage",
     "Detection",
     "Detections",
     "Evaluation",
     "Export",
     "FileStatus",
     "IndexSummary",
+    "Listed",
+    "Listing",
     "Model",
     "Progress",
     "RepairSummary",
     "Results",
     "Sighting",
+    "Span",
+    "Subject",
     "UpgradeSummary",
     "Verification",
     "evaluate",
@@ -62,7 +70,10 @@ _HOMES = {
     "model": ["Boxes", "Model"],
     "progress": ["Progress"],
     "repairing": ["RepairSummary"],
-    "search.results": ["Answer", "Candidate", "Results"],
+    "search.coverage": ["Coverage", "Span"],
+    "search.listing": ["Listed"],
+    "search.marking": ["Subject"],
+    "search.results": ["Answer", "Candidate", "Listing", "Results"],
     "store.embeddings": ["Detections"],
     "store.reading": ["Detection", "FileStatus", "Sighting"],
     "training": ["train"],

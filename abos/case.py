@@ -6,25 +6,26 @@ Heavy imports wait inside the methods, so that a command loads only what it need
 from __future__ import annotations
 
 import hashlib
-import math
 import os
+import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import replace
-from datetime import datetime
+from datetime import date, datetime
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from abos.binding import Portable, StoredModel, bind, for_indexing, model_for_a_store
+from abos.media.clocks import Period
 from abos.model import Checkpoint, Device, check_device
 from abos.store import audit
 from abos.store.files import Files
+from abos.store.marks import Marks
 from abos.store.store import RECORD, Store, no_store_at, open_store, store_folder
-from abos.text import notes
+from abos.text import counted, notes
 from abos_models.errors import AbosError
-from abos_models.files import sha256_of, write_atomically
+from abos_models.files import sha256_of
 
 if TYPE_CHECKING:
     from abos.handover.export import Export
@@ -33,14 +34,17 @@ if TYPE_CHECKING:
     from abos.media.pictures import Picture
     from abos.progress import Progress
     from abos.repairing import RepairSummary
-    from abos.search.queries import Doubt
-    from abos.search.results import Answer, Results
+    from abos.search.coverage import Coverage
+    from abos.search.filters import Filters
+    from abos.search.listing import Listed
+    from abos.search.marking import Subject
+    from abos.search.results import Listing, Results
+    from abos.searching import Outputs
     from abos.store.embeddings import Detections
     from abos.store.reading import Detection, FileStatus, Reader
     from abos.upgrading import UpgradeSummary
+    from abos_models.colours import Part
     from abos_models.pictures import Floats
-
-    Drawer = Callable[[Reader, list[Answer], list[Doubt]], bytes]  # empty if there is nothing to draw
 
 AnyPath = str | os.PathLike[str]
 
@@ -75,6 +79,8 @@ class Case:
         model: AnyPath | None = None,
         fps: float = 2,
         sources: AnyPath | None = None,
+        after: str | datetime | None = None,
+        before: str | datetime | None = None,
         include_forgotten: bool = False,
         examine_unchanged: bool = False,
         ray: str | None = None,
@@ -103,6 +109,8 @@ class Case:
             raise AbosError(
                 f"the store {self.folder} would be inside {around}, which is being indexed; give --store DIR"
             )
+        for limit in after, before:
+            Period.of(limit, None, lambda: [date.min])  # a mistyped one is refused before anything is done
         asked_for, table = model_for_a_store(model), None if sources is None else Path(sources)
         check_device(device, float32, here=ray is None)
         found = survey(roots, self.folder, table)
@@ -119,6 +127,7 @@ class Case:
             flags = {"include_forgotten": include_forgotten, "examine_unchanged": examine_unchanged}
             hashed = table and {"path": os.path.abspath(table), "sha256": sha256_of(table)}
             details = {"paths": list(map(str, named)), "fps": float(fps), "sources": hashed, "ray": ray}
+            details |= {name: str(limit) for name, limit in (("after", after), ("before", before)) if limit}
             if listed:
                 digest = hashlib.sha256(b"".join(os.fsencode(name) + b"\0" for name in listed)).hexdigest()
                 details["listed"] = {"count": len(listed), "sha256": digest}
@@ -126,10 +135,15 @@ class Case:
                 audit.append(store, "index", reason, **details, **flags, float32=float32)
             frames, seconds = 0, 0.0
             waiting, said = plan(store, found, fps)
+            windows = {}
+            if after or before:
+                from abos.indexing.periods import within
+
+                windows = within(store, waiting, said, (after, before))
             if waiting:
                 from abos.indexing.indexer import Choices, Indexer
 
-                choices = Choices(fps, examine_unchanged, include_forgotten, said)
+                choices = Choices(fps, examine_unchanged, include_forgotten, said, windows)
                 with closing(_workers(store, checkpoint, device, float32, ray)) as workers:
                     started = time.perf_counter()
                     frames = Indexer(store, workers, choices).run(waiting, progress)
@@ -138,12 +152,13 @@ class Case:
                 from abos.search.learning import learn
 
                 learn(store)
-            return summarise(store, found, waiting, frames, seconds)
+            return summarise(store, found, waiting, frames, seconds, bool(after or before))
 
     def search(
         self,
         *queries: Picture,
         ids: Iterable[int] = (),
+        subject: str | None = None,
         box: Sequence[float] | Floats | None = None,
         at: float | None = None,
         frame: int | None = None,
@@ -155,6 +170,8 @@ class Case:
         path: AnyPath | Iterable[AnyPath] = (),
         after: str | datetime | None = None,
         before: str | datetime | None = None,
+        region: Sequence[float] | None = None,
+        min_confidence: float | None = None,
         sort: Literal["similarity", "time"] = "similarity",
         every_detection: bool = False,
         sheet: AnyPath | None = None,
@@ -165,67 +182,119 @@ class Case:
         """Rank the people in the store by how much they look like each query, or with `combine` like all together.
 
         A query is a path, an open binary file, a PIL image, an RGB array, or a detection among `ids`. `box`, `at` and
-        `frame` say where the person is in a single picture or video. `camera`, `path`, `after` and `before` filter the
-        rows. `sheet` and `report` are files to write. A query that cannot be used raises, unless `skip_unusable` is
+        `frame` say where the person is in a single picture or video. A `subject` asks with its pictures and marks.
+        `sheet` and `report` are files to write. A query that cannot be used raises, unless `skip_unusable` is
         set: then the others are answered, and the results' `failed` names it.
         """
         ids, pointed = list(map(int, ids)), any(place is not None for place in (box, at, frame))
         _refuse(
-            (not queries and not ids, "give a QUERY picture or an --id"),
+            (not queries and not ids and subject is None, "give a QUERY picture, an --id or a --subject"),
+            (bool(queries or ids) and subject is not None, "a --subject is searched for alone; `abos mark` adds to it"),
             (pointed and len(queries) != 1, "--box, --at and --frame need exactly one QUERY file"),
             (at is not None and frame is not None, "give --at or --frame, not both"),
             (top < 1, "--top must be at least 1"),
             (not -1 <= (min_similarity or 0) <= 1, "--min-similarity must be between -1 and 1"),
             (sort not in ("similarity", "time"), "--sort takes similarity or time"),
         )
-        cameras, paths, floor = _names(camera), _names(path), None if min_similarity is None else float(min_similarity)
-        asked = {"camera": cameras, "path": paths, "after": after and str(after), "before": before and str(before)}
-        limits: dict[str, object] = {name: value for name, value in asked.items() if value}
-        limits |= {} if floor is None else {"min_similarity": floor}
-
         with self._open(log=True) as store:
-            with store.transaction("DEFERRED"):
-                if queries:
-                    self._model.runtime(store, ahead=True)
-                # These take as long to import as the model takes to load.
-                from abos.search.filters import Filters, scope_of
-                from abos.search.likeness import Likeness
-                from abos.search.queries import Asking, Pointer, Query
-                from abos.search.ranking import Searcher, Wishes, in_time_order
-                from abos.search.results import Results
-                from abos.store.embeddings import last_key
-                from abos.store.reading import Reader
+            if queries:
+                self._model.runtime(store, ahead=True)
+            # These take as long to import as the model takes to load.
+            from abos.search.queries import Pointer
+            from abos.searching import Question, search
 
-                reader, encoder = Reader(store), partial(self._model.encoder, store)
-                asking, likeness = Asking(reader, Pointer.of(box, frame, at), encoder), Likeness(reader, encoder)
-                filters, drawers = Filters.of(cameras, paths, after, before), _drawers(sheet, report, limits)
-                scope, reranker = scope_of(reader, filters) if filters else None, self._model.reranker(store, rerank)
-                least = -math.inf if floor is None else floor
-                searcher = Searcher(likeness, scope, Wishes(top, least, not every_detection, rerank is False, reranker))
-                views, failed = asking.views(queries, ids), asking.failed
-                refused = bool(failed) and not skip_unusable
-                groups = [] if refused or not views else [views] if combine else [[view] for view in views]
-                answers = [searcher.answer(Query(group)) for group in groups]
-                answers = list(map(in_time_order, answers)) if sort == "time" else answers
-                drawn = {file: draw(reader, answers, asking.doubts) for file, draw in drawers.items()}
-                results = Results(answers, failed, reader.gap_count(), 0, not last_key(store))
-                if scope:
-                    results = replace(results, untimed=scope.untimed, unplaced=scope.unplaced, uncovered=scope.gap)
-            details: dict[str, object] = {
-                "queries": [answer.for_log() for answer in answers],
-                "failed": [label for label, _ in failed],
-            }
-            details |= {"plain": rerank is False, "every_detection": every_detection}
-            details |= {"statistics": searcher.scorer.site.sha256}
-            audit.append_soon(store, "search", reason, **details, top=int(top), filters=limits, rerank=bool(reranker))
-            searcher.vectors.save_if_free()
-        for file, content in drawn.items():
-            if content:
-                write_atomically(file, content)
-                notes.info(f"Wrote {file}")
-        if refused:
-            raise AbosError("; ".join(f"{label}: {cause}" for label, cause in failed))
-        return results
+            floor = None if min_similarity is None else float(min_similarity)
+            how = combine, rerank, int(top), floor, sort == "time", every_detection, skip_unusable
+            asked = Question(queries, ids, subject, Pointer.of(box, frame, at), *how)
+            filters = _filters(camera, path, after, before, region, min_confidence)
+            return search(store, self._model, asked, filters, _outputs(sheet, report), reason)
+
+    @contextmanager
+    def listing(
+        self,
+        *,
+        sightings: bool = False,
+        camera: str | Iterable[str] = (),
+        path: AnyPath | Iterable[AnyPath] = (),
+        after: str | datetime | None = None,
+        before: str | datetime | None = None,
+        region: Sequence[float] | None = None,
+        min_confidence: float | None = None,
+        upper: str | None = None,
+        lower: str | None = None,
+        top: int | None = None,
+        sheet: AnyPath | None = None,
+        report: AnyPath | None = None,
+    ) -> Iterator[Listing]:
+        """What `abos list` shows, for a `with`: its rows one at a time, and what it could not cover."""
+        from abos.searching import listing
+
+        _refuse((top is not None and top < 1, "--top must be at least 1"))
+        given: dict[Part, str | None] = {"upper": upper, "lower": lower}
+        colours = {part: name for part, name in given.items() if name is not None}
+        filters = _filters(camera, path, after, before, region, min_confidence)
+        with self._reading() as reader:
+            yield listing(reader, filters, sightings, colours, top and min(top, sys.maxsize), _outputs(sheet, report))
+
+    def sightings(self, **options: Any) -> list[Listed]:
+        """The rows of `abos list --sightings`. It takes the options of `listing`."""
+        with self.listing(sightings=True, **options) as rows:
+            return list(rows)
+
+    def mark(
+        self,
+        subject: str,
+        *,
+        picture: Picture | None = None,
+        box: Sequence[float] | Floats | None = None,
+        at: float | None = None,
+        accept: Iterable[int] = (),
+        reject: Iterable[int] = (),
+        clear: Iterable[int] = (),
+        remove_picture: Iterable[int] = (),
+        reason: str | None = None,
+    ) -> Subject:
+        """Give a subject a picture, or mark sightings for it by any of their ids. All or nothing is kept."""
+        from abos.search.marking import mark
+        from abos.search.queries import Asking, Pointer
+        from abos.store.reading import Reader
+
+        _refuse((picture is None and (box is not None or at is not None), "--box and --at need a --picture"))
+        asked = {"accept": accept, "reject": reject, "clear": clear, "remove_picture": remove_picture}
+        ids = {name: list(map(int, numbers)) for name, numbers in asked.items()}
+        verdicts = [(n, x) for name, x in (("accept", True), ("reject", False), ("clear", None)) for n in ids[name]]
+        if picture is None and not any(ids.values()):
+            return self.subject(subject)
+        with self._open(log=True) as store, store.transaction():
+            asking = Asking(reader := Reader(store), Pointer.of(box, None, at), partial(self._model.encoder, store))
+            views = [] if picture is None else [asking.of_picture(picture)]
+            now = mark(reader, subject, views, ids["remove_picture"], verdicts)
+            audit.append(store, "mark", reason, subject=now.name, pictures=[view.for_log() for view in views], **ids)
+        return now
+
+    def subject(self, name: str) -> Subject:
+        from abos.search.marking import subject_named
+
+        with self._reading() as reader:
+            return subject_named(reader.store, name)
+
+    def subjects(self) -> list[str]:
+        with self._reading() as reader:
+            return list(Marks(reader.store).subjects())
+
+    def route(self, subject: str, *, sheet: AnyPath | None = None, report: AnyPath | None = None) -> list[Listed]:
+        """A subject's accepted sightings, in order of time."""
+        from abos.searching import route
+
+        with self._reading() as reader:
+            return route(reader, subject, _outputs(sheet, report))
+
+    def coverage(self) -> Coverage:
+        """For each camera, the spans that were examined, and the gaps between them."""
+        from abos.search.coverage import coverage
+
+        with self._reading() as reader:
+            return coverage(reader)
 
     def detections(self) -> Detections:
         """Every detection, with its embedding, as parallel arrays. They take about a kilobyte each."""
@@ -256,42 +325,72 @@ class Case:
             return list(audit.entries(store))
 
     def export(
-        self, ids: Iterable[int], out: AnyPath, *, whole_scenes: bool = False, reason: str | None = None
+        self,
+        ids: Iterable[int] = (),
+        out: AnyPath = "hand-over",
+        *,
+        subject: str | None = None,
+        whole_scenes: bool = False,
+        reason: str | None = None,
+        progress: Callable[[Progress], object] = lambda _: None,
     ) -> Export:
-        """Write chosen detections to a new or empty folder, which `abos.verify` can check without the store."""
+        """Write chosen detections, or a subject's accepted ones, to a new or empty folder with their clips."""
         from abos.handover.export import export
+        from abos.search.marking import route_of, subject_named
         from abos.store.reading import Reader
 
+        chosen = list(map(int, ids))
+        _refuse((bool(chosen) and subject is not None, "give --id or --subject, not both"))
         with self._open(log=True) as store:
-            return export(Reader(store), list(map(int, ids)), Path(out), whole_scenes, reason)
+            if subject is not None:
+                subject, chosen = (
+                    subject_named(store, subject).name,
+                    [row.id for row in route_of(Reader(store), subject)],
+                )
+            return export(Reader(store), chosen, subject, Path(out), whole_scenes, reason, progress)
+
+    def export_labels(self, out: AnyPath, subject: str | None = None, *, reason: str | None = None) -> Export:
+        """Write the accepted sightings of a subject, or of all, as a data set to train on."""
+        from abos.handover.labels import export_labels
+        from abos.store.reading import Reader
+
+        subjects = self.subjects() if subject is None else [self.subject(subject).name]
+        with self._open(log=True) as store:
+            return export_labels(Reader(store), subjects, Path(out), reason)
 
     def forget(
         self,
         *paths: AnyPath,
         everything: bool = False,
+        subject: str | Iterable[str] = (),
         dry_run: bool = False,
         confirm: Callable[[list[FileStatus]], bool] = lambda _: True,
         reason: str | None = None,
     ) -> list[FileStatus]:
-        """Erase what the store holds of some files and of their copies, and return those files.
+        """Erase what the store holds of some files and of their copies, or of a subject, and return those files.
 
         `confirm` is shown them first, while no other writer can add any. If it says no, `AbosError` is raised.
         """
         from abos.search.learning import learn
-        from abos.store.erasing import erase, scrub, select
+        from abos.search.marking import checked_name
+        from abos.store.erasing import erase, pictures_at, scrub, select
         from abos.store.reading import Reader
         from abos.store.vectors import refresh_index
 
-        _refuse((bool(paths) == everything or "" in paths, "give the PATHs to forget, or --all"))
+        names, places = _names(subject), list(map(Path, paths))
+        _refuse((bool(paths or names) == everything or "" in paths, "give the PATHs to forget, a --subject, or --all"))
         with self._open(write=not dry_run) as store:
             if completed := not dry_run and scrub(store):
                 notes.info("The erasure that was held up is complete now.")
             reader = Reader(store)
-            files = select(store, reader.files(), list(map(Path, paths)), completed) if paths else reader.files()
-            statuses = reader.statuses(files)
-            if not dry_run and (files or (everything and not completed)):
+            files = reader.files() if everything else select(store, places, completed)
+            subjects = [Marks(store).named(checked_name(name))[1] for name in names]
+            statuses, pictures = reader.statuses(files), [n for place in places for n in pictures_at(store, place)]
+            if pictures:
+                notes.info(f"That includes {counted(len(pictures), 'picture')} of a subject.")
+            if not dry_run and (files or subjects or pictures or (everything and not completed)):
                 _refuse((not confirm(statuses), "nothing was erased"))
-                erase(store, files, everything, reason)
+                erase(store, files, everything, subjects, pictures, reason)
             if not dry_run:
                 refresh_index(store)
                 learn(store)
@@ -374,19 +473,13 @@ def _workers(store: Store, checkpoint: Checkpoint | None, device: str, float32: 
     return Workers(*for_indexing(store, checkpoint, device, float32))
 
 
-def _drawers(sheet: AnyPath | None, report: AnyPath | None, limits: dict[str, object]) -> dict[Path, Drawer]:
-    """What draws each file that was asked for. A file that may not be written is refused now, before the search."""
-    from abos.handover.own_files import check_destination
+def _filters(camera: str | Iterable[str], path: AnyPath | Iterable[AnyPath], *others: Any) -> Filters:
+    from abos.search.filters import Filters
 
-    drawers: dict[Path, Drawer] = {}
-    if sheet:
-        from abos.handover.sheet import draw_sheet
+    return Filters(_names(camera), _names(path), *others)
 
-        check_destination(Path(sheet), (".png",))
-        drawers[Path(sheet)] = lambda *given: draw_sheet(*given) if any(given[1:]) else b""
-    if report:
-        from abos.handover.report import render_report
 
-        check_destination(Path(report), (".html", ".htm"))
-        drawers[Path(report)] = lambda reader, answers, _: render_report(reader, answers, limits) if answers else b""
-    return drawers
+def _outputs(sheet: AnyPath | None, report: AnyPath | None) -> Outputs:
+    from abos.searching import Outputs
+
+    return Outputs(Path(sheet) if sheet else None, Path(report) if report else None)

@@ -1,6 +1,7 @@
 """How things are put to a reader, alike in a terminal, on a sheet and in a report. It imports nothing heavy."""
 
 import logging
+import math
 import os
 import shlex
 import subprocess
@@ -10,9 +11,12 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, SupportsFloat
 
+from abos_models.errors import AbosError
+
 if TYPE_CHECKING:
+    from abos.search.listing import Listed
     from abos.search.results import Candidate
-    from abos.store.reading import Detection
+    from abos.store.reading import Detection, Sighting
 
 DIRECTION_MARKS = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
 
@@ -30,6 +34,12 @@ def inert(text: object) -> str:
     return "".join(ascii(c)[1:-1] if unicodedata.category(c) in unsafe or c in DIRECTION_MARKS else c for c in text)
 
 
+def drawable(text: str) -> str:
+    """For Pillow's built-in font, which has few letters beyond ASCII. Accents are dropped."""
+    letters = (c for c in unicodedata.normalize("NFKD", inert(text)) if not unicodedata.combining(c))
+    return "".join(letters).encode("ascii", "replace").decode()
+
+
 def counted(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
@@ -41,6 +51,29 @@ def listed(items: Sequence[object], most: int = 5) -> str:
 def format_box(box: Iterable[SupportsFloat]) -> str:
     """As --box takes it."""
     return ",".join(str(round(float(value))) for value in box)
+
+
+def checked_box(box: Iterable[SupportsFloat], option: str) -> tuple[float, float, float, float]:
+    numbers = list(map(float, box))
+    typed = f"{option} " + ",".join(f"{value:g}" for value in numbers)
+    if len(numbers) != 4:
+        raise AbosError(f"{typed}: give four numbers, X1,Y1,X2,Y2")
+    x1, y1, x2, y2 = numbers
+    if not (all(map(math.isfinite, numbers)) and x2 - x1 >= 1 and y2 - y1 >= 1):
+        raise AbosError(f"{typed}: give the top left corner and then the bottom right one, not a width and height")
+    return x1, y1, x2, y2
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    return (
+        " ".join(f"{count:,} {unit}" for count, unit in ((hours, "h"), (minutes, "min"), (rest, "s")) if count) or "0 s"
+    )
+
+
+def clock(time: datetime | None) -> str | None:
+    return time.isoformat(" ", "seconds") if time else None
 
 
 def shell_word(text: object) -> str:
@@ -79,11 +112,37 @@ def detection_cells(found: "Detection") -> Row:
         "sighting": found.sighting_id,
         "path": short_path(found.path),
         "camera": found.camera,
-        "time": time.isoformat(" ", "seconds") if (time := found.time) else None,
+        "time": clock(found.time),
         "at": None if found.frame is None else position(found.frame, found.seconds),
         "box": format_box(found.box),
         "confidence": f"{found.confidence:.2f}",
         "note": None if not found.missing else "file overwritten" if found.file.overwritten else "file missing",
+    }
+
+
+def in_sight(walk: "Sighting | None") -> str | None:
+    """Within its video."""
+    if not walk:
+        return None
+    return f"{position(walk.first_frame, walk.first_seconds)} to {position(walk.last_frame, walk.last_seconds)}"
+
+
+def entry_and_exit(row: "Listed | Candidate") -> tuple[datetime | None, datetime | None]:
+    return (row.sighting.first_time, row.sighting.last_time) if row.sighting else (row.time, row.time)
+
+
+def sighting_cells(row: "Listed") -> Row:
+    cells, (entry, left) = detection_cells(row), entry_and_exit(row)
+    return {
+        **{name: cells[name] for name in ("id", "sighting", "camera")},
+        "entry": clock(entry),
+        "exit": f"{left:%H:%M:%S}" if entry and left and left.date() == entry.date() else clock(left),
+        "path": cells["path"],
+        "in sight": in_sight(row.sighting),
+        "box": cells["box"],
+        "upper": row.upper,
+        "lower": row.lower,
+        "note": cells["note"],
     }
 
 
@@ -97,9 +156,6 @@ def candidate_cells(candidate: "Candidate") -> Row:
     }
     notes = [*filter(None, [cells.pop("note")]), *(remark for remark, holds in remarks.items() if holds)]
     del cells["confidence"]
-    seen = None
-    if walk := candidate.sighting:
-        seen = f"{position(walk.first_frame, walk.first_seconds)} to {position(walk.last_frame, walk.last_seconds)}"
     head: Row = {"rank": candidate.rank, "similarity": f"{candidate.similarity:.3f}"}
     head["strangers as high"] = None if candidate.strangers is None else how_often(candidate.strangers)
-    return head | cells | {"in sight": seen, "note": ", ".join(map(str, notes)) or None}
+    return head | cells | {"in sight": in_sight(candidate.sighting), "note": ", ".join(map(str, notes)) or None}

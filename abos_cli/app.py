@@ -12,7 +12,7 @@ import typer
 
 from abos import __version__
 from abos.text import notes
-from abos_cli.commands import evaluate, handover, index, records, search, train, upgrade
+from abos_cli.commands import casework, evaluate, handover, index, records, search, train, upgrade
 from abos_cli.commands.options import Exit
 from abos_cli.output.terminal import say
 from abos_models.errors import AbosError
@@ -23,6 +23,9 @@ app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions
 app.command("index")(index.index)
 app.command("search")(search.search)
 app.command("list")(records.list_detections)
+app.command("mark")(casework.mark)
+app.command("route")(casework.route)
+app.command("review")(casework.review)
 app.command("status")(records.status)
 app.command("export")(handover.export)
 app.command("verify")(handover.verify)

@@ -30,7 +30,7 @@ def main(market: Path, attributes: Path, split: str) -> None:
                 shares = np.array([colours_of(read_rgb(own[n]), part) for n in chosen])
                 people.append(shares.mean(0).argmax() == right)
                 single += list(shares.argmax(1) == right)
-        print(f"{part}: {100 * np.mean(people):.1f}% of {len(people)} people; {100 * np.mean(single):.1f}% of single crops")
+        print(f"{part}: {100 * np.mean(people):.1f}% of {len(people)} people; {100 * np.mean(single):.1f}% of crops")
 
 
 if __name__ == "__main__":

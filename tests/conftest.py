@@ -203,3 +203,26 @@ def recipe(toy_run):
         return ["train", "--recipe", f"{name}.toml", "--root", str(root), "--device", "cpu"]
 
     return write
+
+
+@pytest.fixture
+def two_cameras(toy):
+    """Person 0 passes the gate at 14:00:00 and 14:00:10, and the yard a minute later. Person 1 passes each once."""
+    toys.write_video(Path("drive/gate_20260314_140000.mp4"), toys.passers_by())
+    toys.write_video(Path("drive/yard_20260314_140100.mp4"), ((now, x[:, ::-1]) for now, x in toys.passers_by()))
+    Path("s.csv").write_text("path,zone\n{camera}_{start}.mp4,+01:00\n")
+    abos("index", "drive", *toy, "--sources", "s.csv")
+    toys.save_crop(Path("q.png"), 0)
+    return abos("list", "--sightings", "--json").rows
+
+
+@pytest.fixture
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if not path and not os.environ.get("CI"):
+        pytest.skip("needs Chromium on PATH")
+    quiet = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-sync"]
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=path, args=quiet) as opened:
+        yield opened

@@ -14,6 +14,7 @@ import pytest
 from PIL import Image
 
 import toys
+from abos.handover.masking import OUTLINE
 from conftest import abos, refused, states
 
 
@@ -33,9 +34,9 @@ def test_an_export_shows_only_the_chosen_person_and_names_no_other_file(drive):
     abos("export", "--id", chosen["id"], "--out", "out")
     source, still = (np.array(Image.open(path)) for path in (drive / "a.png", f"out/stills/{chosen['id']}.png"))
     x1, y1, x2, y2 = map(round, chosen["box"])
-    assert (still[y1:y2, x1:x2] == source[y1:y2, x1:x2]).all()
-    still[y1:y2, x1:x2] = 128
-    assert (still == 128).all()
+    assert (still[y1:y2, x1:x2] == source[y1:y2, x1:x2]).all() and tuple(still[y1 + 9, x1 - 1]) == OUTLINE
+    still[y1 - 3 : y2 + 3, x1 - 3 : x2 + 3] = 128
+    assert np.ptp(source, axis=2).max() > 150 and np.ptp(still, axis=2).max() < 70  # the other one's colours are gone
     assert not any(name in folder_bytes("out") for name in (b"b.png", b"c.png", b"twin", b"broken", b".abos"))
     described = json.loads(Path("out/export.json").read_text())
     assert described["coverage"] == {"indexed": 4, "partial": 0, "failed": 1, "skipped": 0, "missing": 0}
@@ -97,7 +98,7 @@ def remove_with_its_line(out):
 def test_verify_finds_any_difference(drive, tamper, verdict):
     abos("export", "--id", 1, "--id", 3, "--out", "out")
     shutil.rmtree(".abos")
-    assert "All 5 files agree" in abos("verify", "out").out
+    assert "All 6 files agree" in abos("verify", "out").out
     tamper(Path("out"))
     assert verdict in abos("verify", "out", code=3).out
     assert "no SHA256SUMS" in refused("verify", "drive")

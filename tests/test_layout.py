@@ -10,6 +10,8 @@ ROOT = Path(__file__).parent.parent
 LAYERS = [
     "abos_cli",
     "abos.case",
+    "abos.searching",
+    "abos.viewing",
     "abos.evaluating",
     "abos.training",
     "abos.upgrading",

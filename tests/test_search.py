@@ -40,7 +40,7 @@ def test_paths_table_and_floor(drive):
     assert sorted(abos("search", "q.png", "--paths").out.splitlines()) == sorted(map(str, drive.rglob("*.png")))
     assert abos("search", "q.png", "--paths", "-0", "--top", 2).raw.count(b".png\0") == 2
     table = abos("search", "q.png")
-    assert len(table.out.splitlines()) == 7 and "--combine" in table.err
+    assert len(table.out.splitlines()) == 7 and "abos mark" in table.err
     assert not any(word in (table.out + table.err).lower() for word in ("match", "identif", "%", "\x1b"))
     assert len(abos("search", "q.png", "--json", "--min-similarity", 0.7).rows) == 2
     assert not abos("search", "q.png", "--min-similarity", 1, code=1).raw

@@ -1,44 +1,54 @@
-"""The hand-over: chosen candidates in a folder that someone without the store can read and check."""
+"""The hand-over: chosen candidates in a folder that someone without the store can read, watch and check."""
 
-import csv
-import hashlib
 import io
-import json
-import os
-import secrets
-from dataclasses import dataclass
-from datetime import UTC, datetime
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import msgspec
 import numpy as np
 from PIL import Image
 
-from abos import __version__
-from abos.handover.manifest import DESCRIPTION, MANIFEST, manifest_text
+from abos.handover.folder import write_folder
+from abos.handover.manifest import DESCRIPTION, MANIFEST
+from abos.handover.masking import masked, outlined
 from abos.handover.own_files import marked_png
 from abos.handover.provenance import provenance
-from abos.store import audit
-from abos.store.originals import original_frames
+from abos.handover.tables import csv_file
+from abos.progress import Progress
+from abos.search.listing import Listed, as_listed
+from abos.search.marking import in_order
+from abos.store.originals import SourceError, opened_source, original_frames
 from abos.store.reading import Detection, Reader
-from abos.text import Row, inert, iso
+from abos.text import Row, entry_and_exit, inert, iso
 from abos_models.errors import AbosError
-from abos_models.files import sha256_of, write_atomically
-from abos_models.pictures import Pixels, cut
+from abos_models.files import write_atomically
+from abos_models.pictures import Pixels
 
-FILLING = 128
 UNCHANGED = "unchanged"
+TO_CHECK = "frames-to-check.csv"
 README = f"""\
 This folder holds candidates that a person chose from a search by appearance.
 They are not identifications: different people can look alike.
 
-candidates.csv    each candidate's source file, place and time
-stills/           one picture for each. Unless whole scenes were asked for, all but the person's box is grey.
-{DESCRIPTION:<17} the same rows, the model and settings, how many files were examined, and the head of the log
-{MANIFEST:<17} the hash of every other file here
+Subject: {{subject}}
+Reason:  {{reason}}
+
+route.csv            the sightings in order of time: camera, entry and exit
+candidates.csv       each one's source file, its SHA-256, and the frames that its clip is made of
+clips/               a video of each sighting, with a little time before and after
+stills/              one picture for each
+{TO_CHECK:<20} if it is here: where the person could not be told from someone else, or was not seen
+{DESCRIPTION:<20} the same rows, the model, the searches, how many files were examined, and the head of the log
+{MANIFEST:<20} the hash of every other file here
+
+The clips and the stills are DERIVED, and are not the original recordings. They were decoded from the files below,
+changed, and encoded again. {{treatment}}
+
+{{sources}}
 
 source_check says whether the source still had its recorded hash at the time of the export. Where it does not
-say "{UNCHANGED}", the still is the small picture that was kept when the source was indexed.
+say "{UNCHANGED}", there is no clip, and the still is the small picture that was kept when the source was indexed.
 
 To check that nothing here has changed, run either of these in this folder:
 
@@ -47,14 +57,19 @@ To check that nothing here has changed, run either of these in this folder:
 
 The second also finds added files. Both trust {MANIFEST}, so get its own hash from the sender by another route.
 """
+TREATMENTS = {
+    True: "Whole scenes were asked for, so everyone shows. In a clip the person is outlined.",
+    False: "All but the person is blurred, and the person is outlined.",
+}
 
 
 @dataclass(frozen=True)
 class Export:
     """A hand-over that has been written."""
 
-    rows: list[Row]  # those of candidates.csv
-    manifest_sha256: str  # for the receiver, by another route
+    rows: list[Row] = field(default_factory=list)  # those of candidates.csv
+    to_check: list[Row] = field(default_factory=list)  # and of frames-to-check.csv
+    manifest_sha256: str = ""  # for the receiver, by another route
 
     @property
     def unchecked(self) -> list[Row]:
@@ -62,17 +77,8 @@ class Export:
         return [row for row in self.rows if row["source_check"] != UNCHANGED]
 
 
-def _still(found: Detection, pixels: Pixels, whole_scene: bool) -> Image.Image:
-    """Everything outside the box is filled in, and not just the other detections, since a detector misses people."""
-    if whole_scene:
-        return Image.fromarray(pixels)
-    masked = np.full_like(pixels, FILLING)
-    cut(masked, found.box)[:] = cut(pixels, found.box)
-    return Image.fromarray(masked)
-
-
-def _row(reader: Reader, found: Detection, check: str) -> Row:
-    walk = reader.sighting(found)
+def _row(found: Listed, check: str) -> Row:
+    walk = found.sighting
     return {
         "id": found.id,
         "still": f"stills/{found.id}.png",
@@ -91,75 +97,109 @@ def _row(reader: Reader, found: Detection, check: str) -> Row:
         "confidence": found.confidence,
         "time_reason": found.time_reason,
         "sighting_id": found.sighting_id,
-        "first_time": walk and iso(walk.first_time),
-        "last_time": walk and iso(walk.last_time),
+        **dict(zip(("first_time", "last_time"), map(iso, entry_and_exit(found)), strict=True)),
+        **dict.fromkeys(("clip", "clip_first_frame", "clip_last_frame")),
     }
 
 
-def _cell(value: object) -> object:
-    """A spreadsheet would run text that starts like a formula."""
-    if not isinstance(value, str):
-        return value
-    return ("'" if value.lstrip().startswith(("=", "+", "-", "@")) else "") + inert(value)
+class _Filling:
+    def __init__(self, reader: Reader, folder: Path, whole_scenes: bool, done: Export) -> None:
+        self.reader, self.folder, self.whole_scenes, self.done = reader, folder, whole_scenes, done
+        self.clips: dict[tuple[int, int], Row] = {}
 
-
-def _csv(rows: list[Row]) -> bytes:
-    text = io.StringIO()
-    # Quoted, so that a spreadsheet which also splits at semicolons finds no new cell inside a name.
-    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerows([list(rows[0]), *([_cell(value) for value in row.values()] for row in rows)])
-    return text.getvalue().encode("utf-8-sig")
-
-
-def _fill(folder: Path, reader: Reader, detections: list[Detection], whole_scenes: bool) -> list[Row]:
-    (folder / "stills").mkdir(0o700)
-    rows = {}
-    for found, pixels in original_frames(reader, detections, rehash=True):
+    def still(self, found: Detection, pixels: Pixels | str) -> None:
+        name = f"stills/{found.id}.png"
         if isinstance(pixels, str):
-            check, image = pixels, Image.open(io.BytesIO(reader.thumbnail(found.key))).convert("RGB")
+            image = Image.open(io.BytesIO(self.reader.thumbnail(found.key))).convert("RGB")
+        elif self.whole_scenes:
+            image = Image.fromarray(pixels)
         else:
-            check, image = UNCHANGED, _still(found, pixels, whole_scenes)
-        rows[found.id] = _row(reader, found, check)
-        write_atomically(folder / str(rows[found.id]["still"]), marked_png(image))
-    ordered = [rows[found.id] for found in detections]
-    write_atomically(folder / "candidates.csv", _csv(ordered))
-    write_atomically(folder / "README.txt", README.encode())
-    return ordered
+            everyone = self.reader.beside(found)
+            box, *others = np.array([found.box, *(each.box for each in everyone if each != found)], np.float32)
+            pixels, doubt = masked(pixels, box, others, max(each.box[3] - each.box[1] for each in everyone))
+            image, frames = (
+                Image.fromarray(outlined(pixels, box)),
+                dict.fromkeys(("first_frame", "last_frame"), found.frame),
+            )
+            if doubt:
+                self.done.to_check.append(
+                    {"file": name, **frames, "from_seconds": None, "to_seconds": None, "doubt": doubt}
+                )
+        write_atomically(self.folder / name, marked_png(image))
+
+    def clip(self, found: Listed) -> Row:
+        """What it adds to the row. Two ids of one sighting share a clip."""
+        from abos.handover.clips import LEAD, write_clip
+        from abos.handover.following import Course
+
+        if (sighting := (found.file.id, found.row)) not in self.clips:
+            path = self.folder / (name := f"clips/{found.id}.mp4")
+            path.parent.mkdir(0o700, exist_ok=True)
+            try:
+                with opened_source(found.file, rehash=False) as source:
+                    clip = write_clip(Course(self.reader, found, LEAD), source, path, self.whole_scenes)
+            except SourceError as error:
+                path.unlink(missing_ok=True)
+                return {"source_check": str(error)}
+            self.done.to_check.extend({"file": name} | vars(doubt) for doubt in clip.doubts)
+            self.clips[sighting] = {
+                "clip": name,
+                "clip_first_frame": clip.first_frame,
+                "clip_last_frame": clip.last_frame,
+            }
+        return self.clips[sighting]
 
 
-def export(reader: Reader, ids: list[int], out: Path, whole_scenes: bool, reason: str | None) -> Export:
-    """The folder appears whole or not at all."""
+def _readme(rows: list[Row], subject: str | None, reason: str | None, whole_scenes: bool) -> bytes:
+    sources = dict.fromkeys(f"    {row['sha256']}  {inert(Path(str(row['path'])).name)}" for row in rows)
+    given = {"subject": inert(subject or "none named"), "reason": inert(reason or "none given")}
+    return README.format(**given, treatment=TREATMENTS[whole_scenes], sources="\n".join(sources)).encode()
+
+
+def export(
+    reader: Reader,
+    ids: list[int],
+    subject: str | None,
+    out: Path,
+    whole_scenes: bool,
+    reason: str | None,
+    progress: Callable[[Progress], object],
+) -> Export:
     if not ids:
-        raise AbosError("give at least one --id")
-    if os.path.lexists(out) and (not out.is_dir() or any(out.iterdir())):
-        raise AbosError(f"{out} exists already; give a new or empty folder as --out")
-    store, out = reader.store, Path(os.path.realpath(out))
-    detections = [reader.detection(number) for number in dict.fromkeys(ids)]
-    out.parent.mkdir(parents=True, exist_ok=True)
-    folder = out.with_name(f".{out.name}.{secrets.token_hex(4)}.part")
-    details = {"ids": [found.id for found in detections], "out": str(out), "whole_scenes": whole_scenes}
-    with audit.begun(store, "export", reason, folder, **details) as entry:
-        folder.mkdir(0o700)
-        with store.transaction("DEFERRED"):
-            rows, coverage = _fill(folder, reader, detections, whole_scenes), reader.coverage()
-            found_by = provenance(reader, detections)
-        hashes = {p.relative_to(folder).as_posix(): sha256_of(p) for p in sorted(folder.rglob("*")) if p.is_file()}
-        head = entry.finish(hashes=hashes)
-        description = {
-            "abos": __version__,
-            "made": datetime.now(UTC).isoformat(timespec="seconds"),
-            "model": store.model(),
-            "settings": {"whole_scenes": whole_scenes, **msgspec.to_builtins(store.info())},
-            "coverage": coverage,
-            **found_by,
-            "log_head": head,
-            "files": hashes,
-            "candidates": rows,
+        raise AbosError(
+            f"nothing has been accepted for {subject}" if subject else "give at least one --id, or --subject"
+        )
+    chosen, done = [as_listed(reader, reader.detection(number)) for number in dict.fromkeys(ids)], Export()
+
+    def fill(folder: Path) -> Row:
+        (folder / "stills").mkdir(0o700)
+        filling, checks = _Filling(reader, folder, whole_scenes, done), {}
+        for found, pixels in original_frames(reader, [reader.detection(each.id) for each in chosen], rehash=True):
+            filling.still(found, pixels)
+            checks[found.id] = pixels if isinstance(pixels, str) else UNCHANGED
+        rows = {found.id: _row(found, checks[found.id]) for found in chosen}
+        for number, found in enumerate(chosen):
+            progress(Progress(number / len(chosen), number + 1, len(chosen), number))
+            if found.frame is not None and checks[found.id] == UNCHANGED:
+                rows[found.id] |= filling.clip(found)
+        done.rows.extend(rows.values())
+        stops = {(found.file.id, found.row): rows[found.id] for found in in_order(chosen)}.values()
+        columns = {"camera": "camera", "entry": "first_time", "exit": "last_time"}
+        columns |= {name: name for name in ("id", "sighting_id", "clip", "still", "time_reason")}
+        route = [{name: row[key] for name, key in columns.items()} for row in stops]
+        for name, table in {"candidates.csv": done.rows, "route.csv": route, TO_CHECK: done.to_check}.items():
+            if table:
+                write_atomically(folder / name, csv_file(table))
+        write_atomically(folder / "README.txt", _readme(done.rows, subject, reason, whole_scenes))
+        return {
+            "subject": subject,
+            "settings": {"whole_scenes": whole_scenes, **msgspec.to_builtins(reader.store.info())},
+            "coverage": reader.coverage(),
+            "candidates": done.rows,
+            "route": route,
+            "frames_to_check": done.to_check,
+            **provenance(reader, chosen),
         }
-        write_atomically(folder / DESCRIPTION, json.dumps(description, indent=1).encode())
-        manifest = manifest_text(hashes | {DESCRIPTION: sha256_of(folder / DESCRIPTION)}).encode()
-        write_atomically(folder / MANIFEST, manifest)
-        if out.is_dir():
-            out.rmdir()
-        folder.rename(out)
-    return Export(rows, hashlib.sha256(manifest).hexdigest())
+
+    details: Row = {"ids": [found.id for found in chosen], "subject": subject, "whole_scenes": whole_scenes}
+    return replace(done, manifest_sha256=write_folder(reader.store, out, reason, details, fill))

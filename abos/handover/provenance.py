@@ -15,7 +15,10 @@ def _search(entry: dict[str, Any], queries: list[dict[str, Any]]) -> dict[str, A
     """Without any file's name: a query is known by its hash, and a filter by path is only counted."""
     filters = {name: len(value) if name == "path" else value for name, value in entry["filters"].items()}
     views = [[{key: view[key] for key in ("sha256", "frame", "box")} for view in query["views"]] for query in queries]
-    asked = [query | {"views": own} for query, own in zip(queries, views, strict=True)]
+    asked = [
+        {"views": own, "ids": query["ids"], "rejected": query.get("rejected", [])}
+        for query, own in zip(queries, views, strict=True)
+    ]
     return {key: entry.get(key) for key in KEPT} | {"filters": filters, "queries": asked}
 
 

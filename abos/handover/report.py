@@ -1,142 +1,104 @@
-"""The report: one HTML page that holds all it shows, and asks the network for nothing."""
+"""The report: a record to read and print. It is one HTML page, with no script, that asks the network for nothing."""
 
 import base64
-import hashlib
-import io
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.resources import files
 
 import jinja2
+import numpy as np
 from markupsafe import Markup
-from PIL import Image, ImageDraw
 
+from abos.handover.masking import outlined
 from abos.handover.own_files import PAGE_MARK
-from abos.media.clocks import seconds_between, time_origin
-from abos.media.frames import pace
-from abos.search.results import Answer, Candidate
+from abos.handover.timeline import timeline
+from abos.media.stills import thumbnail
+from abos.search.coverage import coverage
+from abos.search.listing import Listed
+from abos.search.marking import marks_of, route_of
+from abos.search.queries import View
+from abos.search.results import Candidate
+from abos.store.marks import Marks
 from abos.store.originals import original_frames
 from abos.store.reading import Detection, Reader
-from abos.text import candidate_cells, inert, position, shell_word
+from abos.text import candidate_cells, clock, inert, position, sighting_cells
 from abos_models.errors import AbosError
-from abos_models.pictures import Pixels
 
-MOST_CANDIDATES = 500
+MOST_ROWS = 500
 MOST_GAPS = 200
-NARROWEST_MARK = 3.2  # percent of a lane
-SCENE = (640, 420)
+VIEWS = 6  # of each walk
+SCENE = (960, 720)
 
 
 @dataclass(frozen=True)
-class Mark:
-    candidate: Candidate
-    left: float  # percent of the lane
-    width: float
-    row: int  # marks that would overlap stand under each other
+class Section:
+    title: str
+    rows: Sequence[Listed | Candidate]
+    views: Sequence[View] = ()  # of the query
+    notes: Sequence[str] = ()
+    on_timeline: bool = True
 
 
-@dataclass(frozen=True)
-class Lane:
-    name: str
-    start: str
-    end: str
-    marks: list[Mark]
+def subject_sections(reader: Reader, subject: str) -> list[Section]:
+    route, rejected = route_of(reader, subject), route_of(reader, subject, accepted=False)
+    rejections = [Section(f"Rejected for {subject}", rejected, on_timeline=False)] if rejected else []
+    return [Section(f"Route of {subject}", route, notes=[] if route else ["Nothing has been accepted."]), *rejections]
 
 
 def _data_url(jpeg: bytes) -> str:
     return "data:image/jpeg;base64," + base64.b64encode(jpeg).decode()
 
 
-def _scene(found: Detection, pixels: Pixels) -> str:
-    image, file = Image.fromarray(pixels), io.BytesIO()
-    image.thumbnail(SCENE)
-    x1, y1, x2, y2 = (value * image.width / pixels.shape[1] for value in found.box)
-    draw = ImageDraw.Draw(image)
-    draw.rectangle((x1 - 4, y1 - 4, x2 + 4, y2 + 4), outline="black", width=4)
-    draw.rectangle((x1 - 3, y1 - 3, x2 + 3, y2 + 3), outline="#ffd400", width=2)
-    image.save(file, "JPEG", quality=80)
-    return _data_url(file.getvalue())
+def _views(reader: Reader, found: Detection) -> list[tuple[str, str]]:
+    """Each with its moment."""
+    own = reader.views_of(found)
+    spread = {own[n].id: own[n] for n in np.linspace(0, len(own) - 1, VIEWS - 1).round().astype(int)}
+    views = sorted((spread | {found.id: found}).values(), key=lambda view: view.frame or 0)
+    moments = (
+        f"{v.time:%H:%M:%S}" if v.time else "" if v.frame is None else position(v.frame, v.seconds) for v in views
+    )
+    return [(_data_url(reader.thumbnail(view.key)), moment) for view, moment in zip(views, moments, strict=True)]
 
 
-def _extent(candidate: Candidate) -> tuple[float, float]:
-    """When the person came and went, in seconds from the start of the file."""
-    if walk := candidate.sighting:
-        return pace(walk.first_frame, walk.first_seconds), pace(walk.last_frame, walk.last_seconds)
-    moment = pace(candidate.frame or 0, candidate.seconds)
-    return moment, moment
-
-
-def _marks(spans: list[tuple[Candidate, float, float]], first: float, last: float) -> list[Mark]:
-    scale = 100 / max(last - first, 1e-9)
-    marks: list[Mark] = []
-    for candidate, start, end in sorted(spans, key=lambda span: span[1]):
-        left = (start - first) * scale
-        taken = {mark.row for mark in marks if mark.left + max(mark.width, NARROWEST_MARK) > left}
-        marks.append(Mark(candidate, left, (end - start) * scale, min(set(range(len(taken) + 1)) - taken)))
-    return marks
-
-
-def timeline(candidates: list[Candidate]) -> list[Lane]:
-    """A lane per camera, all on one clock; then one for each video whose time is not known, on its own."""
-    timed, untimed = defaultdict(list), defaultdict(list)
-    ends = []
-    origin = time_origin(filter(None, (c.time for c in candidates)))
-    for candidate in candidates:
-        file, (start, end) = candidate.file, _extent(candidate)
-        if origin and file.began and candidate.time:
-            began = seconds_between(origin, file.began)
-            timed[file.camera or "no camera named"].append((candidate, began + start, began + end))
-            ends += [(began + seconds, f"{file.time_at(seconds):%Y-%m-%d %H:%M:%S %z}") for seconds in (start, end)]
-        elif candidate.frame is not None:
-            untimed[file].append((candidate, start, end))
-    lanes = [
-        Lane(name, min(ends)[1], max(ends)[1], _marks(spans, min(ends)[0], max(ends)[0]))
-        for name, spans in sorted(timed.items())
-    ]
-    for file, spans in untimed.items():
-        last = max(end for _, _, end in spans)
-        ending = "last sighting" if spans[0][0].seconds is None else position(None, last)
-        name = f"{file.camera}: {file.path.name}" if file.camera else file.path.name
-        lanes.append(Lane(name, "start of the file", ending, _marks(spans, 0, last)))
-    return lanes
-
-
-def render_report(reader: Reader, answers: list[Answer], filters: dict[str, object]) -> bytes:
-    if (count := sum(len(answer.candidates) for answer in answers)) > MOST_CANDIDATES:
-        raise AbosError(f"a report holds at most {MOST_CANDIDATES} candidates, and these are {count}; lower --top")
-    detections = {c.id: c for answer in answers for c in answer.candidates}
-    scenes, absent = {}, {}
-    for found, pixels in original_frames(reader, list(detections.values()), rehash=False):
+def render_report(reader: Reader, sections: Sequence[Section], left_out: Sequence[str]) -> bytes:
+    """`left_out` says what this search or list could not cover, beyond the store's own gaps."""
+    if sum(len(section.rows) for section in sections) > MOST_ROWS:
+        raise AbosError(f"a report holds at most {MOST_ROWS} rows, and these are more; lower --top, or give a filter")
+    rows: dict[int, Detection] = {row.id: row for section in sections for row in section.rows}
+    scenes, absent, marks = {}, {}, defaultdict(list)
+    for found, pixels in original_frames(reader, list(rows.values()), rehash=False):
         if isinstance(pixels, str):
             absent[found.id] = pixels
         else:
-            scenes[found.id] = _scene(found, pixels)
-    assets = files("abos.handover")
-    script = assets.joinpath("report.js").read_text("utf-8")
+            scenes[found.id] = _data_url(thumbnail(outlined(pixels, np.array(found.box, np.float32)), SCENE))
+    for subject in Marks(reader.store).subjects():
+        for mark in marks_of(reader.store, subject):
+            marks[mark.row].append(("accepted" if mark.accepted else "rejected", subject))
     environment = jinja2.Environment(
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         finalize=lambda value: value if isinstance(value, Markup) else inert(value),
     )
-    page = environment.from_string(assets.joinpath("report.html").read_text("utf-8")).render(
+    page = environment.from_string(files("abos.handover").joinpath("report.html").read_text("utf-8")).render(
         mark=Markup(PAGE_MARK),
-        script=Markup(script),
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         made=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
         model=reader.store.model(),
-        store=shell_word(reader.store.folder),
-        filters=filters,
-        answers=answers,
+        left_out=left_out,
+        sections=sections,
         scenes=scenes,
         absent=absent,
-        coverage=reader.coverage(),
-        gaps=reader.gaps(),
+        marks=marks,
+        states=reader.coverage(),
+        gaps=reader.gaps() + reader.skipped_links(),
+        hours=coverage(reader),
         most_gaps=MOST_GAPS,
         timeline=timeline,
-        cells=candidate_cells,
+        cells=lambda row: candidate_cells(row) if isinstance(row, Candidate) else sighting_cells(row),
+        views=lambda row: _views(reader, row),
+        clock=clock,
         data_url=_data_url,
-        thumbnail=reader.thumbnail,
     )
     return page.encode()

@@ -10,8 +10,8 @@ from abos.handover.own_files import marked_png
 from abos.media.stills import thumbnail
 from abos.search.queries import Doubt, View
 from abos.search.results import Answer, Candidate
-from abos.store.reading import Reader
-from abos.text import format_box, inert, position
+from abos.store.reading import Detection, Reader
+from abos.text import drawable, format_box, position
 from abos_models.errors import AbosError
 
 if TYPE_CHECKING:
@@ -19,11 +19,13 @@ if TYPE_CHECKING:
     from abos_models.evaluation.scoring import Result
 
 MOST_TILES = 1000
+MOST_VIEWS = 3  # of a query
+IDS = '"id 7 in 3" is in sighting 3.'
 WORST = 10
 COLUMNS = 10
 NOBODY = "no candidate", "stands out"
 WIDTH, PICTURE, LINE, GAP = 104, 192, 15, 8
-HEIGHT = PICTURE + 4 * LINE + 2 * GAP
+HEIGHT = PICTURE + 6 * LINE + 2 * GAP
 INK, FAINT, PAPER, QUERY = "#1c2128", "#59636e", "#ffffff", "#e3ecfa"
 
 Tile = tuple[bytes, Sequence[str]]  # a JPEG and the lines under it
@@ -35,7 +37,7 @@ def _draw_tile(sheet: Image.Image, left: int, top: int, tile: Tile) -> None:
     sheet.paste(picture, (left + (WIDTH - picture.width) // 2, top + PICTURE - picture.height))
     draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(12)
     for row, line in enumerate(tile[1]):
-        text = inert(line).encode("ascii", "replace").decode()  # the built-in font has few other letters
+        text = drawable(line)
         while font.getlength(text) > WIDTH:
             text = "..." + text[4:]
         middle = left + WIDTH // 2, top + PICTURE + 4 + row * LINE
@@ -45,24 +47,42 @@ def _draw_tile(sheet: Image.Image, left: int, top: int, tile: Tile) -> None:
 def _draw_groups(groups: Sequence[Group], footer: str) -> bytes:
     """A PNG."""
     heights = [max(len(views), -(-len(tiles) // COLUMNS)) * HEIGHT + GAP for views, tiles in groups]
-    columns = max([3, *(min(COLUMNS, len(tiles)) for _, tiles in groups)])
-    sheet = Image.new("RGB", ((columns + 1) * (WIDTH + GAP) + 2 * GAP, sum(heights) + 2 * LINE), PAPER)
+    margin = any(views for views, _ in groups)  # a column for the queries
+    columns = max([5, *(min(COLUMNS, len(tiles)) for _, tiles in groups)])
+    sheet = Image.new("RGB", ((columns + margin) * (WIDTH + GAP) + 2 * GAP, sum(heights) + 2 * LINE), PAPER)
     draw, top = ImageDraw.Draw(sheet), 0
     for (views, tiles), height in zip(groups, heights, strict=True):
-        draw.rectangle((0, top, WIDTH + 2 * GAP - 1, top + height - GAP), QUERY)
+        if margin:
+            draw.rectangle((0, top, WIDTH + 2 * GAP - 1, top + height - GAP), QUERY)
         for row, view in enumerate(views):
             _draw_tile(sheet, GAP, top + GAP + row * HEIGHT, view)
         for place, tile in enumerate(tiles):
             row, column = divmod(place, COLUMNS)
-            _draw_tile(sheet, 2 * GAP + (column + 1) * (WIDTH + GAP), top + GAP + row * HEIGHT, tile)
+            _draw_tile(sheet, 2 * GAP + (column + margin) * (WIDTH + GAP), top + GAP + row * HEIGHT, tile)
         top += height
     draw.text((GAP, top + 4), footer, FAINT, ImageFont.load_default(12))
     return marked_png(sheet)
 
 
-def _caption(candidate: Candidate) -> list[str]:
-    lines = [f"#{candidate.rank}   {candidate.similarity:.2f}", f"id {candidate.id}", candidate.path.name]
-    return lines if candidate.frame is None else [*lines, position(candidate.frame, candidate.seconds)]
+def _tile(reader: Reader, found: Detection, *heading: str) -> Tile:
+    ids = f"id {found.id}" + (f" in {found.sighting_id}" if found.sighting_id else "")
+    when = [f"{time:%Y-%m-%d}", f"{time:%H:%M:%S}"] if (time := found.time) else []
+    when = when or ([] if found.frame is None else [position(found.frame, found.seconds)])
+    return reader.thumbnail(found.key), [*heading, ids, *filter(None, [found.camera]), *when, found.path.name]
+
+
+def _heading(candidate: Candidate) -> str:
+    return f"#{candidate.rank}   {candidate.similarity:.2f}" + " *" * bool(candidate.stands_out)
+
+
+def _check_count(count: int) -> None:
+    if count > MOST_TILES:
+        raise AbosError(f"a sheet holds at most {MOST_TILES} rows, and these are more; lower --top, or give a filter")
+
+
+def draw_list(reader: Reader, rows: Sequence[Detection], title: str) -> bytes:
+    _check_count(len(rows))
+    return _draw_groups([([], [_tile(reader, row) for row in rows])], f"{title}. {IDS}") if rows else b""
 
 
 def _taken_as(view: View) -> str:
@@ -70,15 +90,14 @@ def _taken_as(view: View) -> str:
 
 
 def draw_sheet(reader: Reader, answers: list[Answer], doubts: Sequence[Doubt] = ()) -> bytes:
-    if (count := sum(len(answer.candidates) for answer in answers)) > MOST_TILES:
-        raise AbosError(f"a sheet holds at most {MOST_TILES} candidates, and these are {count}; lower --top")
+    _check_count(sum(len(answer.candidates) for answer in answers))
     groups = [
         (
             [
                 (view.jpeg, [_taken_as(view), view.label, *(NOBODY if answer.nobody_stands_out else ())])
-                for view in answer.query.views
+                for view in answer.query.views[:MOST_VIEWS]
             ],
-            [(reader.thumbnail(candidate.key), _caption(candidate)) for candidate in answer.candidates],
+            [_tile(reader, candidate, _heading(candidate)) for candidate in answer.candidates],
         )
         for answer in answers
     ]
@@ -89,9 +108,8 @@ def draw_sheet(reader: Reader, answers: list[Answer], doubts: Sequence[Doubt] = 
         )
         for doubt in doubts
     ]
-    footer = (
-        "Candidates for review, with rank and similarity." if answers else "Search again with one of these as --box."
-    )
+    footer = f"Candidates for review: rank, similarity, and * if it stands out. {IDS}"
+    footer = footer if answers else "Search again with one of these as --box."
     return _draw_groups([*groups, *choices], footer)
 
 

@@ -1,5 +1,6 @@
 """A file's frames through the motion gate and the encoder. It opens no store, so it runs on any thread and machine."""
 
+import math
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -20,6 +21,7 @@ from abos.media.showing import is_grey
 from abos.media.spans import MisfitError, Span, SpanReader
 from abos.media.stills import Still, thumbnail
 from abos.media.walking import signature
+from abos.store.files import OUTSIDE
 from abos.store.writing import Found, Outcome
 from abos_models.encoder import Encoder, People
 from abos_models.pictures import cut
@@ -48,13 +50,20 @@ class Job:
     done: dict[int | None, Mark]  # the frames that the record has already
     turn: int = 0  # clockwise quarters
     stated: bool = False  # by the user; else the turn is abos's to find out
+    window: tuple[float, float] | None = None  # the seconds to examine, if not all
+
+    def admits(self, pace: float) -> bool:
+        return not self.window or self.window[0] <= pace <= self.window[1]
 
     def outcome(self, gap: str | None, untimed: str | None = None, **facts: Any) -> Outcome:
         """`facts` are an `Outcome`'s."""
         untimed = TIME_LAPSE if facts.get("lapse") else untimed
         turned = TURNED.format(90 * self.turn) if self.turn and not self.stated else None
-        reason = "; ".join(filter(None, (gap, None if untimed == NO_STAMPS else untimed, turned)))
-        return Outcome("partial" if gap else "indexed", reason or None, untimed=untimed, **facts)
+        window = self.window and (self.window[0], max(self.window[0], min(self.window[1], facts["length"] or math.inf)))
+        reason = "; ".join(filter(None, (gap, window and OUTSIDE, None if untimed == NO_STAMPS else untimed, turned)))
+        return Outcome(
+            "partial" if gap or window else "indexed", reason or None, untimed=untimed, window=window, **facts
+        )
 
 
 @dataclass(frozen=True)
@@ -143,6 +152,8 @@ def video_work(
     """
     gate, latest = MotionGate(encoder.info.inference), None
     for decoded, due in sampled:
+        if not job.admits(decoded.pace):
+            continue
         frame, earlier = decoded.shown(job.turn), job.done.get(decoded.number)
         bare = _bare(frame, earlier, due and gate.is_new(frame))
         work: Callable[[], Found] = partial(_examine, encoder, frame, bare, latest if due else None)
@@ -170,4 +181,5 @@ def examine_piece(job: Job, span: Span | None, encoder: Encoder) -> Piece:
         found = [work() for _, work in video_work(job, own, encoder)]
         if sampling.lapsed or sampling.like_a_time_lapse(fewest=1):  # which only the whole video can tell
             raise MisfitError
-        return Piece([*found, *([job.outcome(None, length=reader.length)] if span.last else [])], reader.ends)
+        final, length = span.last or bool(job.window and span.end > job.window[1]), reader.length if span.last else None
+        return Piece([*found, *([job.outcome(None, length=length)] if final else [])], reader.ends)

@@ -40,6 +40,7 @@ class Choices:
     examine_unchanged: bool
     include_forgotten: bool
     said: dict[Path, Said]
+    windows: dict[Path, tuple[float, float]]  # the seconds to examine, of the videos that a period cuts
 
 
 @dataclass(frozen=True)
@@ -208,7 +209,7 @@ class Indexer:
         hashed = replace(hashed, forgotten=self._is_left_out(file, path, hashed))
         try:
             media = None if hashed.forgotten else open_media(file, path)
-            if isinstance(media, Still) and media.own:
+            if media and media.own:
                 raise NotMediaError("made by abos")
         except (NotMediaError, UnreadableError) as error:
             refusal = Unopened("skipped" if isinstance(error, NotMediaError) else "failed", str(error))
@@ -220,10 +221,12 @@ class Indexer:
         if not media or read:
             yield _at_once(hashed)
             return
-        self.handed_out.add(hashed.sha256)
+        window = None if known and known.whole else self.choices.windows.get(path)
+        if not window:
+            self.handed_out.add(hashed.sha256)
         fps = max(self.choices.fps, (known and known.fps) or 0)
         turn = (known and known.turn) or 0 if rotation is None else rotation
         done = Writer(self.store).marks_of(known) if known else {}
         yield _at_once(hashed if isinstance(media, Still) else replace(hashed, fps=fps, turn=turn))
         job = Job(path, hashed.signature, fps, self.choices.examine_unchanged, done, turn, rotation is not None)
-        yield from self.workers.tasks(job, media)
+        yield from self.workers.tasks(replace(job, window=window), media)

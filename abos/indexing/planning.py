@@ -9,7 +9,7 @@ from pathlib import Path
 from abos.indexing.rules import Rulebook, Said, unused_rows
 from abos.media.sources import Table, read_sources
 from abos.media.walking import Listing, walk
-from abos.store.files import FORGOTTEN, Files
+from abos.store.files import FORGOTTEN, OUTSIDE, Files
 from abos.store.store import RECORD, Store
 from abos.text import notes
 from abos_models.errors import AbosError
@@ -95,7 +95,9 @@ def plan(store: Store, found: Survey, fps: float) -> tuple[Listing, dict[Path, S
     return waiting, rulebook.of(_regular(waiting)) if said is None else said
 
 
-def summarise(store: Store, found: Survey, waiting: Listing, frames: int, seconds: float) -> IndexSummary:
+def summarise(
+    store: Store, found: Survey, waiting: Listing, frames: int, seconds: float, in_period: bool
+) -> IndexSummary:
     read, indexed = sum(isinstance(listed, str) for listed in waiting.values()), 0
     summary = IndexSummary(read, frames, seconds, found.absent, found.unused_sources)
     for path, state, reason, detections in Files(store).states_under(found.roots):
@@ -108,7 +110,7 @@ def summarise(store: Store, found: Survey, waiting: Listing, frames: int, second
                 summary.remarks.append((Path(os.fsdecode(path)), reason))
             continue
         summary.states[state] += 1
-        if state in ("partial", "failed"):
+        if state in ("partial", "failed") and not (in_period and reason.startswith(OUTSIDE)):
             summary.troubled.append((Path(os.fsdecode(path)), state, reason))
         elif state == "skipped" and reason == FORGOTTEN:
             summary.forgotten += 1

@@ -3,12 +3,13 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
 from abos.media.clocks import parse_zone, readings
 from abos.media.kinds import is_named_as_no_media
+from abos.media.names import read_name
 from abos.media.sources import Row, Table, path_parts
 from abos.store.rules import Parts, Rule, Rules
 from abos.store.store import Store
@@ -25,10 +26,12 @@ def _spans(file: Path) -> Iterator[Parts]:
 def unused_rows(table: Table, files: Iterable[Path]) -> list[Row]:
     """Those that fit none of the files. A start that would be a guess is refused."""
     by_parts = {path_parts(row.path): row for row in table.rows}
+    patterns = {parts: row.path for parts, row in by_parts.items() if "pattern" in row.cells}
     started: dict[Parts, Path] = {}
     fitted = set()
     for file in files:
-        spans = [span for span in _spans(file) if span in by_parts]
+        spans = [parts for parts, pattern in patterns.items() if read_name(pattern, file) is not None]
+        spans += [span for span in _spans(file) if span in by_parts]
         fitted.update(spans)
         said = {name: span for span in spans for name, value in by_parts[span].cells.items() if value is not None}
         if "start" not in said or is_named_as_no_media(file):
@@ -64,7 +67,7 @@ class Said:
         for column in self.cleared:
             rules.set(file, column, None)
         for column, rule in self.rules.items():
-            if column != "start" or (sha256 and rules.spend(rule, sha256)):
+            if column != "start" or rule.named or (sha256 and rules.spend(rule, sha256)):
                 rules.set(file, column, rule.value, overrule=path.is_relative_to(rule.scope))
             elif sha256 and path.is_relative_to(rule.scope) and not rules.has_start(file):
                 notes.info(f"{short_path(path)} does not take the start {rule.value}, which another recording has.")
@@ -97,20 +100,28 @@ class Rulebook:
         """Within a transaction. The table's rows are kept."""
         self.emptied = _keep(Rules(store), table, _scope(roots)) if table else {}
         self.rules: dict[Parts, list[Rule]] = defaultdict(list)
+        self.patterns: list[Rule] = []
         for rule in Rules(store).all():
-            self.rules[rule.parts].append(rule)
+            (self.patterns if rule.column == "pattern" else self.rules[rule.parts]).append(rule)
+
+    def _by_pattern(self, file: Path) -> Iterator[Rule]:
+        """What the file's name says, and then the other cells of the pattern's row."""
+        for pattern in self.patterns:
+            if (cells := read_name(str(pattern.value), file)) is not None:
+                yield from (replace(pattern, column=name, value=value, named=True) for name, value in cells.items())
+                yield from self.rules.get(pattern.parts, ())
 
     def of(self, files: Iterable[Path]) -> dict[Path, Said]:
         """A rule given for the file's own folder beats others; then a later table's; then the more exact row's."""
         said, starting = {}, defaultdict(list)
-        for file in files if self.rules or self.emptied else ():
+        for file in files if self.rules or self.patterns or self.emptied else ():
             spans = list(_spans(file))
-            fitting = [rule for span in spans for rule in self.rules.get(span, ())]
+            fitting = [*self._by_pattern(file), *(rule for span in spans for rule in self.rules.get(span, ()))]
             fitting.sort(key=lambda rule: (file.is_relative_to(rule.scope), rule.batch))
             rules = {rule.column: rule for rule in fitting if rule.column != "start" or not is_named_as_no_media(file)}
             if (cleared := frozenset(column for span in spans for column in self.emptied.get(span, ()))) or rules:
                 said[file] = Said(rules, cleared)
-            if "start" in rules and not rules["start"].spent_on:
+            if "start" in rules and not (rules["start"].spent_on or rules["start"].named):
                 starting[rules["start"]].append(file)
         for rule, (first, *others) in starting.items():
             if others:

@@ -83,7 +83,9 @@ def _within_marks(rows: Rows, views: Views, marked: set[int]) -> Iterator[Rows]:
         walk for key, walk in zip(views.keys[rows].tolist(), views.walks[rows].tolist(), strict=True) if key in marked
     }
     labels = np.where(np.isin(before, list(own)), before, 0)
-    labels = np.where(labels > 0, labels, -np.cumsum(labels > 0))  # what lies before and after is not one walk either
+    labels = np.where(
+        labels > 0, labels, -np.cumsum(labels.clip(0, 1))
+    )  # what lies before and after is not one walk either
     return (rows[labels == label] for label in np.unique(labels))
 
 
@@ -101,7 +103,7 @@ def track(store: Store, content: int) -> bool:
 def track_so_far(store: Store, content: int, first_frame: int) -> None:
     """While a long video is being read: what is in no sighting yet, from that frame on."""
     sightings = Sightings(store)
-    video = _Video(store, content, sightings.views(content, first_frame))
+    video = _Video(store, content, sightings.views(content, first_frame, untracked=True))
     tracked = list(map(video.tracked, video.walks()))
     with store.transaction():
         sightings.put(content, tracked, alone=False)

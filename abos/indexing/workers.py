@@ -95,7 +95,10 @@ class Workers:
             return
         witnesses = None if job.stated else Witnesses()
         spans = split(media, job.fps, SPAN)
-        for task in self._by_span(job, spans) if len(spans) >= self.fewest_spans else self._by_frame(job, media):
+        if job.window:  # the others need not even be decoded
+            spans = [each for each in spans if each.start <= job.window[1] and (each.end > job.window[0] or each.last)]
+        apart = len(spans) >= (1 if job.window else self.fewest_spans)
+        for task in self._by_span(job, spans) if apart else self._by_frame(job, media):
             yield Task(partial(self._watched, job, task, witnesses), task.share, task.pixels) if witnesses else task
 
     def _watched(self, job: Job, task: Task[Event], witnesses: Witnesses) -> Iterator[Event]:

@@ -1,7 +1,8 @@
 """Wall-clock time. It comes from a sources table, EXIF or a recorder's clock, and never from a file's own dates."""
 
+import math
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo, available_timezones
@@ -149,3 +150,66 @@ def parse_time(text: str, needs_clock: bool = False) -> datetime:
     if weekday and WEEKDAYS[day.weekday()] != weekday[1]:
         raise AbosError(f'"{text}" has another day of the week than its date; {ADVICE}')
     return datetime.combine(day, clock)
+
+
+def _limit(given: str | datetime | None, days: Callable[[], Iterable[date]]) -> datetime | None:
+    """A time of day alone is on the one day that the footage covers."""
+    if not isinstance(given, str):
+        return given
+    if not re.match(r"\s*\d\d?(:\d\d|h|\s*[ap]\.?m)", given, re.IGNORECASE) or re.search(r"[ /.-]\d{4}\s*$", given):
+        return parse_time(given)
+    day = None
+    for other in days():
+        if (day := day or other) != other:
+            both = " and ".join(map(str, sorted((day, other))))
+            raise AbosError(f'"{given}" has no date, and the footage is from several days, such as {both}; {ADVICE}')
+    if not day:
+        raise AbosError(f'"{given}" has no date, and no file has a known time; `abos index --sources` gives them one')
+    try:
+        return datetime.combine(day, _clock(" ".join(given.lower().split()), False, given))
+    except ValueError as error:
+        raise AbosError(f'"{given}" is not a time in a form that abos reads; {ADVICE}') from error
+
+
+@dataclass(frozen=True)
+class Period:
+    """What --after and --before let through, limits included."""
+
+    after: datetime | None = None
+    before: datetime | None = None
+
+    @classmethod
+    def of(
+        cls, after: str | datetime | None, before: str | datetime | None, days: Callable[[], Iterable[date]]
+    ) -> "Period":
+        first, last = (_limit(given, days) for given in (after, before))
+        if first and last and bool(first.tzinfo) == bool(last.tzinfo) and first > last:
+            raise AbosError("--after is later than --before")
+        if first and first == last and first.time() == time():
+            raise AbosError(
+                "--after and --before are the same moment, since a date alone is its midnight; "
+                f"for that whole day, give --before {first.date() + timedelta(1)}"
+            )
+        return cls(first, last)
+
+    def __bool__(self) -> bool:
+        return bool(self.after or self.before)
+
+    @property
+    def seconds(self) -> float:
+        return seconds_between(self.after, self.before) if self.after and self.before else math.inf
+
+    def window(self, began: datetime) -> tuple[float, float]:
+        """In seconds from a file's start. A local time in the hour that summer time repeats is both of its moments."""
+        return (
+            seconds_between(began, readings(self.after, began.tzinfo)[0]) if self.after else -math.inf,
+            seconds_between(began, readings(self.before, began.tzinfo)[-1]) if self.before else math.inf,
+        )
+
+    def passes(self, moment: datetime) -> bool:
+        """A limit without a zone is compared with what the camera's clock showed."""
+
+        def since(limit: datetime) -> float:
+            return seconds_between(limit, moment if limit.tzinfo else moment.replace(tzinfo=None))
+
+        return (since(self.after) if self.after else 0) >= 0 >= (since(self.before) if self.before else 0)

@@ -10,6 +10,7 @@ from datetime import UTC
 from pathlib import Path
 
 from abos.media.clocks import parse_time, parse_zone
+from abos.media.names import compiled, is_pattern
 from abos_models.errors import AbosError
 
 HEADINGS = {
@@ -156,6 +157,9 @@ def _table(path: Path, delimiter: str, headings: list[str], lines: Iterable[tupl
             texts["start"] = f"{day} {texts['start']}"
         try:
             cells = {name: _value(name, x, qualifiers[name], delimiter) if x else None for name, x in texts.items()}
+            if is_pattern(written):
+                compiled(written)
+                cells["pattern"] = written
         except AbosError as error:
             raise AbosError(f"{place}: {error}") from error
         if rows.setdefault(parts, Row(place, written, cells)).cells != cells:

@@ -28,6 +28,8 @@ class Span:
     stamps: list[int]  # each frame's pts, and then that of the next span's first
     origin: int  # the pts of the video's first frame
     last: bool
+    start: float  # the seconds of its first frame,
+    end: float  # and of the next span's first, or of its own last
 
     @property
     def beyond(self) -> int | None:
@@ -56,7 +58,10 @@ def split(video: Video, fps: float, seconds: float) -> list[Span]:
     sampler, stretches = Sampler(fps), Sampler(1 / seconds)
     starts = [number for number, time in enumerate(times) if sampler.takes(time) and stretches.takes(time)]
     starts = starts[:-1] if starts[-1] and len(stamps) - starts[-1] < SHORTEST else starts
-    return [Span(a, stamps[a : b + 1], stamps[0], b == len(stamps)) for a, b in pairwise([*starts, len(stamps)])]
+    return [
+        Span(a, stamps[a : b + 1], stamps[0], b == len(stamps), times[a], times[min(b, len(times) - 1)])
+        for a, b in pairwise([*starts, len(stamps)])
+    ]
 
 
 class SpanReader:

@@ -231,9 +231,9 @@ class Still:
         return None
 
 
-def thumbnail(crop: Pixels) -> bytes:
+def thumbnail(crop: Pixels, size: tuple[int, int] = THUMBNAIL) -> bytes:
     image, file = Image.fromarray(crop), io.BytesIO()
-    image.thumbnail(THUMBNAIL)
+    image.thumbnail(size)
     image.save(file, "JPEG", quality=85)
     return file.getvalue()
 

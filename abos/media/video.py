@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
-from itertools import chain, pairwise
+from itertools import chain, dropwhile, pairwise
 from typing import Any, BinaryIO
 
 import av
@@ -24,6 +24,7 @@ OPTIONS = {
 # PyAV 18, the last for Python 3.11, refuses tags that are not UTF-8 unless told not to. Later ones have no such option.
 ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 STILL_BRANDS = ("heic", "heix", "mif1", "avif")  # pictures in the container of MP4
+OWN_COMMENT = "Derived by abos"  # how the comment of every clip that abos writes begins
 SLACK = 1.0  # seconds by which a whole file may fall short of its stated length
 HEADER = re.compile(  # of MP4, AVI, FLV, ASF and Matroska
     rb"\0\0\0.ftyp[ -~]{4}|AVI LIST|FLV\x01.\0\0\0\x09|\x30\x26\xb2\x75\x8e\x66\xcf\x11|\x1a\x45\xdf\xa3.{1,8}\x42\x86",
@@ -55,6 +56,7 @@ class Video:
         with self._open() as container:
             self.streams = [s.index for s in container.streams.video if not s.disposition & s.disposition.attached_pic]
             self.has_header = container.format.name.split(",")[0] in WITH_HEADER
+            self.own = container.metadata.get("comment", "").startswith(OWN_COMMENT)
             if container.metadata.get("major_brand") in STILL_BRANDS:
                 raise UnreadableError("a damaged HEIF or AVIF picture")
             for stream in (stream for stream in container.streams.video if [stream.index] == self.streams[:1]):
@@ -109,7 +111,7 @@ class Video:
         if decoding.form == "dhav" and stamps.origin:
             self.taken = datetime(1970, 1, 1) + timedelta(milliseconds=stamps.origin)
 
-    def frames(self, wanted: Callable[[Decoded], bool] = lambda _: True, turn: int = 0) -> Iterator[Frame]:
+    def frames(self, wanted: Callable[[Decoded], bool] = lambda _: True, turn: int | None = 0) -> Iterator[Frame]:
         return (decoded.shown(turn) for decoded in self.decoded() if wanted(decoded))
 
     def gap_after(self, decoding: Decoding, jumped: bool = False) -> str | None:
@@ -141,6 +143,31 @@ class Video:
                 yield decoded.shown(marks[waiting.pop(0)].turn)
             if not waiting:
                 return
+
+    def run(self, marks: dict[int, Mark], anchor: tuple[int, float | None]) -> Iterator[Frame]:
+        """Every frame from the first of some examined ones on. `anchor` is one of those, with its seconds.
+
+        It seeks if it can, and goes by one pass from the start as soon as an examined frame is not as it was.
+        """
+        number, (pts, _, turn) = min(marks), marks[anchor[0]]
+        if (start := marks[number].pts) is not None and pts is not None and anchor[1] is not None:
+            with self.decoding() as decoding, suppress(av.FFmpegError):
+                for _ in decoding.seeks(start):
+                    for picture, stamp in dropwhile(lambda pair: pair[1] is not None and pair[1] < start, decoding):
+                        if stamp is None:
+                            break
+                        seconds = anchor[1] + decoding.seconds(stamp - pts)
+                        frame = Decoded(picture, decoding.layouts(picture), number, seconds, seconds, stamp).shown(turn)
+                        if number in marks and frame.checksum != marks[number].checksum:
+                            break
+                        number += 1
+                        yield frame
+                    else:
+                        if number > min(marks):
+                            return
+                    if number > min(marks):
+                        break
+        yield from self.frames(lambda decoded: decoded.number >= number, turn)
 
     def _seek(self, number: int, mark: Mark) -> Frame | None:
         """Seeking lands on the wrong frame in many files, so what it finds is checked."""

@@ -1,84 +1,67 @@
-"""What a search's filters let through. It is worked out file by file, and never box by box."""
+"""What the filters of a search or a list let through. It is worked out file by file, as far as it can be."""
 
 import fnmatch
 import glob
 import math
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime, time, timedelta
+from datetime import date, datetime
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from abos.media.clocks import later, parse_time, readings, seconds_between
+from abos.media.clocks import Period, later
+from abos.search.coverage import SEAM, examined_seconds, merged
 from abos.store.embeddings import last_key
 from abos.store.files import Files
-from abos.store.reading import Extent, Reader
+from abos.store.reading import Box, Detection, Extent, Reader
+from abos.text import checked_box, duration
 from abos_models.errors import AbosError
 
 
 @dataclass(frozen=True)
 class Filters:
-    cameras: Sequence[str] = ()
-    paths: Sequence[str] = ()  # files, folders or patterns
-    after: datetime | None = None
-    before: datetime | None = None
+    """As they were given."""
 
-    @classmethod
-    def of(
-        cls, cameras: Sequence[str], paths: Sequence[str], after: str | datetime | None, before: str | datetime | None
-    ) -> "Filters":
-        first, last = (parse_time(limit) if isinstance(limit, str) else limit for limit in (after, before))
-        if first and last and bool(first.tzinfo) == bool(last.tzinfo) and first > last:
-            raise AbosError("--after is later than --before")
-        if first and first == last and first.time() == time():
-            raise AbosError(
-                "--after and --before are the same moment, since a date alone is its midnight; "
-                f"for that whole day, give --before {first.date() + timedelta(1)}"
-            )
-        return cls(cameras, paths, first, last)
+    camera: Sequence[str] = ()
+    path: Sequence[str] = ()  # files, folders or patterns
+    after: str | datetime | None = None
+    before: str | datetime | None = None
+    region: Sequence[float] | None = None
+    min_confidence: float | None = None
+
+    def for_log(self) -> dict[str, object]:
+        limits = vars(self) | {"after": self.after and str(self.after), "before": self.before and str(self.before)}
+        limits["region"] = None if self.region is None else list(map(float, self.region))
+        return {name: value for name, value in limits.items() if value}
 
     def __bool__(self) -> bool:
-        return bool(self.cameras or self.paths or self.after or self.before)
-
-    def window(self, began: datetime) -> tuple[float, float]:
-        """In seconds from a file's start. A local time in the hour that summer time repeats is both of its moments."""
-        return (
-            seconds_between(began, readings(self.after, began.tzinfo)[0]) if self.after else -math.inf,
-            seconds_between(began, readings(self.before, began.tzinfo)[-1]) if self.before else math.inf,
-        )
-
-    def passes(self, moment: datetime) -> bool:
-        """A limit without a zone is compared with what the camera's clock showed."""
-        after, before = (
-            limit
-            and (
-                seconds_between(limit, moment)
-                if limit.tzinfo
-                else (moment.replace(tzinfo=None) - limit).total_seconds()
-            )
-            for limit in (self.after, self.before)
-        )
-        return (after or 0) >= 0 >= (before or 0)
+        return bool(self.for_log())
 
 
 @dataclass
 class Scope:
-    filters: Filters
-    keys: NDArray[np.bool_]  # a flag for each: all that pass, and perhaps some that do not
-    began: dict[int, datetime | None] = field(default_factory=dict)  # by file that passes; None if all of it does
+    period: Period
+    keys: NDArray[np.bool_]  # a flag for each: all that pass, and perhaps some that the period rules out
+    extents: list[Extent] = field(default_factory=list)  # the files in which any may pass
+    began: dict[int, datetime | None] = field(default_factory=dict)  # of those; None if all of its times pass
+    by_box: bool = False  # whether some of a file's keys fail for their place or confidence
     untimed: int = 0  # files that a time filter left out, wholly or in part, because their time is not known
     unplaced: int = 0  # files that a camera filter left out because they have no camera
     covered: bool = False  # whether any footage passes, with or without people
+    filmed: list[tuple[float, float]] = field(default_factory=list)  # seconds of video, from the period's start
     nearest: dict[bool, tuple[float, datetime]] = field(default_factory=dict)  # footage after the span, and before
 
     def admits(self, file: int, seconds: float | None) -> bool:
         if began := self.began.get(file):
-            return seconds is not None and self.filters.passes(later(began, seconds))
+            return seconds is not None and self.period.passes(later(began, seconds))
         return file in self.began
+
+    def lets_through(self, found: Detection) -> bool:
+        return bool(self.keys[found.key]) and self.admits(found.file.id, found.seconds)
 
     @property
     def gap(self) -> str | None:
@@ -93,28 +76,55 @@ class Scope:
             )
         sides = {False: "the last before it ends", True: "the first after it begins"}
         nearest = (f"{sides[side]} {self.nearest[side][1]:%Y-%m-%d %H:%M:%S}" for side in sides if side in self.nearest)
-        return f"no footage covers that time; {', and '.join(nearest)}"
+        return f"no footage covers that time, which is a gap; {', and '.join(nearest)}"
+
+    @property
+    def partial_gap(self) -> str | None:
+        """How much of the period no examined video covers, if some does."""
+        filmed, whole = sum(end - start for start, end in merged(self.filmed, SEAM)), self.period.seconds
+        if self.filmed and whole - filmed > SEAM:
+            return f"The footage has a gap in that time: it covers {duration(filmed)} of {duration(whole)}."
+        return None
 
     def consider(self, reader: Reader, extent: Extent) -> None:
         began, keys = None, extent.first and (extent.first, extent.last)
-        if self.filters.after or self.filters.before:
+        if self.period:
             earliest, latest, unstamped = reader.seconds_of(extent) if extent.video else (0, 0, False)
             began = None if extent.lapse else extent.began
             self.untimed += began is None or bool(unstamped)
-            length = (extent.length or latest) if extent.video else 0
-            if began is None or length is None:
+            if began is None or not (spans := examined_seconds(reader, extent)):
                 return
-            start, end = self.filters.window(began)
-            if start > length or end < 0 or not (extent.video or self.filters.passes(began)):
-                near = (-end, began) if end < 0 else (start - length, later(began, length))
-                self.nearest[end < 0] = min(near, self.nearest.get(end < 0, near), key=lambda pair: pair[0])
+            start, end = self.period.window(began)
+            if not self._meets(began, spans, start, end) or not (extent.video or self.period.passes(began)):
                 return
             if earliest is None or start > earliest or end < latest:
                 keys = reader.keys_between(extent, start, end) if extent.video else keys
+            elif not unstamped:
+                began = None
         self.covered = True
         if keys:
+            self.extents.append(extent)
             self.began[extent.file] = began if extent.video else None
             self.keys[keys[0] : keys[1] + 1] = True
+
+    def _meets(self, began: datetime, spans: list[tuple[float, float]], start: float, end: float) -> bool:
+        met = False
+        for first, last in spans:
+            if start > last or end < first:
+                near = (first - end, later(began, first)) if end < first else (start - last, later(began, last))
+                self.nearest[end < first] = min(near, self.nearest.get(end < first, near), key=lambda pair: pair[0])
+                continue
+            met = True
+            if last > first and math.isfinite(end - start):
+                self.filmed.append((max(first, start) - start, min(last, end) - start))
+        return met
+
+    def narrow(self, reader: Reader, region: Box | None, least_confidence: float) -> None:
+        self.by_box, passing = True, np.zeros_like(self.keys)
+        edges = np.flatnonzero(np.diff(self.keys, prepend=False, append=False)).reshape(-1, 2)
+        for first, beyond in edges.tolist():
+            passing[reader.keys_at(first, beyond - 1, region, least_confidence)] = True
+        self.keys = passing
 
 
 def _at_path(files: Files, given: str) -> list[int]:
@@ -137,14 +147,26 @@ def _of_camera(files: Files, camera: str) -> list[int]:
     raise AbosError(f"the store has no camera {camera} (it has: {known})")
 
 
+def _days(reader: Reader, extents: Iterator[Extent]) -> Iterator[date]:
+    for extent in extents:
+        if began := extent.began:
+            for first, last in examined_seconds(reader, extent):
+                yield from (later(began, seconds).date() for seconds in (first, max(first, last - SEAM)))
+
+
 def scope_of(reader: Reader, filters: Filters) -> Scope:
-    files = Files(reader.store)
+    if not 0 <= (filters.min_confidence or 0) <= 1:
+        raise AbosError("--min-confidence must be between 0 and 1")
+    files, region = Files(reader.store), None if filters.region is None else checked_box(filters.region, "--region")
     paths, cameras = (
         [[number for value in values for number in select(files, value)]] if values else []
-        for select, values in ((_at_path, filters.paths), (_of_camera, filters.cameras))
+        for select, values in ((_at_path, filters.path), (_of_camera, filters.camera))
     )
-    scope = Scope(filters, np.zeros(last_key(reader.store) + 1, np.bool_))
+    period = Period.of(filters.after, filters.before, lambda: _days(reader, reader.extents(*cameras, *paths)))
+    scope = Scope(period, np.zeros(last_key(reader.store) + 1, np.bool_))
     scope.unplaced = files.without_camera(*paths) if cameras else 0
     for extent in reader.extents(*cameras, *paths):
         scope.consider(reader, extent)
+    if region or filters.min_confidence:
+        scope.narrow(reader, region, filters.min_confidence or 0)
     return scope

@@ -1,31 +1,35 @@
 """Something that never moves, such as a poster, is in every file of its camera. It is listed once."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
 
 import numpy as np
 
 from abos.indexing.joining import is_same_thing
 from abos.store.reading import Detection, Reader
 from abos.store.sightings import Sightings
+from abos_models.pictures import Floats
 
 
-def without_repeats(reader: Reader, rows: Sequence[Detection]) -> tuple[list[Detection], Counter[int]]:
-    """The rows, less those that repeat an earlier one; and for each id, how many repeat it.
+class Fixtures:
+    """A repeat stays at the same place, with the same looks, throughout another file of the same camera or folder."""
 
-    A repeat stays at the same place, with the same looks, throughout another file of the same camera or folder.
-    """
-    fixed = reader.fixed_among(found.walk for found in rows)
-    embeddings, repeats = Sightings(reader.store).embeddings(fixed), Counter[int]()
-    things: dict[object, list[Detection]] = defaultdict(list)
-    kept = []
-    for found in rows:
-        if found.row in embeddings:
-            known = things[found.camera or found.path.parent]
-            boxes, looks = np.array([each.box for each in known]), np.array([embeddings[each.row] for each in known])
-            if known and (same := is_same_thing(np.array(found.box), embeddings[found.row], boxes, looks)).any():
-                repeats[known[int(same.argmax())].id] += 1
-                continue
-            known.append(found)
-        kept.append(found)
-    return kept, repeats
+    def __init__(self, reader: Reader) -> None:
+        self.sightings = Sightings(reader.store)
+        self.things: dict[object, list[tuple[Detection, Floats]]] = defaultdict(list)
+        self.repeats = Counter[int]()  # by the id of the row that they repeat
+
+    def is_new(self, found: Detection) -> bool:
+        """Ask it about rows in their order."""
+        if not (found.walk and self.sightings.is_fixed(found.walk)):
+            return True
+        looks, known = (
+            self.sightings.embeddings([found.walk])[found.walk],
+            self.things[found.camera or found.path.parent],
+        )
+        if known:
+            boxes, embeddings = np.array([each.box for each, _ in known]), np.array([own for _, own in known])
+            if (same := is_same_thing(np.array(found.box), looks, boxes, embeddings)).any():
+                self.repeats[known[int(same.argmax())][0].id] += 1
+                return False
+        known.append((found, looks))
+        return True

@@ -1,6 +1,5 @@
 """From what a user gave to the embedding of one person."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -16,7 +15,7 @@ from abos.search.subjects import DoubtError, choose_person
 from abos.store.embeddings import embeddings_of, is_grey_key
 from abos.store.reading import Box, Detection, Reader
 from abos.store.sightings import Sightings
-from abos.text import format_box
+from abos.text import checked_box, format_box
 from abos_models.boxes import iou
 from abos_models.encoder import Encoder, QueryEncoder
 from abos_models.errors import AbosError
@@ -91,17 +90,7 @@ class Pointer:
 
     @classmethod
     def of(cls, box: Sequence[float] | Floats | None, frame: int | None, seconds: float | None) -> "Pointer":
-        if box is None:
-            return cls(None, frame, seconds)
-        typed = ",".join(f"{value:g}" for value in box)
-        if len(box) != 4:
-            raise AbosError(f"--box {typed}: give four numbers, X1,Y1,X2,Y2")
-        x1, y1, x2, y2 = map(float, box)
-        if not (all(map(math.isfinite, box)) and x2 - x1 >= 1 and y2 - y1 >= 1):
-            raise AbosError(
-                f"--box {typed}: give the top left corner and then the bottom right one, not a width and height"
-            )
-        return cls((x1, y1, x2, y2), frame, seconds)
+        return cls(None if box is None else checked_box(box, "--box"), frame, seconds)
 
 
 @dataclass(frozen=True)
@@ -147,7 +136,7 @@ class Asking:
 
     def views(self, pictures: Sequence[Picture], ids: Sequence[int]) -> list[View]:
         makers: list[tuple[str, Callable[[], View]]] = []
-        makers += [(label_of(given), partial(self._of_picture, given)) for given in pictures]
+        makers += [(label_of(given), partial(self.of_picture, given)) for given in pictures]
         makers += [(f"--id {number}", partial(view_of, self.reader, number)) for number in ids]
         views = []
         for label, make in makers:
@@ -157,7 +146,7 @@ class Asking:
                 self.failed.append((label, str(error)))
         return views
 
-    def _of_picture(self, given: Picture) -> View:
+    def of_picture(self, given: Picture) -> View:
         frame, sha256 = read_picture(given, self.pointer.frame, self.pointer.seconds)
         picture, drawn = without_boxes(turned(frame.pixels, self.reader.turn_of(sha256)))
         (height, width), box, encoder = picture.shape[:2], self.pointer.box, self.encoder()

@@ -12,7 +12,7 @@ import numpy as np
 from abos.media.clocks import seconds_between, time_origin
 from abos.search.false_matches import false_match_rate
 from abos.search.filters import Scope
-from abos.search.fixtures import without_repeats
+from abos.search.fixtures import Fixtures
 from abos.search.likeness import COMPARED_AGAIN, Likeness
 from abos.search.queries import Query
 from abos.search.reranking import Rescorer
@@ -113,13 +113,12 @@ class Searcher:
     def _pool(self, query: Query, forms: list[tuple[Floats, np.ndarray | None]]) -> list[Detection]:
         """The nearest detections that pass the filters and are unreviewed."""
         ranked = heapq.merge(*(self.vectors.ranked(*form) for form in forms), key=lambda pair: -pair[1])
-        wishes, pool, walks = self.wishes, list[Detection](), set()
+        wishes, pool, walks = self.wishes, list[Detection](), set[tuple[int, int]]()
         needed = max(wishes.top, wishes.reranker.candidates + 1 if wishes.reranker else 0)
         wanted = max(POOL, 2 * needed)
         while len(walks) < wanted and (batch := [key for key, _ in islice(ranked, BATCH)]):
             for found in self.reader.detections_of(batch):
-                admitted = self.scope is None or self.scope.admits(found.file.id, found.seconds)
-                if admitted and found.row not in query.reviewed:
+                if (self.scope is None or self.scope.lets_through(found)) and found.row not in query.reviewed:
                     pool.append(found)
                     walks.add((found.file.id, found.row))
             if len(pool) >= MOST_VIEWS * wanted and len(walks if wishes.grouped else pool) >= needed:
@@ -142,9 +141,10 @@ class Searcher:
         firsts: dict[tuple[int, int], _Row] = {}
         for row in rows:
             firsts.setdefault((row.found.file.id, row.found.row), row)
-        rejected = [view.found for view in query.rejected if view.found]  # whose repeats need no second look
-        kept, repeats = without_repeats(self.reader, [*rejected, *(row.found for row in firsts.values())])
-        return [firsts[place] for found in kept if (place := (found.file.id, found.row)) in firsts], repeats
+        fixtures = Fixtures(self.reader)
+        for found in filter(None, (view.found for view in query.rejected)):  # whose repeats need no second look
+            fixtures.is_new(found)
+        return [row for row in firsts.values() if fixtures.is_new(row.found)], fixtures.repeats
 
     def _compared_alike(self, query: Query, rows: list[_Row], asking: Floats, singles: Floats) -> list[_Row]:
         first = rows[:COMPARED_AGAIN]

@@ -1,14 +1,15 @@
 """What a search returns."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, overload
 
 from abos.search.false_matches import STANDS_OUT, Basis
+from abos.search.listing import Listed
 from abos.search.queries import Query
 from abos.store.reading import Detection, Sighting
-from abos.text import listed
+from abos.text import counted, listed
 
 
 @dataclass(frozen=True)
@@ -85,20 +86,54 @@ class Answer:
         return notes
 
     def for_log(self) -> dict[str, Any]:
-        return {"views": [view.for_log() for view in self.query.views], "ids": [c.id for c in self.candidates]}
+        query, ids = self.query, [candidate.id for candidate in self.candidates]
+        marks = {"subject": query.subject, "rejected": [view.found.id for view in query.rejected if view.found]}
+        return {"views": [view.for_log() for view in query.views], "ids": ids} | (marks if query.subject else {})
 
 
 @dataclass(frozen=True)
-class Results(Sequence[Candidate]):
-    """Every query's candidates, one query after another; and what the search could not cover."""
+class Unsearched:
+    """What a search or a list could not cover."""
+
+    gaps: int  # files in the store that failed, or were read only in part
+    store_is_empty: bool
+    untimed: int  # files that a time filter left out because their time is not known
+    unplaced: int  # files that a camera filter left out because they have no camera
+    uncovered: str | None  # why nothing could pass the filters, if no footage does
+    partly_covered: str | None  # how much of the time that was asked for the footage covers, if not all
+
+    @property
+    def remarks(self) -> list[str]:
+        gaps, untimed, unplaced = (counted(count, "file") for count in (self.gaps, self.untimed, self.unplaced))
+        remarks = {
+            f"Coverage has gaps: {gaps} failed or read only in part; see `abos status`.": self.gaps,
+            f"The time filter left out {untimed} whose time is unknown, in whole or in part.": self.untimed,
+            f"The camera filter left out {unplaced} with no camera; see `abos status`.": self.unplaced,
+            str(self.partly_covered): self.partly_covered,
+        }
+        return [remark for remark, holds in remarks.items() if holds]
+
+    @property
+    def why_none(self) -> str:
+        return self.uncovered or ("the store holds no people" if self.store_is_empty else "none passes the filters")
+
+
+@dataclass(frozen=True)
+class Listing(Unsearched):
+    """The rows of `abos list`, to be read once."""
+
+    rows: Iterator[Listed]
+
+    def __iter__(self) -> Iterator[Listed]:
+        return self.rows
+
+
+@dataclass(frozen=True)
+class Results(Unsearched, Sequence[Candidate]):
+    """Every query's candidates, one query after another."""
 
     answers: list[Answer]
     failed: list[tuple[str, str]]  # each query that could not be used, and why
-    gaps: int  # files in the store that failed, or were read only in part
-    untimed: int  # files that a time filter left out because their time is not known
-    store_is_empty: bool
-    unplaced: int = 0  # files that a camera filter left out because they have no camera
-    uncovered: str | None = None  # why nothing could pass the filters, if no footage does
 
     @cached_property
     def _candidates(self) -> list[Candidate]:

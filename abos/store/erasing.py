@@ -7,27 +7,28 @@ from pathlib import Path
 
 from abos.media.sources import path_parts
 from abos.store import audit
+from abos.store.files import Files
 from abos.store.forgotten import Forgotten
-from abos.store.reading import File
+from abos.store.marks import Marks
+from abos.store.reading import File, Reader
 from abos.store.rules import Rules
 from abos.store.store import VECTORS, Store
 from abos_models.errors import AbosError
 
 
-def select(store: Store, files: list[File], paths: list[Path], may_be_gone: bool) -> list[File]:
+def select(store: Store, paths: list[Path], may_be_gone: bool) -> list[File]:
     """The files at or under the paths, and their copies elsewhere, which share the same embeddings and pictures.
 
     A path with none is refused, unless it was forgotten, or `may_be_gone` by an erasure that has just been completed.
     """
-    named: set[File] = set()
+    named, reader = set[int](), Reader(store)
     for path in paths:
         roots = Path(os.path.realpath(path)), Path(os.path.realpath(path.parent), path.name)
-        under = {file for file in files if any(file.path.is_relative_to(root) for root in roots)}
-        if not (under or may_be_gone or any(map(Forgotten(store).had, roots))):
+        under = set(Files(store).ids_under(roots))
+        if not (under or may_be_gone or pictures_at(store, path) or any(map(Forgotten(store).had, roots))):
             raise AbosError(f"the store has no file at or under {path}; nothing was erased")
         named |= under
-    contents = {file.content for file in named} - {None}
-    return [file for file in files if file in named or file.content in contents]
+    return reader.with_copies(named)
 
 
 def discard_index(store: Store) -> None:
@@ -37,22 +38,36 @@ def discard_index(store: Store) -> None:
     store.put("erasures", (store.get("erasures") or 0) + 1)
 
 
-def erase(store: Store, files: list[File], everything: bool, reason: str | None) -> None:
+def pictures_at(store: Store, path: Path) -> list[int]:
+    """The subjects' pictures that were read at or under a path."""
+    root, pictures = Path(os.path.realpath(path)), Marks(store).pictures()
+    return [each.id for each in pictures if each.path and Path(os.fsdecode(each.path)).is_relative_to(root)]
+
+
+def erase(
+    store: Store, files: list[File], everything: bool, subjects: list[int], pictures: list[int], reason: str | None
+) -> None:
     """For the holder of the writer's lock. Only hashes stay, so that `index` can leave the files out."""
     hashes = sorted({file.sha256 for file in files if file.sha256})
     ends = {parts[start:] for parts in (path_parts(str(file.path)) for file in files) for start in range(len(parts))}
     with store.transaction():
+        marks = Marks(store)
+        had = marks.with_content()
+        marks.remove_subjects(list(marks.subjects().values()) if everything else subjects)
+        marks.remove_pictures([*pictures, *(picture.id for picture in marks.pictures() if picture.sha256 in hashes)])
         Forgotten(store).add(files)
         Rules(store).remove(rule for rule in Rules(store).all() if everything or rule.parts in ends)
         store.db.execute(
             "DELETE FROM files WHERE id IN (SELECT value FROM json_each(?))", (json.dumps([f.id for f in files]),)
         )
         store.db.execute("DELETE FROM contents WHERE NOT EXISTS (SELECT 1 FROM files WHERE content = contents.id)")
-        store.db.execute("DELETE FROM meta WHERE key = 'site'")
-        discard_index(store)
+        marks.remove_subjects(list(had - marks.with_content()))
+        if files or everything:
+            store.db.execute("DELETE FROM meta WHERE key = 'site'")
+            discard_index(store)
         store.put("unscrubbed", 1)
         store.put("unlearned", 1)
-        audit.append(store, "forget", reason, all=everything, files=len(files), sha256=hashes)
+        audit.append(store, "forget", reason, all=everything, files=len(files), sha256=hashes, subjects=len(subjects))
     scrub(store)
 
 

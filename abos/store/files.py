@@ -12,6 +12,7 @@ from abos.store.store import Store
 
 NOT_READ = "not read yet; run `abos index` again"
 INTERRUPTED = "not read to its end yet; run `abos index` again"
+OUTSIDE = "not examined outside the time that was asked for; run `abos index` for that too"
 FORGOTTEN = "forgotten earlier; `abos index --include-forgotten` brings it back"
 
 
@@ -22,6 +23,8 @@ class Content:
     fps: float | None
     turn: int | None
     examined: bool  # in whole or in part
+    whole: bool
+    spans: str  # the seconds that were examined, as JSON pairs, if it was read only for a period
 
     def needs_reading(self, fps: float, rotation: int | None) -> bool:
         return not self.finished or (self.fps is not None and self.fps < fps) or rotation not in (None, self.turn)
@@ -77,6 +80,11 @@ class Files:
     def paths(self) -> Iterator[tuple[int, bytes]]:
         return self.db.execute("SELECT id, path FROM files")
 
+    def cameras(self) -> list[str]:
+        return [
+            name for (name,) in self.db.execute("SELECT DISTINCT camera FROM files WHERE camera NOTNULL ORDER BY 1")
+        ]
+
     def by_camera(self) -> dict[str, list[int]]:
         query = "SELECT camera, json_group_array(id) FROM files WHERE camera NOTNULL GROUP BY 1"
         return {camera: json.loads(ids) for camera, ids in self.db.execute(query)}
@@ -93,7 +101,11 @@ class Files:
         return bool(self.store.value("SELECT 1 FROM contents WHERE state != 'failed'"))
 
     def content(self, sha256: str) -> Content | None:
-        query = "SELECT id, finished, fps, turn, state != 'failed' AND reason IS NOT ? FROM contents WHERE sha256 = ?"
+        query = """
+            SELECT id, finished, fps, turn, state != 'failed' AND reason IS NOT ?, state = 'indexed',
+                coalesce(spans, '[]')
+            FROM contents WHERE sha256 = ?
+        """
         row = self.db.execute(query, (INTERRUPTED, sha256)).fetchone()
         return Content(*row) if row else None
 
@@ -136,6 +148,17 @@ class Files:
 
     def expect(self, path: Path) -> None:
         self._current(path)
+
+    def leave_for_later(self, path: Path) -> None:
+        """A file that waits. What the record has from its path stays as it is."""
+        self.db.execute(
+            "UPDATE files SET reason = ? WHERE id = ? AND content IS NULL", (OUTSIDE, self._current(path)[0])
+        )
+
+    def clock_of(self, file: int) -> dict[str, Any]:
+        query = "SELECT start, zone, clock_offset, taken FROM files JOIN contents ON contents.id = content"
+        row = self.db.execute(f"{query} WHERE files.id = ?", (file,)).fetchone()
+        return dict(zip(("start", "zone", "offset", "taken"), row, strict=True))
 
     def drop_folder(self, path: bytes) -> None:
         """A folder has a row only for as long as it cannot be entered."""

@@ -100,7 +100,7 @@ class Marks:
         """Of one subject, or of all."""
         query = "SELECT id, path, sha256, facts, jpeg, vector FROM pictures WHERE coalesce(?, subject) = subject"
         rows = self.db.execute(f"{query} ORDER BY id", (subject,))
-        return [SubjectPicture(*row[:3], json.loads(row[3]), *row[4:]) for row in rows]
+        return [SubjectPicture(n, path, sha256, json.loads(facts), *rest) for n, path, sha256, facts, *rest in rows]
 
     def add_picture(self, subject: int, picture: SubjectPicture) -> None:
         facts = json.dumps(picture.facts)

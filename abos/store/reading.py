@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -169,6 +169,8 @@ class Extent(NamedTuple):
     taken: str | None
     lapse: bool
     length: float | None
+    spans: str | None  # `contents.spans`
+    camera: str | None
     clock: list[Any]  # a `Source`'s start, zone and offset
     first: int | None  # its lowest key, and its highest
     last: int
@@ -199,7 +201,7 @@ _DETECTIONS = """
     FROM detection_paths JOIN detections ON detections.id = detection
 """
 _EXTENTS = """
-    SELECT files.id, content, fps, taken, lapse, length, start, zone, clock_offset,
+    SELECT files.id, content, fps, taken, lapse, length, spans, camera, start, zone, clock_offset,
         (SELECT detection FROM detection_paths WHERE file = files.id ORDER BY id LIMIT 1),
         (SELECT detection FROM detection_paths WHERE file = files.id ORDER BY id DESC LIMIT 1)
     FROM files JOIN contents ON contents.id = content
@@ -235,9 +237,21 @@ class Reader:
             self._files[number] = _file(self.db.execute(f"{_FILES} WHERE files.id = ?", (number,)).fetchone())
         return self._files[number]
 
+    def with_copies(self, files: Iterable[int]) -> list[File]:
+        chosen = """
+            SELECT value FROM json_each(?1)
+            UNION SELECT copy.id FROM json_each(?1) JOIN files own ON own.id = value JOIN files copy USING (content)
+        """
+        query = f"{_FILES} WHERE files.id IN ({chosen}) ORDER BY path, replaced DESC, files.id"
+        return [_file(row) for row in self.db.execute(query, (json.dumps(list(files)),))]
+
     def gaps(self) -> list[File]:
         """The files that were not wholly examined."""
         return [_file(row) for row in self.db.execute(f"{_FILES} WHERE files.id IN ({_GAPS}) ORDER BY path")]
+
+    def skipped_links(self) -> list[File]:
+        clause = "WHERE files.id IN (SELECT id FROM files WHERE state = 'skipped' AND reason LIKE '%link%')"
+        return [_file(row) for row in self.db.execute(f"{_FILES} {clause} ORDER BY path")]
 
     def gap_count(self) -> int:
         return self.store.value(f"SELECT count(*) FROM ({_GAPS})")
@@ -247,10 +261,10 @@ class Reader:
         return {state: counts[state] for state in STATES}
 
     def statuses(self, files: Iterable[File]) -> list[FileStatus]:
-        counts = Counter(dict(self.db.execute("SELECT file, count(*) FROM detection_paths GROUP BY file")))
+        count = partial(self.store.value, "SELECT count(*) FROM detection_paths WHERE file = ?")
         return [
             FileStatus(
-                f.path, f.state, f.reason, f.sha256, counts[f.id], f.fps, f.camera, f.began, f.undated or f.untimed
+                f.path, f.state, f.reason, f.sha256, count(f.id), f.fps, f.camera, f.began, f.undated or f.untimed
             )
             for f in files
         ]
@@ -286,9 +300,47 @@ class Reader:
         clause = "WHERE detection = (SELECT clearest FROM sightings WHERE id = ?) AND file = ?"
         return next(self._detections(clause, found.walk, found.file.id), found)
 
-    def fixed_among(self, walks: Iterable[int | None]) -> list[int]:
-        query = "SELECT id FROM sightings WHERE id IN (SELECT value FROM json_each(?)) AND fixed"
-        return [walk for (walk,) in self.db.execute(query, (json.dumps(list(walks)),))]
+    def in_file(self, file: int) -> Iterator[Detection]:
+        return self._detections("WHERE file = ? ORDER BY detection_paths.id", file)
+
+    def beside(self, found: Detection) -> list[Detection]:
+        """Everyone in its frame, itself included."""
+        clause = "WHERE content = ? AND frame IS ? AND +file = ? ORDER BY detection"
+        return list(self._detections(clause, found.file.content, found.frame, found.file.id))
+
+    def clearest_in(self, extent: Extent) -> Iterator[Detection]:
+        """A view for each of the file's sightings, and each detection that is in none."""
+        if not extent.video:
+            return self.in_file(extent.file)
+        clause = """
+            WHERE +file = ?1 AND detection IN (
+                SELECT clearest FROM sightings WHERE content = ?2
+                UNION ALL SELECT id FROM detections WHERE content = ?2 AND +sighting IS NULL
+            )
+        """
+        return self._detections(clause, extent.file, extent.content)
+
+    def keys_at(self, first: int, last: int, region: Box | None, least_confidence: float) -> list[int]:
+        """Of those in a range, the ones whose box has its middle in the region, or covers half of it."""
+        query = """
+            SELECT json_group_array(id) FROM detections WHERE id BETWEEN ?1 AND ?2 AND confidence >= ?3 AND (
+                ?4 IS NULL OR ((x1 + x2) / 2 BETWEEN ?4 AND ?6 AND (y1 + y2) / 2 BETWEEN ?5 AND ?7)
+                OR 2 * max(0, min(x2, ?6) - max(x1, ?4)) * max(0, min(y2, ?7) - max(y1, ?5)) >= (?6 - ?4) * (?7 - ?5)
+            )
+        """
+        return json.loads(self.store.value(query, first, last, least_confidence, *(region or [None] * 4)))
+
+    def examined(self, content: int, first: int, last: int, more: int) -> dict[int, "Mark"]:
+        """A video's examined frames between two numbers, with so many `more` on each side."""
+        from abos.media.frames import Mark
+
+        query = """
+            SELECT * FROM (SELECT * FROM frames WHERE content = ?1 AND number < ?2 ORDER BY number DESC LIMIT ?4)
+            UNION ALL SELECT * FROM frames WHERE content = ?1 AND number BETWEEN ?2 AND ?3
+            UNION ALL SELECT * FROM (SELECT * FROM frames WHERE content = ?1 AND number > ?3 ORDER BY number LIMIT ?4)
+        """
+        rows = sorted(self.db.execute(query, (content, first, last, more)))
+        return {number: Mark(*mark) for _, number, *mark in rows}
 
     def spread_over(self, sighting: int, count: int) -> list[int]:
         """At most so many of a sighting's keys, spread evenly over it."""
@@ -332,7 +384,7 @@ class Reader:
             SELECT id, sighting, confidence, (SELECT place FROM files WHERE content = ?1), x1, y1, x2, y2
             FROM detections WHERE content = ?1 AND frame IS ?2 ORDER BY id LIMIT ?3
         """
-        return [Sampled(*row[:4], row[4:]) for row in self.db.execute(query, (content, frame, most))]
+        return [Sampled._make((*row[:4], row[4:])) for row in self.db.execute(query, (content, frame, most))]
 
     def first_keys(self, count: int) -> list[int]:
         query = "SELECT json_group_array(id) FROM (SELECT id FROM detections WHERE id > 0 ORDER BY id LIMIT ?)"
@@ -350,12 +402,20 @@ class Reader:
         """Of the files that are in every one of the choices, and were examined."""
         query = _EXTENTS + "AND files.id IN (SELECT value FROM json_each(?)) " * len(choices)
         for row in self.db.execute(query, list(map(json.dumps, choices))):
-            file, content, fps, taken, lapse, length, *clock, first, last = row
-            yield Extent(file, content, bool(fps), taken, lapse, length, clock, first, last)
+            file, content, fps, taken, lapse, length, spans, camera, *clock, first, last = row
+            yield Extent(file, content, bool(fps), taken, lapse, length, spans, camera, clock, first, last)
 
     def seconds_of(self, video: Extent) -> tuple[float | None, float, bool]:
         """When its first and last detections are, and whether it has some without a timestamp."""
         return self.db.execute(_TIMES, (video.content, video.last)).fetchone()
+
+    def sampled_seconds(self, video: Extent) -> float | None:
+        """For one whose length is not on record: how far its examined frames reach. None if they have no time."""
+        query = """
+            SELECT max(0, (count(*) - 1) / fps, coalesce((SELECT max(seconds) FROM detections WHERE content = ?1), 0))
+            FROM frames JOIN contents ON id = content WHERE content = ?1 AND pts NOTNULL
+        """
+        return self.store.value(query, video.content)
 
     def keys_between(self, video: Extent, start: float, end: float) -> tuple[int, int] | None:
         """The lowest and the highest, in those seconds."""

@@ -21,6 +21,7 @@ class Rule:
     column: str
     value: str | float
     spent_on: str | None  # a start belongs to one recording: the hash of the first that took it
+    named: bool = False  # it was read from the file's name, by the `pattern` that a row's path is
 
 
 class Rules:

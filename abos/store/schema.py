@@ -153,6 +153,9 @@ MIGRATIONS = [
         UPDATE cameras SET people = NULL, mean = NULL WHERE place = old.place; END;
     DELETE FROM meta WHERE key = 'strangers';
 
+    -- The seconds that were examined of a video that was read only for a period, as JSON pairs.
+    ALTER TABLE contents ADD COLUMN spans TEXT;
+
     CREATE TABLE subjects (id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL);
     CREATE TABLE marks (
         subject INTEGER NOT NULL REFERENCES subjects ON DELETE CASCADE,

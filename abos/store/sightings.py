@@ -49,13 +49,13 @@ class Sightings:
         query = "SELECT fps, (SELECT max(number) FROM frames WHERE content = ?1) FROM contents WHERE id = ?1"
         return self.db.execute(query, (content,)).fetchone()
 
-    def views(self, content: int, untracked_from: int | None = None) -> Views:
-        """All of them; or those from a frame on that are in no sighting."""
+    def views(self, content: int, first: int = 0, last: int = 2**62, untracked: bool = False) -> Views:
+        """Those between two frames; if `untracked`, as far as they are in no sighting."""
         query = """
             SELECT id, coalesce(sighting, 0), frame, seconds, confidence, x1, y1, x2, y2 FROM detections
-            WHERE content = ?1 AND frame >= coalesce(?2, 0) AND (?2 IS NULL OR sighting IS NULL) ORDER BY frame, id
+            WHERE content = ?1 AND frame BETWEEN ?2 AND ?3 AND (NOT ?4 OR sighting IS NULL) ORDER BY frame, id
         """
-        rows = np.fromiter(self.db.execute(query, (content, untracked_from)), np.dtype((float, 9)))
+        rows: np.ndarray = np.fromiter(self.db.execute(query, (content, first, last, untracked)), np.dtype((float, 9)))
         keys, walks, frames = rows[:, :3].T.astype(np.int64)
         return Views(keys, walks, frames, rows[:, 3], rows[:, 4].astype(np.float32), rows[:, 5:].astype(np.float32))
 
@@ -84,6 +84,9 @@ class Sightings:
         rows = self.db.execute(query, (json.dumps(list(set(walks))),)).fetchall()
         keys = [key for key, _ in rows]
         return dict(zip(keys, unpack(self.store, keys, [vector for _, vector in rows]), strict=True))
+
+    def is_fixed(self, walk: int) -> bool:
+        return bool(self.store.value("SELECT fixed AND vector NOTNULL FROM sightings WHERE id = ?", walk))
 
     def with_embeddings(self) -> list[int]:
         """The videos whose sightings have them."""

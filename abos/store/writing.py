@@ -1,5 +1,6 @@
 """How frames and their detections enter the record. The caller holds a transaction around each change."""
 
+import json
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -28,6 +29,7 @@ class Outcome:
     length: float | None = None
     untimed: str | None = None
     lapse: bool = False
+    window: tuple[float, float] | None = None  # the seconds that were examined, if only a period was asked for
 
 
 @dataclass(frozen=True)
@@ -118,7 +120,9 @@ class Writer:
             self.db.execute("INSERT INTO frames VALUES (?, 0, NULL, 0, NULL)", (content,))
 
     def finish(self, content: int, outcome: Outcome) -> None:
-        columns = "state, reason, taken, length, untimed, lapse, finished"
+        spans = json.loads(self.store.value("SELECT spans FROM contents WHERE id = ?", content) or "[]")
         values = vars(outcome) | {"taken": outcome.taken and outcome.taken.isoformat()}
-        query = f"UPDATE contents SET ({columns}) = (?, ?, ?, ?, ?, ?, 1) WHERE id = ?"
-        self.db.execute(query, (*values.values(), content))
+        values["window"] = outcome.window and json.dumps([*spans, outcome.window])
+        columns = "state, reason, taken, length, untimed, lapse, spans, finished"
+        query = f"UPDATE contents SET ({columns}) = (?, ?, ?, ?, ?, ?, ?, ?) WHERE id = ?"
+        self.db.execute(query, (*values.values(), not outcome.window, content))

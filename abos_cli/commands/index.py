@@ -9,7 +9,16 @@ from typer import Argument, Option
 
 import abos
 from abos.text import counted, short_path
-from abos_cli.commands.options import DeviceOption, Exit, Float32Option, ReasonOption, StoreOption, expanded
+from abos_cli.commands.options import (
+    AfterOption,
+    BeforeOption,
+    DeviceOption,
+    Exit,
+    Float32Option,
+    ReasonOption,
+    StoreOption,
+    expanded,
+)
 from abos_cli.output.progress import following
 from abos_cli.output.terminal import say
 from abos_models.errors import AbosError
@@ -26,6 +35,8 @@ def index(
     sources: Annotated[
         Path | None, Option(metavar="FILE.csv", help="A table of each file's camera, start, zone, offset and rotation.")
     ] = None,
+    after: AfterOption = None,
+    before: BeforeOption = None,
     include_forgotten: Annotated[bool, Option("--include-forgotten", help="Index files that were forgotten.")] = False,
     examine_unchanged: Annotated[
         bool, Option("--examine-unchanged", help="Run the detector even on video frames in which nothing has changed.")
@@ -51,6 +62,8 @@ def index(
             model=model,
             fps=fps,
             sources=sources,
+            after=after,
+            before=before,
             include_forgotten=include_forgotten,
             examine_unchanged=examine_unchanged,
             ray=ray,

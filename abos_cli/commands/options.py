@@ -1,6 +1,7 @@
 """The options and exit codes that commands share."""
 
 import glob
+import re
 import sys
 from collections.abc import Iterable
 from enum import IntEnum
@@ -8,6 +9,8 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Option
+
+from abos_models.errors import AbosError
 
 
 class Exit(IntEnum):
@@ -22,6 +25,23 @@ StoreOption = Annotated[
     Path | None, Option("--store", metavar="DIR", help="The store's folder. Default: $ABOS_STORE, else ./.abos")
 ]
 JsonOption = Annotated[bool, Option("--json", help="Print JSON Lines.")]
+CsvOption = Annotated[bool, Option("--csv", help="Print CSV.")]
+CameraOption = Annotated[list[str] | None, Option("--camera", metavar="NAME", help="Only this camera. Repeatable.")]
+AfterOption = Annotated[
+    str | None, Option("--after", metavar="TIME", help="Only from this time on: 2026-03-14 15:09, or on one day 15:09.")
+]
+BeforeOption = Annotated[str | None, Option("--before", metavar="TIME", help="Only up to this time.")]
+PathOption = Annotated[
+    list[str] | None, Option("--path", metavar="PATH", help="Only this file, folder or pattern. Repeatable.")
+]
+RegionOption = Annotated[
+    str | None, Option("--region", metavar="X1,Y1,X2,Y2", help="Only people in this part of the picture, in pixels.")
+]
+ConfidenceOption = Annotated[
+    float | None, Option("--min-confidence", metavar="C", help="Only boxes that the detector is this sure of, 0 to 1.")
+]
+SheetOption = Annotated[Path | None, Option("--sheet", metavar="FILE.png", help="Draw the rows on a contact sheet.")]
+ReportOption = Annotated[Path | None, Option("--report", metavar="FILE.html", help="Write a record to read and print.")]
 DeviceOption = Annotated[
     Literal["auto", "cpu", "cuda", "mps"], Option("--device", help="auto takes CUDA, then MPS, then the CPU.")
 ]
@@ -39,3 +59,32 @@ def expanded(names: Iterable[str]) -> list[str]:
     if sys.platform != "win32":
         return list(names)
     return [path for name in names for path in sorted(glob.glob(name.replace("[", "[[]"))) or [name]]
+
+
+def numbers_in(box: str | None, option: str) -> list[float] | None:
+    try:
+        return None if box is None else list(map(float, re.split(r"\s*[,;\s]\s*", box.strip().strip("[]()").strip())))
+    except ValueError as error:
+        raise AbosError(f"{option} {box}: give four numbers, X1,Y1,X2,Y2") from error
+
+
+def ids_in(given: list[str] | None, option: str) -> list[int]:
+    """Each is one id, several as 1,2,3, or - for those on stdin."""
+    ids: list[int] = []
+    for text in given or ():
+        if text == "-" and sys.stdin.isatty():
+            raise AbosError(f"{option} - reads ids from a pipe, and stdin is a terminal")
+        listed = sys.stdin.buffer.read().decode("utf-8-sig", "replace") if text == "-" else text
+        if "\0" in listed:
+            raise AbosError("the ids on stdin are UTF-16; save them as UTF-8")
+        if not (words := re.findall(r"""[^\s,;"'\[\]]+""", listed)):
+            raise AbosError(f"{option} was given no id")
+        if wrong := next((word for word in words if not (word.isdecimal() and len(word) < 40)), None):
+            raise AbosError(f"{option}: {wrong[:40]} is not an id; give numbers, as in 41 or 41,57,90")
+        ids += map(int, words)
+    return ids
+
+
+def one_form(**forms: bool) -> None:
+    if len(given := [f"--{name}" for name, asked in forms.items() if asked]) > 1:
+        raise AbosError(f"give {given[0]} or {given[1]}, not both")

@@ -3,9 +3,11 @@
 import os
 import sys
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 
 import abos
+from abos.handover.tables import write_csv
 from abos.text import Row, candidate_cells, counted, inert, iso, shell_word, short_path
 from abos_cli.output.terminal import print_json_lines, print_table, say
 from abos_models.errors import AbosError
@@ -46,7 +48,12 @@ def detection_json(found: "abos.Detection") -> Row:
 
 
 def sighting_json(walk: "abos.Sighting | None") -> Row | None:
-    return walk and vars(walk) | {"first_time": iso(walk.first_time), "last_time": iso(walk.last_time)}
+    return vars(walk) | {"first_time": iso(walk.first_time), "last_time": iso(walk.last_time)} if walk else None
+
+
+def listed_json(row: "abos.Listed", sightings: bool = True) -> Row:
+    colours = {"upper": row.upper, "lower": row.lower} if row.upper or row.lower else {}
+    return detection_json(row) | ({"sighting": sighting_json(row.sighting)} if sightings else {}) | colours
 
 
 def candidate_json(candidate: "abos.Candidate") -> Row:
@@ -67,16 +74,31 @@ def candidate_json(candidate: "abos.Candidate") -> Row:
     }
 
 
-def _say_verdicts(answers: "list[abos.Answer]") -> None:
+def say_verdicts(answers: "list[abos.Answer]") -> None:
     sys.stdout.flush()
     for answer in answers:
         for note in answer.verdict:
             say(f"{answer.query.label}: {note}" if answers[1:] else note)
 
 
-def print_json(results: "abos.Results") -> None:
-    print_json_lines(map(candidate_json, results))
-    _say_verdicts(results.answers)
+def _flat(row: Row) -> Row:
+    cells: Row = {}
+    for name, value in row.items():
+        if name == "box" and isinstance(value, tuple):
+            cells |= dict(zip(("x1", "y1", "x2", "y2"), value, strict=True))
+        elif name == "sighting":
+            cells |= value if isinstance(value, dict) else dict.fromkeys(abos.Sighting.__annotations__)
+        else:
+            cells[name] = value
+    return cells
+
+
+def print_exactly(rows: Iterable[Row], as_csv: bool) -> None:
+    """As JSON Lines; or as CSV, with a column for each corner of a box and each key of a sighting."""
+    if as_csv:
+        write_csv(map(_flat, rows), sys.stdout, "\n")
+    else:
+        print_json_lines(rows)
 
 
 def print_paths(results: "abos.Results", null: bool) -> None:
@@ -90,14 +112,15 @@ def print_paths(results: "abos.Results", null: bool) -> None:
     elif not null and any("\n" in name for name in names):
         raise AbosError("a path has a line break in it; use --paths -0")
     sys.stdout.buffer.write(b"".join(os.fsencode(name) + (b"\0" if null else b"\n") for name in names))
-    _say_verdicts(results.answers)
+    say_verdicts(results.answers)
 
 
 def print_tables(results: "abos.Results", store: Path | None) -> None:
     for answer in results.answers:
         if answer.candidates:
             print_table(map(candidate_cells, answer.candidates), f"Candidates for {answer.query.label}")
-            _say_verdicts([answer])
+            say_verdicts([answer])
     if results:
         where = f" --store {shell_word(store)}" if store else ""
-        say(f"To find more, search from the candidates that you accept: abos search --id N --id M --combine{where}")
+        name = shell_word(results.answers[0].query.subject or "NAME")
+        say(f"To find more: abos mark {name} --accept ID --reject ID{where}, then abos search --subject {name}{where}")

@@ -37,7 +37,7 @@ def print_table(rows: Iterable[Mapping[str, object]], title: str | None = None) 
         for name in names:
             short = name in NUMERIC or name in ("box", "state")
             table.add_column(name, justify="right" if name in NUMERIC else "left", overflow="fold", no_wrap=short)
-            if name == "time":  # so that it breaks after the date, and nowhere else
+            if name in ("time", "entry", "start", "end"):  # so that it breaks after the date, and nowhere else
                 table.columns[-1].width = len("15:09:26+01:00") if sys.stdout.isatty() else None
         for row in page:
             table.add_row(*(Text("" if row[name] is None else inert(row[name])) for name in names))

@@ -15,7 +15,9 @@ Part = Literal["upper", "lower"]
 
 NAMES = "black", "grey", "white", "red", "orange", "yellow", "green", "blue", "purple", "pink", "brown"
 OTHER_NAMES = {"gray": "grey", "navy": "blue", "violet": "purple", "beige": "brown", "khaki": "brown", "tan": "brown"}
-NEAR = "black-grey grey-white black-blue grey-blue red-orange red-pink orange-yellow orange-brown purple-pink purple-blue"
+NEAR = (
+    "black-grey grey-white black-blue grey-blue red-orange red-pink orange-yellow orange-brown purple-pink purple-blue"
+)
 SIZE, PARTS = (32, 16), {"upper": np.s_[6:15, 4:12], "lower": np.s_[17:23, 5:11]}
 # The hues at which red, orange, yellow, green, blue, purple and pink end, and the chroma from which each is a colour.
 HUES, CHROMAS = (14, 36, 80, 192, 250, 322, 335), (12, 12, 12, 6, 12, 12, 12, 12)
@@ -30,7 +32,7 @@ def colour_named(given: str) -> str:
     return name
 
 
-def _above(x: Floats, level: float | Floats, softness: float) -> Floats:
+def _above(x: np.ndarray, level: float | Floats, softness: float) -> np.ndarray:
     return 0.5 + 0.5 * np.tanh((x - level) / (2 * softness))
 
 

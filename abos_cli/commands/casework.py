@@ -1,0 +1,105 @@
+"""abos mark, route and review"""
+
+import sys
+from typing import Annotated
+
+from typer import Argument, Option
+
+import abos
+from abos.text import counted, inert, listed, sighting_cells
+from abos_cli.commands.options import (
+    CsvOption,
+    Exit,
+    JsonOption,
+    ReasonOption,
+    ReportOption,
+    SheetOption,
+    StoreOption,
+    ids_in,
+    numbers_in,
+    one_form,
+)
+from abos_cli.output.rows import listed_json, print_exactly
+from abos_cli.output.terminal import print_table, say
+from abos_models.errors import AbosError
+
+SubjectArgument = Annotated[str, Argument(metavar="SUBJECT", help="A label of your own, such as red-jacket.")]
+
+
+def mark(
+    subject: SubjectArgument,
+    picture: Annotated[str | None, Option(metavar="FILE", help="Add a picture of the person. - reads stdin.")] = None,
+    box: Annotated[str | None, Option(metavar="X1,Y1,X2,Y2", help="Where the person is in that picture.")] = None,
+    at: Annotated[
+        float | None, Option(metavar="SECONDS", min=0, help="If it is a video, the frame at this time.")
+    ] = None,
+    accept: Annotated[list[str] | None, Option(metavar="ID", help="It shows the subject: 41, 41,57 or -.")] = None,
+    reject: Annotated[list[str] | None, Option(metavar="ID", help="It shows someone else.")] = None,
+    clear: Annotated[list[str] | None, Option(metavar="ID", help="Take its mark away.")] = None,
+    remove_picture: Annotated[list[int] | None, Option(metavar="N", help="Take one of its pictures away.")] = None,
+    store: StoreOption = None,
+    reason: ReasonOption = None,
+) -> Exit:
+    """Keep your decisions about a subject. With no option, show them.
+
+    A mark is made by any detection's id, and holds for that detection's whole sighting.
+    """
+    if [picture, *(accept or ()), *(reject or ()), *(clear or ())].count("-") > 1:
+        raise AbosError("stdin can give only one picture, or one list of ids")
+    now = abos.Case(store).mark(
+        subject,
+        picture=sys.stdin.buffer if picture == "-" else picture,
+        box=numbers_in(box, "--box"),
+        at=at,
+        accept=ids_in(accept, "--accept"),
+        reject=ids_in(reject, "--reject"),
+        clear=ids_in(clear, "--clear"),
+        remove_picture=remove_picture or (),
+        reason=reason,
+    )
+    if not (picture or accept or reject or clear or remove_picture):
+        lines = [f"picture {number}: {label}" for number, label in now.pictures.items()]
+        lines += [
+            f"{name}: {listed(ids, len(ids))}" for name, ids in vars(now).items() if isinstance(ids, list) and ids
+        ]
+        print(*map(inert, lines), sep="\n", flush=True)
+    marks = f"{len(now.accepted)} accepted and {len(now.rejected)} rejected"
+    say(f"{now.name} has {counted(len(now.pictures), 'picture')}, {marks}.")
+    return Exit.DONE
+
+
+def route(
+    subject: SubjectArgument,
+    as_json: JsonOption = False,
+    as_csv: CsvOption = False,
+    sheet: SheetOption = None,
+    report: ReportOption = None,
+    store: StoreOption = None,
+) -> Exit:
+    """Show a subject's accepted sightings in order of time, with camera, entry and exit."""
+    one_form(json=as_json, csv=as_csv)
+    rows = abos.Case(store).route(subject, sheet=sheet, report=report)
+    if as_json or as_csv:
+        print_exactly(map(listed_json, rows), as_csv)
+    else:
+        print_table(map(sighting_cells, rows))
+    sys.stdout.flush()
+    if untimed := sum(row.time is None for row in rows):
+        say(f"The last {counted(untimed, 'row')} lack a time, and are in no order; `abos index --sources` gives one.")
+    if not rows:
+        say(f"Nothing has been accepted for {subject}.")
+    return Exit.DONE if rows else Exit.NO_ROWS
+
+
+def review(
+    subject: Annotated[str | None, Argument(metavar="[SUBJECT]", help="The subject to begin with.")] = None,
+    port: Annotated[int, Option(metavar="N", min=0, max=65535, help="Default: any that is free.")] = 0,
+    no_browser: Annotated[bool, Option("--no-browser", help="Only print the page's address.")] = False,
+    store: StoreOption = None,
+    reason: ReasonOption = None,
+) -> Exit:
+    """Work a case in a page that this machine serves to itself. Ctrl-C ends it."""
+    from abos_cli.review.server import serve
+
+    serve(abos.Case(store), subject, port, not no_browser, reason)
+    return Exit.DONE
