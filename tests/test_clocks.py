@@ -136,7 +136,7 @@ def test_a_filter_on_the_repeated_hour_takes_both_and_an_empty_span_is_named(toy
     assert sorted(found("--after", "2026-10-25 02:10", "--before", "2026-10-25 02:20")) == [("0", None), ("2", None)]
     assert "--before 2026-10-26" in refused("search", "q.png", "--after", "2026-10-25", "--before", "2026-10-25")
     gap = abos("search", "q.png", "--after", "2026-10-25 09:00", code=1).err
-    assert "no footage covers that time; the last before it ends 2026-10-25 02:15:00" in gap
+    assert "no footage covers that time, which is a gap; the last before it ends 2026-10-25 02:15:00" in gap
     assert "no sources table" in abos("list", "--json").rows[-1]["time_reason"]
 
 
