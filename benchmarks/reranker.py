@@ -11,7 +11,7 @@ from pathlib import Path
 import abos
 
 STEPS = 1000
-PAPER, ON_TOP = 'extends = "memory"\n', 'extends = "reranker"\n'
+PAPER = 'extends = "memory"\n'
 VARIANTS = {
     "paper": PAPER,
     "random-filters": PAPER + 'filters = "random"',
@@ -21,7 +21,6 @@ VARIANTS = {
     "three-rounds": PAPER + "[network.reranker]\nrounds = 3",
     "generative": PAPER + '[network.reranker]\ndecoder = "generative"',
     "mutual": PAPER + "[network.reranker]\nmutual = true",
-    "on-top": ON_TOP,
 }
 
 

@@ -67,7 +67,7 @@ class Answer:
         seen = len(others) < len(self.candidates) or any(view.found for view in self.query.views)
         notes = []
         if standing:
-            named = listed([f"rank {c.rank} (id {c.id})" for c in standing])
+            named = listed([f"rank {c.rank} (id {c.id})" for c in standing], most=10)
             notes.append(f"Standing out from strangers: {named}.")
         elif self.nobody_stands_out and seen:
             notes.append("No other candidate stands out from strangers.")
