@@ -61,7 +61,7 @@ def test_forgetting_all_leaves_no_name_from_a_piped_list_or_a_table(toy):
 @pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP", "SIGKILL"])
 def test_an_export_that_is_ended_is_logged_and_leaves_nothing(drive, name):
     script = (
-        "import time, abos.handover.export as e, abos_cli.__main__ as m;"
+        "import time, abos.handover.folder as e, abos_cli.__main__ as m;"
         "e.sha256_of = lambda _: print(flush=True) or time.sleep(60); m.main()"
     )
     with subprocess.Popen(

@@ -49,7 +49,7 @@ def test_a_bad_recipe_is_refused_with_its_cause(recipe, text, cause):
 
 
 def test_a_recipe_trains_its_parts_first_and_each_keeps_its_graph(recipe):
-    small = 'embedding = "embedder"\nembedder_widths = [32, 64, 128, 192]\n'
+    small = 'embedding = "embedder"\nembedder_widths = [32, 64, 128, 192]\nclose_up = [128, 64]\n'
     recipe(f'steps = 3\nlearns = "detector"\n[network]\n{small}', "finds")
     recipe(f'steps = 3\nlearns = "embedder"\n[network]\n{small}', "embeds")
     parts = 'start = { recipe = "finds.toml" }\nembedder = { recipe = "embeds.toml" }\n'

@@ -84,6 +84,8 @@ class NetworkSettings(Settings, frozen=True):
     def __post_init__(self) -> None:
         if self.close_up[0] // STRIDE % self.stripes:
             raise ValueError(f"stripes must divide the {self.close_up[0] // STRIDE} rows of a crop's P1")
+        if self.reranks_maps and min(self.close_up) < 64:
+            raise ValueError("a re-ranker that reads the embedder's map needs a close_up of at least 64 each way")
         if self.branch_blocks and (
             (self.family, self.embedding) != ("resnet", "close-up") or self.branch_blocks > self.blocks[2]
         ):
