@@ -61,7 +61,7 @@ class Checkpoint:
     @cached_property
     def graphs(self) -> Graphs:
         if self.holds_graphs:
-            return Graphs.of(read_parts(self.path), self.info)
+            return Graphs.of(read_parts(self.path, compact=True), self.info)
         return msgspec.msgpack.decode(self._converted(), type=Graphs)
 
     def on_graphs(self) -> "Runtime":

@@ -76,7 +76,7 @@ def build(seed: Path, folder: Path, people: int, video: bool) -> None:
                 ):
                     when, walk = ((frame * 12, frame / 2), first + head) if video else ((None, None), None)
                     rows.append((person, (person - 1) // in_file + 1, *when, 60 * place, 60 * place + 40, walk))
-                store.db.executemany("INSERT INTO detections VALUES (?, ?, ?, ?, ?, 0, ?, 100, 0.8, ?)", rows)
+                store.db.executemany("INSERT INTO detections VALUES (?, ?, ?, ?, ?, 0, ?, 100, 0.8, ?, NULL)", rows)
                 store.db.executemany("INSERT INTO detection_paths VALUES (?1, ?1, ?2)", (row[:2] for row in rows))
                 packed = map(bytes, vectors.astype("<f2"))
                 store.db.executemany("INSERT INTO embeddings VALUES (?, ?)", zip(ids, packed, strict=True))

@@ -9,15 +9,16 @@ import numpy as np
 import pytest
 
 import toys
-from abos.indexing.examining import MotionGate
+from abos.indexing.motion import MotionGate
 from abos.indexing.workers import Workers
-from abos.media.frames import Frame
+from abos.media.decoding import Decoded
+from abos.media.showing import Layout
 from abos.media.spans import MisfitError, SpanReader, split
 from abos.media.video import Video
 from abos_models.datasets.records import read_rgb
 from abos_models.encoder import Encoder
 from abos_models.model_file import find_model, read_info
-from conftest import EXAMPLES, abos, everything
+from conftest import EXAMPLES, abos, count, everything
 
 FORMS = [("v.mp4", "libx264"), ("v.mkv", "libx265"), ("v.ts", "libx264"), ("v.avi", "mpeg4"), ("b.avi", "libx264")]
 
@@ -44,7 +45,7 @@ def test_a_video_without_a_sound_clock_is_not_split():
 
 
 @pytest.mark.parametrize("trouble", [None, "misfit", "other pixels", "damage"])
-def test_one_core_many_cores_and_spans_make_the_same_store(toy, trouble):
+def test_one_core_many_cores_and_spans_make_the_same_store(toy, trouble, monkeypatch):
     path = toys.write_video(Path("d/long.mp4"), toys.passers_by(35))
     toys.save_scene(Path("d/z.png"), toys.crowd(1))
     if trouble == "damage":
@@ -65,6 +66,7 @@ def test_one_core_many_cores_and_spans_make_the_same_store(toy, trouble):
             piece.ends[0] += 1
         return piece
 
+    monkeypatch.setattr("abos.indexing.motion.LONGEST_REST", 10)
     with patch("abos.binding.cores", lambda: 1):
         abos("index", "d", *toy, "--store", "one", code=code)
     with (
@@ -98,17 +100,19 @@ def test_unchanged_frames_spare_the_detector_and_lose_no_sighting(toy):
     toys.write_video(Path("v.mp4"), footage())
     looks = []
     for store, *options in (".abos",), ("all", "--examine-unchanged"):
-        with patch.object(Encoder, "find_people", autospec=True, side_effect=Encoder.find_people) as find:
+        with patch.object(Encoder, "detect_at", autospec=True, side_effect=Encoder.detect_at) as find:
             abos("index", "v.mp4", *toy, "--store", store, *options)
         looks.append(find.call_count)
-    assert looks[0] <= 14 and looks[1] == 80
+    assert looks[0] <= 20 and looks[1] >= 80
     quick, whole = (everything(store) for store in (".abos", "all"))
     assert [row["frame"] for row in quick[0]] == [row["frame"] for row in whole[0]] == [*range(75, 190, 5), 315]
     assert [row["sighting"] for row in quick[2]] == [row["sighting"] for row in whole[2]]
 
 
-@pytest.mark.parametrize(("gain", "enlarged"), [(1, 1), (0.25, 1), (1, 2.5)])
-def test_a_small_person_anywhere_is_a_change_and_noise_or_a_clock_is_none(gain, enlarged):
+@pytest.mark.parametrize(
+    ("gain", "enlarged", "form"), [(1, 1, "yuv420p"), (0.25, 1, "yuv420p"), (1, 2.5, "yuv420p"), (1, 1, "rgb24")]
+)
+def test_a_small_person_anywhere_is_a_change_and_noise_or_a_clock_is_none(gain, enlarged, form):
     scene, person = read_rgb(EXAMPLES / "gallery/frame-040.jpg"), read_rgb(EXAMPLES / "query.jpg")
     rng, settings = np.random.default_rng(0), read_info(find_model("default")).inference
 
@@ -118,12 +122,55 @@ def test_a_small_person_anywhere_is_a_change_and_noise_or_a_clock_is_none(gain, 
         if place is not None:
             pixels[place[0] :, place[1] :][:28, :10] = cv2.resize(person, (10, 28), interpolation=cv2.INTER_AREA)
         pixels = cv2.resize(pixels, None, fx=enlarged, fy=enlarged) * np.float32(gain)
-        return Frame(
-            (pixels + rng.integers(-2, 3, pixels.shape, np.int8)).clip(0, 255).astype(np.uint8), number, number / 10
+        noisy = (pixels + rng.integers(-2, 3, pixels.shape, np.int8)).clip(0, 255).astype(np.uint8)
+        picture = av.VideoFrame.from_ndarray(noisy, "rgb24").reformat(format=form)
+        return Decoded(picture, (Layout(picture.width, picture.height),) * 2, number, number / 10, number / 10)
+
+    gate = MotionGate(settings, 0)
+    looks = [gate.changes(frame(number), afresh=False) for number in (0, 1, 2, 300)]
+    assert [None if look is None else len(look) for look in looks] == [None, 0, 0, None]
+    for number in range(301, 311):
+        gate.changes(frame(number), afresh=False)
+        y, x = place = rng.integers((576 - 28, 768 - 10))
+        (change,) = gate.changes(frame(number, place), afresh=False) / enlarged
+        assert change == pytest.approx([x, y, x + 10, y + 28], abs=14)
+    assert gate.changes(frame(350), afresh=True) is None
+
+
+def test_a_coarse_frame_is_the_shown_one_in_small():
+    picture = av.VideoFrame.from_ndarray(read_rgb(EXAMPLES / "gallery/frame-040.jpg"), "rgb24").reformat(
+        format="yuv420p"
+    )
+    decoded = Decoded(picture, (Layout(768, 576, mirrored=True),) * 2, 0)
+    for turn, size in (0, (192, 144)), (1, (144, 192)):
+        small = cv2.resize(decoded.shown(turn).pixels, size, interpolation=cv2.INTER_AREA)
+        assert np.abs(decoded.coarse(4, turn).astype(int) - small).mean() < 2
+
+
+def test_few_views_of_a_walk_are_embedded_and_every_one_is_found_and_shown(toy):
+    toys.write_video(Path("v.mp4"), toys.passers_by())
+    abos("index", "v.mp4", *toy, "--examine-unchanged", "--store", "all")
+    abos("index", "v.mp4", *toy)
+    assert count("embeddings") == count("thumbnails") <= 10 and count("detections") == 31
+    quick, whole = (
+        abos("search", toys.save_crop(Path("q.png"), 0), "--every-detection", "--top", 99, "--json", *options).rows
+        for options in (("--sheet", "s.png"), ("--store", "all"))
+    )
+    for ours, theirs in zip(
+        *(sorted(rows, key=lambda r: (r["frame"], r["box"][1])) for rows in (quick, whole)), strict=True
+    ):
+        assert (ours["cosine"], ours["box"]) == (
+            pytest.approx(theirs["cosine"], abs=0.1),
+            pytest.approx(theirs["box"], abs=3),
         )
 
-    gate = MotionGate(settings)
-    assert [gate.is_new(frame(number)) for number in (0, 1, 2, 50)] == [True, False, False, True]
-    for number in range(51, 61):
-        gate.is_new(frame(number))
-        assert gate.is_new(frame(number, rng.integers((576 - 28, 768 - 10))))
+
+def test_someone_who_takes_anothers_place_from_one_frame_to_the_next_is_embedded_too(toy):
+    with patch("abos.indexing.sharing.UNLIKE", 1000):  # as if their colours could not be told apart
+        abos(
+            "index",
+            toys.write_video(Path("v.mp4"), ((n / 10, toys.scene({int(n > 17): (20 + n, 30)})) for n in range(50))),
+            *toy,
+        )
+    rows = abos("search", toys.save_crop(Path("q.png"), 0), "--every-detection", "--json").rows
+    assert sorted(row["frame"] for row in rows if row["cosine"] > 0.7) == [0, 5, 10, 15]

@@ -21,7 +21,7 @@ from abos_models.pictures import Floats
 LONGEST_STEP, HELD = 1.1, 0.15  # seconds between two views that a box is moved over; and else, for which it is held
 UNLIKE_THE_CHOSEN = 0.25  # below the model's `same_sighting`
 DOUBTFUL = 0.15  # above it: a view less like its sighting than this may have something in front of it
-UNSEEN = 12  # examined frames on each side, in which to look for someone who is hidden now
+AROUND = 12  # examined frames on each side, in which to look for someone who is hidden now
 
 LOST, COVERED = "the person was not seen for sure, so nobody is shown", "something may be in front of the person"
 
@@ -68,7 +68,9 @@ class Course:
         span = self.first.frame or 0, self.last.frame or 0
         self.marks = reader.examined(found.file.content, *span, math.ceil(lead * (found.file.fps or 1)) + 1)
         self.marks = {number: mark for number, mark in self.marks.items() if self.before or number >= span[0]}
-        self.numbers = list(around := reader.examined(found.file.content, *span, UNSEEN + len(self.marks) // 8))
+        self.numbers = list(
+            around := reader.examined(found.file.content, *span, AROUND + math.ceil(lead * (found.file.fps or 1)))
+        )
         people, paths = sightings.views(found.file.content, min(around), max(around)), dict[int, list[int]]()
         for row, (key, walk) in enumerate(zip(people.keys.tolist(), people.walks.tolist(), strict=True)):
             if (walk or key) != found.row:

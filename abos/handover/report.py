@@ -14,7 +14,7 @@ from markupsafe import Markup
 from abos.handover.masking import outlined
 from abos.handover.own_files import PAGE_MARK
 from abos.handover.timeline import timeline
-from abos.media.stills import thumbnail
+from abos.media.stills import media_type, thumbnail
 from abos.search.coverage import coverage
 from abos.search.listing import Listed
 from abos.search.marking import marks_of, route_of
@@ -48,14 +48,14 @@ def subject_sections(reader: Reader, subject: str) -> list[Section]:
 
 
 def _data_url(jpeg: bytes) -> str:
-    return "data:image/jpeg;base64," + base64.b64encode(jpeg).decode()
+    return f"data:{media_type(jpeg)};base64," + base64.b64encode(jpeg).decode()
 
 
 def _views(reader: Reader, found: Detection) -> list[tuple[str, str]]:
     """Each with its moment."""
     own = reader.views_of(found)
-    spread = {own[n].id: own[n] for n in np.linspace(0, len(own) - 1, VIEWS - 1).round().astype(int)}
-    views = sorted((spread | {found.id: found}).values(), key=lambda view: view.frame or 0)
+    spread = [found, *(own[n] for n in np.linspace(0, len(own) - 1, VIEWS - 1).round().astype(int))]
+    views = sorted(set(map(reader.as_pictured, spread)), key=lambda view: view.frame or 0)
     moments = (
         f"{v.time:%H:%M:%S}" if v.time else "" if v.frame is None else position(v.frame, v.seconds) for v in views
     )

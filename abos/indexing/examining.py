@@ -2,41 +2,38 @@
 
 import math
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache, cached_property
 from pathlib import Path
 from threading import Lock
 from typing import Any, BinaryIO, TypeVar
 
-import cv2
 import numpy as np
 
+from abos.indexing.motion import NOWHERE, Boxes, MotionGate, look
+from abos.indexing.sharing import Glimpse, Place, embed_some
 from abos.media.decoding import NO_STAMPS, Decoded
-from abos.media.frames import Frame, Mark, pace
+from abos.media.frames import UNSEEN, Frame, Mark
 from abos.media.opening import open_media
 from abos.media.sampling import Sampler, Sampling
 from abos.media.showing import is_grey
 from abos.media.spans import MisfitError, Span, SpanReader
-from abos.media.stills import Still, thumbnail
+from abos.media.stills import Still, compact, thumbnail
 from abos.media.walking import signature
 from abos.store.files import OUTSIDE
-from abos.store.writing import Found, Outcome
+from abos.store.writing import Found, Outcome, Stretch
 from abos_models.encoder import Encoder, People
-from abos_models.pictures import cut
+from abos_models.pictures import Floats, cut
 from abos_models.settings import InferenceSettings
-from abos_models.tiling import first_scale
 
-# The motion gate's settings.
-REFRESH = 5  # seconds, after which the detector looks again all the same
-CELL = 4  # pixels, at the detector's scale. A cell's mean evens out noise
-CONTRAST = 8  # levels of 255 by which a cell must differ; in dim footage, less
-# So many rows of cells within a window must differ. The smallest person who can be found has more; a clock has fewer.
-ROWS, WINDOW = 5, (3, 10)
+REFRESH, LONGEST_STRETCH = 5, 12  # a stretch is the frames of so many seconds, and at most so many
 
 TIME_LAPSE = "it is a time-lapse or like one, so its frames have no time"
 TURNED = "turned {} degrees clockwise, so that its people stand upright; `rotation` in a sources table overrules that"
+
+NOBODY: Boxes = NOWHERE, NOWHERE[:, 0]
 
 T = TypeVar("T")
 
@@ -70,32 +67,8 @@ class Job:
 class Piece:
     """What came of a picture, or of a span of a video."""
 
-    events: list[Found | Outcome]
+    events: Sequence[Found | Stretch | Outcome]
     ends: list[int]  # as `SpanReader` has them
-
-
-class MotionGate:
-    """Tells when a fixed camera sees nothing new for the detector. Give it one video's sampled frames in order."""
-
-    def __init__(self, settings: InferenceSettings) -> None:
-        self.settings, self.refresh = settings, Sampler(1 / REFRESH)
-        self.seen: np.ndarray = np.empty(0)
-        self.contrast = 0.0
-
-    def is_new(self, frame: Frame) -> bool:
-        """Against the last frame that was new, so that a slow change adds up."""
-        height, width = frame.pixels.shape[:2]
-        side = min(round(CELL / min(1, first_scale(height, width, self.settings))), height, width)
-        whole = frame.pixels[: height - height % side, : width - width % side]
-        cells = cv2.resize(whole, (width // side, height // side), interpolation=cv2.INTER_AREA)
-        if not self.refresh.takes(pace(frame.number or 0, frame.seconds)) and cells.shape == self.seen.shape:
-            differs = cv2.absdiff(cells, self.seen) > self.contrast
-            changed = (differs[..., 0] | differs[..., 1] | differs[..., 2]).view(np.uint8)
-            rows = cv2.dilate(changed, np.ones((1, WINDOW[0]), np.uint8))
-            if cv2.boxFilter(rows, -1, (1, WINDOW[1]), normalize=False, borderType=cv2.BORDER_CONSTANT).max() < ROWS:
-                return False
-        self.seen, self.contrast = cells, float(np.clip(np.median(cells[::4, ::4]) / 12, 2, CONTRAST))
-        return True
 
 
 def once(make: Callable[[], T]) -> Callable[[], T]:
@@ -124,43 +97,128 @@ def opened(job: Job) -> Iterator[BinaryIO]:
             check_unchanged(file, job.signature)
 
 
-def _examine(encoder: Encoder, frame: Frame, bare: Found, same_as: Callable[[], People] | None = None) -> Found:
-    """A frame that looks the same as an earlier one has its boxes, but pictures and embeddings of its own."""
-    people = same_as() if same_as else encoder.find_people(frame.pixels)
-    if same_as and len(people.boxes):
-        people = People(people.boxes, people.confidences, encoder.embed_boxes(frame.pixels, people.boxes))
-    return replace(bare, people=people, thumbnails=tuple(thumbnail(cut(frame.pixels, box)) for box in people.boxes))
-
-
 def _bare(frame: Frame, earlier: Mark | None, changed: bool = True) -> Found:
     layouts = earlier and (frame.layout_at(earlier.turn), frame.layout_at(frame.turn))
     return Found(frame.number, frame.seconds, frame.mark, is_grey(frame.pixels), changed, layouts=layouts)
 
 
-def _people(work: Callable[[], Found]) -> People:
-    people = work().people
-    assert people
-    return people
+def _examine(encoder: Encoder, frame: Frame, bare: Found) -> Found:
+    people = encoder.find_people(frame.pixels)
+    return replace(bare, people=people, thumbnails=tuple(thumbnail(cut(frame.pixels, box)) for box in people.boxes))
+
+
+@dataclass
+class _Shot:
+    decoded: Decoded
+    turn: int
+    due: bool
+    changes: Floats | None  # as the motion gate gives them
+
+    @cached_property
+    def frame(self) -> Frame:
+        return self.decoded.shown(self.turn)
+
+    @property
+    def changed(self) -> bool:
+        return self.changes is None or bool(len(self.changes))
+
+
+class _StretchWork:
+    """A few seconds of sampled frames. Any thread may examine them, and they enter the record together."""
+
+    def __init__(self, job: Job, encoder: Encoder, shots: list[_Shot], before: Callable[[], Boxes]) -> None:
+        self.job, self.encoder, self.shots = job, encoder, shots
+        # Holding on to an earlier stretch that is not needed would keep every frame of the video in memory.
+        goes_on = next((shot.changes is not None for shot in shots if shot.due), False)
+        self.before = before if goes_on else lambda: NOBODY
+        self._lock, self._found = Lock(), list[Boxes]()
+
+    def boxes(self) -> list[Boxes]:
+        """In each frame. The next stretch may ask too, from another thread."""
+        with self._lock:
+            self._found = self._found or self._look()
+            return self._found
+
+    def _look(self) -> list[Boxes]:
+        latest, found = None, []
+        for shot in self.shots:
+            if not shot.due:  # the record has it from a run at another rate
+                found.append(NOBODY if self._is_done(shot) else look(self.encoder, shot.frame.pixels, None, NOBODY))
+                continue
+            latest = latest or self.before()
+            latest = look(self.encoder, shot.frame.pixels, shot.changes, latest) if shot.changed else latest
+            found.append(latest)
+        return found
+
+    def _is_done(self, shot: _Shot) -> bool:
+        """One that the record has is examined again only if it is read otherwise now."""
+        if not (earlier := self.job.done.get(shot.decoded.number)):
+            return False
+        return earlier.turn == shot.turn if earlier.checksum == UNSEEN else earlier.checksum == shot.frame.checksum
+
+    def _bare(self, shot: _Shot, needed: bool) -> Found:
+        """A frame with nobody and nothing new in it is never converted to RGB."""
+        decoded, earlier = shot.decoded, self.job.done.get(shot.decoded.number)
+        if needed or shot.changed or (earlier and earlier.checksum != UNSEEN):
+            return _bare(shot.frame, earlier, shot.changed and shot.due)
+        return Found(decoded.number, decoded.seconds, Mark(decoded.pts, UNSEEN, shot.turn), False, False)
+
+    def examine(self) -> Stretch:
+        new = [place for place, shot in enumerate(self.shots) if not self._is_done(shot)]
+        boxes = {place: self.boxes()[place] for place in new}
+        shots, glimpses = [self.shots[place] for place in new], []
+        for shot, (own, _) in zip(shots, boxes.values(), strict=True):
+            glimpses.append(Glimpse(shot.decoded.pace, own, [cut(shot.frame.pixels, box) for box in own]))
+        embeddings, stand_ins = self._embed(shots, glimpses)
+        found = [
+            self._bare(shot, place in boxes and bool(len(boxes[place][0]))) for place, shot in enumerate(self.shots)
+        ]
+        for n, (place, glimpse) in enumerate(zip(new, glimpses, strict=True)):
+            views = [(n, row) for row in range(len(glimpse.crops))]
+            found[place] = replace(
+                found[place],
+                people=People(*boxes[place], np.array([embeddings[stand_ins.get(view, view)] for view in views])),
+                thumbnails=tuple(b"" if view in stand_ins else compact(glimpse.crops[view[1]]) for view in views),
+            )
+        numbers = [shot.decoded.number for shot in shots]
+        return Stretch(found, {(numbers[n], row): (numbers[m], other) for (n, row), (m, other) in stand_ins.items()})
+
+    def _embed(self, shots: list[_Shot], glimpses: list[Glimpse]) -> tuple[dict[Place, Floats], dict[Place, Place]]:
+        if not (self.job.examine_unchanged or self.encoder.single_pass):
+            return embed_some(glimpses, self.encoder)
+        everyone = (self.encoder.embed_boxes(s.frame.pixels, g.boxes) for s, g in zip(shots, glimpses, strict=True))
+        return {(n, row): x for n, own in enumerate(everyone) for row, x in enumerate(own)}, {}
+
+
+def _last_of(work: _StretchWork) -> Callable[[], Boxes]:
+    """The people in its last frame that is due."""
+    place = max(place for place, shot in enumerate(work.shots) if shot.due)
+    return lambda: work.boxes()[place]
+
+
+def _stretches(job: Job, sampled: Iterable[tuple[Decoded, bool]], settings: InferenceSettings) -> Iterator[list[_Shot]]:
+    gate, slots, shots = MotionGate(settings, job.turn), Sampler(1 / REFRESH), list[_Shot]()
+    for decoded, due in (pair for pair in sampled if job.admits(pair[0].pace)):
+        if (
+            afresh := due and (slots.takes(decoded.pace) or sum(shot.due for shot in shots) >= LONGEST_STRETCH)
+        ) and shots:
+            yield shots
+            shots = []
+        changes = gate.changes(decoded, afresh) if due and not job.examine_unchanged else None
+        shots.append(_Shot(decoded, job.turn, due, changes))
+    if shots:
+        yield shots
 
 
 def video_work(
     job: Job, sampled: Iterable[tuple[Decoded, bool]], encoder: Encoder
-) -> Iterator[tuple[Frame, Callable[[], Found]]]:
-    """Each frame that is due or done, with what examines it. Those calls may be made on any threads, in any order.
-
-    One that the record has is examined again only if it is read otherwise now.
-    """
-    gate, latest = MotionGate(encoder.info.inference), None
-    for decoded, due in sampled:
-        if not job.admits(decoded.pace):
-            continue
-        frame, earlier = decoded.shown(job.turn), job.done.get(decoded.number)
-        bare = _bare(frame, earlier, due and gate.is_new(frame))
-        work: Callable[[], Found] = partial(_examine, encoder, frame, bare, latest if due else None)
-        if bare.changed or (due and job.examine_unchanged):
-            work = once(partial(_examine, encoder, frame, bare))
-            latest = partial(_people, work)
-        yield frame, partial(replace, bare) if earlier and earlier.checksum == bare.mark.checksum else work
+) -> Iterator[tuple[int, Callable[[], Stretch]]]:
+    """Each stretch's pixels, with what examines it. Those calls may be made on any threads, in any order."""
+    before: Callable[[], Boxes] = lambda: NOBODY  # noqa: E731
+    for shots in _stretches(job, sampled, encoder.info.inference):
+        work = _StretchWork(job, encoder, shots, before)
+        before = _last_of(work) if any(shot.due and shot.changed for shot in shots) else before
+        yield sum(shot.decoded.picture.width * shot.decoded.picture.height for shot in shots), work.examine
 
 
 def _examine_still(job: Job, still: Still, encoder: Encoder) -> Found:

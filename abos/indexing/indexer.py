@@ -1,4 +1,4 @@
-"""Files through the workers into the store. Each picture and each video frame is one transaction.
+"""Files through the workers into the store. Each picture and each few seconds of video is one transaction.
 
 Files are hashed and handed out ahead of their turn, but the record changes in their order alone. So its ids are the
 same on one core, on many and on a cluster.
@@ -16,8 +16,8 @@ from abos.indexing.moves import Moves
 from abos.indexing.rules import Said
 from abos.indexing.tracking import track, track_so_far
 from abos.indexing.workers import Task, Turned, Workers
+from abos.indexing.workload import workloads
 from abos.media.frames import NotMediaError, UnreadableError
-from abos.media.kinds import expected_frames
 from abos.media.opening import open_media
 from abos.media.stills import Still
 from abos.media.walking import Listing, Unopened, begins_with, signature, size_in
@@ -27,7 +27,7 @@ from abos.store.forgotten import Forgotten
 from abos.store.rules import Rules
 from abos.store.store import Store
 from abos.store.vectors import full_shards, refresh_index
-from abos.store.writing import Found, Outcome, Writer
+from abos.store.writing import Found, Outcome, Stretch, Writer
 from abos.text import notes, short_path
 from abos_models.files import sha256_of
 
@@ -54,7 +54,7 @@ class _Hashed:
     turn: int = 0  # and its way up
 
 
-_Event = Unopened | _Hashed | Found | Turned | Outcome
+_Event = Unopened | _Hashed | Found | Stretch | Turned | Outcome
 
 
 def _trouble(error: Exception) -> _Event:
@@ -100,7 +100,12 @@ class _Entering:
             case _Hashed():
                 self._begin(event)
             case Found():
-                self._add(event)
+                self.writer.add_frame(self.content, event)
+                if event.outcome:
+                    self.writer.finish(self.content, event.outcome)
+            case Stretch():
+                self.writer.add_stretch(self.content, event)
+                self.untracked += [found.number or 0 for found in event.frames]
             case Outcome():
                 self.writer.finish(self.content, event)
 
@@ -125,13 +130,6 @@ class _Entering:
         self.writer.begin_video(self.content, self.fps, turn)
         self.untracked = []
 
-    def _add(self, found: Found) -> None:
-        self.writer.add_frame(self.content, found)
-        if found.outcome:
-            self.writer.finish(self.content, found.outcome)
-        if found.number is not None:
-            self.untracked.append(found.number)
-
     def track(self, event: _Event) -> None:
         """Before the event is recorded, so that no video is finished without its sightings."""
         if self.fps and isinstance(event, Unopened | Outcome):
@@ -150,10 +148,7 @@ class Indexer:
     def run(self, waiting: Listing, progress: Callable[[Progress], object]) -> int:
         """Returns the number of frames that were examined."""
         self.store.commit_lazily()  # the next run makes up for frames that a power cut costs
-        work = [
-            expected_frames(Path(os.fsdecode(path)), size_in(listed), self.choices.fps)
-            for path, listed in waiting.items()
-        ]
+        work = workloads(waiting, self.choices.fps, self.store.info().inference)
         before, frames, erasures = list(accumulate(work, initial=0)), 0, self.store.get("erasures")
         progress(Progress(0, 0, len(work), 0))
         for (number, entering), task in self.workers.ahead(self._all_tasks(waiting)):
@@ -162,7 +157,8 @@ class Indexer:
                 entering.track(event)
                 with self.store.transaction():
                     entering.record(event)
-                frames += isinstance(event, Found) and event.people is not None
+                entered = event.frames if isinstance(event, Stretch) else [event]
+                frames += sum(isinstance(found, Found) and found.people is not None for found in entered)
                 progress(Progress(share, number + 1, len(work), frames))
             if (full := full_shards(self.store)) > self.shards:
                 refresh_index(self.store, self.shards)

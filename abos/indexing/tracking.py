@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 
 from abos.indexing.joining import FIXED, Walk, is_motionless, join
 from abos.indexing.linking import Linker
+from abos.indexing.sharing import covered
 from abos.media.frames import ASSUMED_RATE
 from abos.store.embeddings import PAGE, embeddings_of
 from abos.store.marks import Marks
 from abos.store.sightings import Sightings, Tracked, Views
 from abos.store.store import Store
-from abos_models.boxes import area, intersection
 from abos_models.encoder import People
 from abos_models.pictures import Floats, unit
 
@@ -23,19 +23,10 @@ THROUGHOUT = 0.8  # of a video
 Rows = NDArray[np.intp]
 
 
-def _covered(views: Views) -> Floats:
-    """The largest share of each box that another in its frame overlaps."""
-    covered = np.zeros(len(views.keys), np.float32)
-    for rows in views.by_frame():
-        shared = intersection(views.boxes[rows, None], views.boxes[rows])
-        np.fill_diagonal(shared, 0)
-        covered[rows] = shared.max(1) / area(views.boxes[rows]).clip(1)
-    return covered
-
-
 class _Video:
     def __init__(self, store: Store, content: int, views: Views) -> None:
-        self.store, self.views, self.covered = store, views, _covered(views)
+        self.store, self.views = store, views
+        self.covered = np.concatenate([views.boxes[:0, 0], *(covered(views.boxes[rows]) for rows in views.by_frame())])
         self.fps, self.last_frame = Sightings(store).timing(content)
         self.times = np.where(np.isnan(views.seconds), views.frames / ASSUMED_RATE, views.seconds)
         width, height = (views.boxes[:, 2:] - views.boxes[:, :2]).clip(1).T
@@ -67,7 +58,7 @@ class _Video:
         pages = np.array_split(rows, len(rows) // PAGE + 1)
         embedding = unit(np.sum([self.clarity[page] @ self._embeddings(page) for page in pages], axis=0))
         lasting = len(rows) >= FIXED and np.ptp(self.views.frames[rows]) >= THROUGHOUT * self.last_frame
-        clearest = int(self.views.keys[rows[self.clarity[rows].argmax()]])
+        clearest = int(self.views.keys[rows[(self.clarity[rows] * self.views.own[rows]).argmax()]])
         fixed = bool(lasting) and is_motionless(self.views.boxes[rows])
         return Tracked(self.views.keys[rows].tolist(), clearest, embedding, fixed)
 

@@ -1,7 +1,7 @@
 """Examining many frames at once, with the results in the order of one pass.
 
 A picture, or a span of a long video, is one thread's work from file to embeddings. Any other video is decoded by the
-caller, and its frames are shared out.
+caller, and its stretches of a few seconds are shared out.
 """
 
 import threading
@@ -12,7 +12,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Generic, TypeVar
 
-from abos.indexing.examining import REFRESH, Job, Piece, check_unchanged, examine_piece, once, opened, video_work
+from abos.indexing.examining import Job, Piece, check_unchanged, examine_piece, once, opened, video_work
+from abos.indexing.motion import LONGEST_REST
 from abos.indexing.orientation import Witnesses, further_turn
 from abos.media.frames import Mark
 from abos.media.opening import open_video
@@ -21,14 +22,14 @@ from abos.media.spans import MisfitError, Span, split
 from abos.media.stills import Still
 from abos.media.video import Video
 from abos.media.walking import size_in
-from abos.store.writing import Found, Outcome
+from abos.store.writing import Found, Outcome, Stretch
 from abos_models.encoder import Encoder, Runtime
 from abos_models.pictures import Floats, Pixels
 
-SPAN = 6 * REFRESH  # seconds. It begins where the detector would look afresh anyway
+SPAN = LONGEST_REST  # seconds. It begins where the detector would look afresh anyway
 SPANS_EACH = 3  # for each thread. With fewer, some threads would idle at the end
 AHEAD = 8  # tasks for each thread
-MOST_PIXELS = 128_000_000  # in the pictures and frames that are under way
+MOST_PIXELS = 256_000_000  # in the pictures and frames that are under way
 
 Result = TypeVar("Result", covariant=True)
 Owner = TypeVar("Owner")
@@ -48,7 +49,7 @@ class Turned:
     turn: int
 
 
-Event = Found | Turned | Outcome
+Event = Found | Stretch | Turned | Outcome
 
 
 class _Stoppable:
@@ -104,8 +105,8 @@ class Workers:
     def _watched(self, job: Job, task: Task[Event], witnesses: Witnesses) -> Iterator[Event]:
         """If the video turns out to be the wrong way up, it is read again in place of its outcome."""
         for event in task.wait():
-            if isinstance(event, Found):
-                witnesses.add(event)
+            for found in event.frames if isinstance(event, Stretch) else ():
+                witnesses.add(found)
             if not (isinstance(event, Outcome) and (turn := self._further_turn(job, witnesses))):
                 yield event
                 continue
@@ -120,22 +121,22 @@ class Workers:
     def examine(self, job: Job, span: Span | None) -> Piece:
         return examine_piece(job, span, self.encoder())
 
-    def _by_frame(self, job: Job, video: Video) -> Iterator[Task[Found | Outcome]]:
+    def _by_frame(self, job: Job, video: Video) -> Iterator[Task[Event]]:
         sampling = Sampling(job.fps, job.done)
-        for frame, work in video_work(job, sampling.of(video.decoded()), self.encoder()):
+        for pixels, work in video_work(job, sampling.of(video.decoded()), self.encoder()):
             check_unchanged(video.file, job.signature)
             wait = partial(lambda found: [found.result()], self.pool.submit(work))
-            yield Task(wait, video.file.tell() / size_in(job.signature), frame.pixels.size // 3)
+            yield Task(wait, video.file.tell() / size_in(job.signature), pixels)
         check_unchanged(video.file, job.signature)
         facts = {"taken": video.taken, "length": video.length, "lapse": sampling.like_a_time_lapse()}
         yield Task(lambda: [job.outcome(video.gap, video.untimed, **facts)], 1)
 
-    def _by_span(self, job: Job, spans: list[Span]) -> Iterator[Task[Found | Outcome]]:
+    def _by_span(self, job: Job, spans: list[Span]) -> Iterator[Task[Event]]:
         ends: list[int] = []
         given: dict[int | None, Mark] = {}  # frames
         misfit = False
 
-        def wait(piece: Future[Piece]) -> Iterator[Found | Outcome]:
+        def wait(piece: Future[Piece]) -> Iterator[Event]:
             nonlocal ends, misfit
             if misfit:
                 piece.cancel()
@@ -149,18 +150,26 @@ class Workers:
                 yield from self._rest(job, given)
             else:
                 ends = done.ends
-                given.update((event.number, event.mark) for event in done.events if isinstance(event, Found))
+                given.update(
+                    (f.number, f.mark) for each in done.events if isinstance(each, Stretch) for f in each.frames
+                )
                 yield from done.events
 
         for number, span in enumerate(spans, 1):
             if not misfit:
                 numbers = range(span.number, span.number + len(span.stamps))
                 own = replace(job, done={n: job.done[n] for n in numbers if n in job.done})
-                yield Task(partial(wait, self.pool.submit(self.examine, own, span)), number / len(spans))
+                alongside = -number % self.threads  # later spans, which are about done when this one is
+                yield Task(
+                    partial(wait, self.pool.submit(self.examine, own, span)), min(1, (number + alongside) / len(spans))
+                )
 
-    def _rest(self, job: Job, given: dict[int | None, Mark]) -> Iterator[Found | Outcome]:
+    def _rest(self, job: Job, given: dict[int | None, Mark]) -> Iterator[Event]:
         """All but the frames that were `given` already, in one pass."""
         with opened(job) as file:
             tasks = self._by_frame(replace(job, done=job.done | given), open_video(file, job.path))
             for _, task in self.ahead(enumerate(tasks)):
-                yield from (event for event in task.wait() if not (isinstance(event, Found) and event.number in given))
+                for event in task.wait():
+                    if isinstance(event, Stretch):
+                        event = replace(event, frames=[found for found in event.frames if found.number not in given])
+                    yield event

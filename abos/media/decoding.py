@@ -3,17 +3,19 @@
 import math
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import av
+import cv2
 import numpy as np
 from av.container import InputContainer
+from av.video.plane import VideoPlane
 
 from abos.media.frames import ASSUMED_RATE, Frame
 from abos.media.showing import Layout, in_standard_colours, is_standard
 from abos.text import position
-from abos_models.pictures import Pixels
+from abos_models.pictures import Pixels, resize
 
 RAW_STREAMS = ("h264", "hevc", "vvc", "mjpeg", "mpjpeg", "m4v", "mpegvideo", "obu")
 ONLY_SLOTS = ("avi", "asf")  # they date frames in the order of storing
@@ -83,6 +85,26 @@ class Decoded:
         else:
             pixels = self.layouts[0].turned(turn).show(_rgb(self.picture))
         return Frame(pixels, self.number, self.seconds, self.pts, turn, self.layouts)
+
+    def coarse(self, side: int, turn: int) -> Pixels:
+        """About as it is shown, with a pixel for each square of that side. Most video need not be converted for it."""
+        layout, picture = self.layouts[0].turned(turn), self.picture
+        small = replace(layout, width=layout.width // side, height=layout.height // side)
+        usual = picture.colorspace != YCGCO and is_standard(picture.color_primaries, picture.color_trc)
+        if not (usual and picture.format.name in ("yuv420p", "yuvj420p") and layout.width == picture.width):
+            return small.show(_rgb(picture))
+        y, u, v = (
+            resize(levels_of(plane)[: small.height * side // n, : small.width * side // n], small.height, small.width)
+            for plane, n in zip(picture.planes, (1, 2, 2), strict=True)
+        )
+        rgb = cv2.cvtColor(cv2.merge([y, v, u]), cv2.COLOR_YCrCb2RGB)
+        full_range = picture.color_range == 2 or picture.format.name == "yuvj420p"
+        return small.show(np.asarray(rgb if full_range else cv2.addWeighted(rgb, 255 / 219, rgb, 0, -18.6), np.uint8))
+
+
+def levels_of(plane: VideoPlane) -> Pixels:
+    """One of 8 bits, without a copy."""
+    return np.frombuffer(plane, np.uint8).reshape(-1, abs(plane.line_size))[: plane.height, : plane.width]  # type: ignore[call-overload]
 
 
 def _rgb(picture: av.VideoFrame) -> Pixels:

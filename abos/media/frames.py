@@ -10,6 +10,7 @@ from abos_models.pictures import Pixels
 
 MAX_PIXELS = 250_000_000  # phone cameras reach 200 million
 TOO_LARGE = f"larger than the limit of {MAX_PIXELS // 1_000_000} million pixels"
+UNSEEN = -1
 ASSUMED_RATE = 25  # frames a second, for a stream that states none
 
 
@@ -25,7 +26,7 @@ class Mark(NamedTuple):
     """How a frame was when it was examined, by which it is found again."""
 
     pts: int | None
-    checksum: int | None  # None for a still
+    checksum: int | None  # None for a still, and UNSEEN for a frame that was never converted
     turn: int | None  # clockwise quarter turns beyond the file's own. None: as a store of format 1 or 2 has it
 
 

@@ -26,18 +26,10 @@ NOT_MEDIA = {
 }
 MAGIC = {b"%PDF": "a document", b"\x7fELF": "a program", b"MZ": "a program", b"SQLite format": "a database"}
 LITTER = {".ds_store", "thumbs.db", "ehthumbs.db", "desktop.ini", ".nomedia", ".localized", ".gitkeep"}
-VIDEO_BYTES_A_SECOND = 250_000
 
 
 def is_named_as_no_media(path: PurePath) -> bool:
     return bool(known_kind(path, b""))
-
-
-def expected_frames(path: PurePath, size: int, fps: float) -> float:
-    """A guess, without opening the file, at how many frames of it will be examined. For the time left."""
-    if is_named_as_no_media(path):
-        return 0.001
-    return 1 if path.suffix.lower() in PICTURES else max(1, size / VIDEO_BYTES_A_SECOND * fps)
 
 
 def known_kind(path: PurePath, head: bytes) -> str | None:

@@ -2,16 +2,13 @@
 
 import math
 from collections.abc import Container, Iterable, Iterator
-from typing import TYPE_CHECKING
 
+import av
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-if TYPE_CHECKING:
-    import av
-
-    from abos.media.decoding import Decoded
+from abos.media.decoding import Decoded, levels_of
 
 Cells = NDArray[np.uint8]  # a frame's brightness, coarsely
 
@@ -34,12 +31,11 @@ class Sampler:
         return self.slot != last
 
 
-def _cells(picture: "av.VideoFrame") -> Cells:
+def _cells(picture: av.VideoFrame) -> Cells:
     side = min(max(CELL[0], round(max(picture.width, picture.height) / ACROSS)), CELL[1])
     if not (picture.format.is_planar and picture.format.components[0].bits == 8):
         picture = picture.reformat(format="gray", src_colorspace="ITU709", dst_colorspace="ITU709")
-    plane = picture.planes[0]
-    levels = np.frombuffer(plane, np.uint8).reshape(-1, abs(plane.line_size))[: picture.height, : picture.width]  # type: ignore[call-overload]
+    levels = levels_of(picture.planes[0])
     return np.asarray(cv2.resize(levels, (picture.width // side or 1, picture.height // side or 1)), np.uint8)
 
 
@@ -96,7 +92,7 @@ class Sampling:
         """People come and go from one frame to the next, so the video's time is not theirs."""
         return self.sudden >= max(fewest, self.changes / 2, self.between / 6)
 
-    def of(self, stream: Iterable["Decoded"]) -> Iterator[tuple["Decoded", bool]]:
+    def of(self, stream: Iterable[Decoded]) -> Iterator[tuple[Decoded, bool]]:
         """The frames that are due, and those that are `also` wanted, each with whether it is due."""
         pictures: list[Cells] = []  # the last three that differed, each as it was last
         held, likely, quick, pace = None, False, False, 0.0  # the first frame of the latest, until its end

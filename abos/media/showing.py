@@ -30,6 +30,11 @@ class Layout:
     def turned(self, turns: int) -> "Layout":
         return replace(self, turns=(self.turns + turns) % 4)
 
+    @property
+    def size(self) -> tuple[int, int]:
+        """The width and the height as shown."""
+        return (self.height, self.width) if self.turns % 2 else (self.width, self.height)
+
     def show(self, stored: Pixels) -> Pixels:
         pixels = stored if stored.shape[:2] == (self.height, self.width) else resize(stored, self.height, self.width)
         return turned(pixels[:, ::-1] if self.mirrored else pixels, self.turns)
@@ -38,7 +43,7 @@ class Layout:
         """From shares of the stored width and height, to pixels as shown."""
         mirror = np.array([[-1, 0, 1], [0, 1, 0], [0, 0, 1]]) if self.mirrored else np.eye(3)
         turn = np.linalg.matrix_power([[0, -1, 1], [1, 0, 0], [0, 0, 1]], self.turns % 4)
-        return np.diag([self.height, self.width, 1] if self.turns % 2 else [self.width, self.height, 1]) @ turn @ mirror
+        return np.diag([*self.size, 1]) @ turn @ mirror
 
     def boxes_from(self, other: "Layout", boxes: Floats) -> Floats:
         """Where boxes in another layout of the same frame are in this one."""

@@ -238,5 +238,23 @@ def thumbnail(crop: Pixels, size: tuple[int, int] = THUMBNAIL) -> bytes:
     return file.getvalue()
 
 
+def compact(crop: Pixels) -> bytes:
+    """A video's many small pictures are WebP, which takes under half the room."""
+    image, file = Image.fromarray(crop), io.BytesIO()
+    image.thumbnail(THUMBNAIL)
+    image.save(file, "WEBP", quality=75, method=2)
+    return file.getvalue()
+
+
+def media_type(small: bytes) -> str:
+    return "image/webp" if small.startswith(b"RIFF") else "image/jpeg"
+
+
+def is_sound(small: bytes | None) -> bool:
+    if small and media_type(small) == "image/webp":
+        return cv2.imdecode(np.frombuffer(small, np.uint8), cv2.IMREAD_COLOR) is not None
+    return jpeg.is_whole(small)
+
+
 def pixels_of(small: bytes) -> Pixels:
     return np.asarray(cv2.imdecode(np.frombuffer(small, np.uint8), cv2.IMREAD_COLOR_RGB))

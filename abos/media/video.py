@@ -11,7 +11,7 @@ import av
 from av.container import InputContainer
 
 from abos.media.decoding import RAW_STREAMS, Decoded, Decoding, Timestamps
-from abos.media.frames import MAX_PIXELS, TOO_LARGE, Frame, Mark, UnreadableError
+from abos.media.frames import MAX_PIXELS, TOO_LARGE, UNSEEN, Frame, Mark, UnreadableError
 
 WITH_HEADER = ("mov", "matroska", "avi", "asf", "flv", "ogg", "mxf", "hxvs", "ifv", "ivf", "nut", "rm", "yuv4mpegpipe")
 # Only formats that hold their own frames: no playlists or concatenation lists. With no protocol allowed, nothing
@@ -158,7 +158,7 @@ class Video:
                             break
                         seconds = anchor[1] + decoding.seconds(stamp - pts)
                         frame = Decoded(picture, decoding.layouts(picture), number, seconds, seconds, stamp).shown(turn)
-                        if number in marks and frame.checksum != marks[number].checksum:
+                        if number in marks and marks[number].checksum not in (UNSEEN, frame.checksum):
                             break
                         number += 1
                         yield frame

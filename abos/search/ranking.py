@@ -127,7 +127,8 @@ class Searcher:
 
     def _in_order(self, query: Query, rows: list[_Row]) -> list[_Row]:
         """A sighting is shown by its best view, and the query's own by the query."""
-        rows.sort(key=lambda row: (-row.score, row.found.id))
+        pictured = self.reader.pictured_among(row.found.key for row in rows)
+        rows.sort(key=lambda row: (-row.score, row.found.key not in pictured, row.found.id))
         for view in query.views if not self.wishes.plain else ():
             if view.whole is not None and (own := [n for n, row in enumerate(rows) if row.found.walk == view.walk]):
                 best = rows[own[0]].score

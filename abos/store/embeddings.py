@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from abos.media.jpeg import is_whole
+from abos.media.stills import is_sound
 from abos.store.reading import Reader
 from abos.store.store import DamageError, Store
 from abos_models.pictures import Floats
@@ -55,7 +55,7 @@ def unpack(store: Store, keys: Sequence[int], vectors: Sequence[object]) -> Floa
 
 
 def embeddings_of(store: Store, keys: Sequence[int]) -> Floats:
-    query = "SELECT vector FROM json_each(?) LEFT JOIN embeddings ON detection = value ORDER BY key"
+    query = "SELECT (SELECT vector FROM vectors WHERE detection = value) FROM json_each(?) ORDER BY key"
     return unpack(store, keys, [vector for (vector,) in store.db.execute(query, (json.dumps(list(keys)),))])
 
 
@@ -65,10 +65,11 @@ def damaged_keys(store: Store) -> tuple[set[int], set[int]]:
     rows = store.db.execute("""
         SELECT id, CAST(vector AS BLOB), CAST(jpeg AS BLOB) FROM detections
         LEFT JOIN embeddings ON embeddings.detection = id LEFT JOIN thumbnails ON thumbnails.detection = id
+        WHERE stand_in IS NULL
     """)
     while page := rows.fetchmany(PAGE):
         vectors |= {page[row][0] for row in np.flatnonzero(~_unpacked(store, [row[1] for row in page])[1])}
-        pictures |= {key for key, _, jpeg in page if not is_whole(jpeg)}
+        pictures |= {key for key, _, jpeg in page if not is_sound(jpeg)}
     return vectors, pictures
 
 
@@ -105,11 +106,11 @@ def grey_keys(store: Store) -> NDArray[np.bool_] | None:
 
 
 def first_key(store: Store) -> int:
-    return store.value("SELECT min(detection) FROM embeddings") or 0
+    return store.value("SELECT min(id) FROM detections") or 0
 
 
 def last_key(store: Store) -> int:
-    return store.value("SELECT max(detection) FROM embeddings") or 0
+    return store.value("SELECT max(id) FROM detections") or 0
 
 
 def all_detections(store: Store) -> Detections:
@@ -119,7 +120,7 @@ def all_detections(store: Store) -> Detections:
     numbers, embeddings = np.empty((count, 9)), np.empty((count, dimensions), np.float32)
     rows = store.db.execute("""
         SELECT p.id, file, coalesce(frame, -1), seconds, x1, y1, x2, y2, confidence, detection, vector
-        FROM detection_paths p JOIN detections d ON d.id = p.detection JOIN embeddings USING (detection) ORDER BY p.id
+        FROM detection_paths p JOIN detections d ON d.id = p.detection JOIN vectors USING (detection) ORDER BY p.id
     """)
     for start in range(0, count, PAGE):
         page = rows.fetchmany(PAGE)
@@ -143,12 +144,12 @@ class NextEmbeddings:
                 store.put("upgrading_to", model_sha256)
 
     def count_left(self) -> int:
-        return self.store.value("SELECT (SELECT count(*) FROM detections) - (SELECT count(*) FROM next_embeddings)")
+        return self.store.value("SELECT (SELECT count(*) FROM embeddings) - (SELECT count(*) FROM next_embeddings)")
 
     def left(self, batch: int) -> Iterator[list[int]]:
         query = """
-            SELECT id FROM detections WHERE id > ? AND id NOT IN (SELECT detection FROM next_embeddings)
-            ORDER BY id LIMIT ?
+            SELECT id FROM detections WHERE id > ? AND stand_in IS NULL
+            AND id NOT IN (SELECT detection FROM next_embeddings) ORDER BY id LIMIT ?
         """
         keys = [0]
         while keys := [key for (key,) in self.db.execute(query, (keys[-1], batch))]:

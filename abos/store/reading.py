@@ -296,6 +296,16 @@ class Reader:
         clause = "WHERE sighting = ? AND +file = ? ORDER BY frame"
         return list(self._detections(clause, found.walk, found.file.id)) if found.walk else [found]
 
+    def as_pictured(self, found: Detection) -> Detection:
+        """The view that its small picture is of."""
+        clause = "WHERE detection = (SELECT stand_in FROM detections WHERE id = ?) AND file = ?"
+        return next(self._detections(clause, found.key, found.file.id), found)
+
+    def pictured_among(self, keys: Iterable[int]) -> set[int]:
+        """Those whose embedding and small picture are their own."""
+        query = "SELECT id FROM detections WHERE id IN (SELECT value FROM json_each(?)) AND stand_in IS NULL"
+        return {key for (key,) in self.db.execute(query, (json.dumps(list(keys)),))}
+
     def clearest(self, found: Detection) -> Detection:
         clause = "WHERE detection = (SELECT clearest FROM sightings WHERE id = ?) AND file = ?"
         return next(self._detections(clause, found.walk, found.file.id), found)
@@ -348,13 +358,15 @@ class Reader:
         return sorted({keys[(2 * i + 1) * len(keys) // (2 * count)][0] for i in range(count if keys else 0)})
 
     def not_upgraded(self, file: File) -> Iterator[Detection]:
-        return self._detections("WHERE file = ? AND detection NOT IN (SELECT detection FROM next_embeddings)", file.id)
+        clause = "WHERE file = ? AND stand_in IS NULL AND detection NOT IN (SELECT detection FROM next_embeddings)"
+        return self._detections(clause, file.id)
 
     def thumbnail(self, key: int) -> bytes:
-        """A JPEG of the box alone."""
-        from abos.media.jpeg import is_whole
+        """A JPEG or a WebP of the box alone, or of its stand-in's."""
+        from abos.media.stills import is_sound
 
-        if not is_whole(jpeg := self.store.value("SELECT CAST(jpeg AS BLOB) FROM thumbnails WHERE detection = ?", key)):
+        query = "SELECT CAST(jpeg AS BLOB) FROM detections JOIN thumbnails ON detection = coalesce(stand_in, id)"
+        if not is_sound(jpeg := self.store.value(f"{query} WHERE id = ?", key)):
             raise DamageError(f"the small picture of {self.name_of(key)}")
         return jpeg
 

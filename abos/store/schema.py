@@ -156,6 +156,12 @@ MIGRATIONS = [
     -- The seconds that were examined of a video that was read only for a period, as JSON pairs.
     ALTER TABLE contents ADD COLUMN spans TEXT;
 
+    -- A view of a video may have no embedding and picture of its own, but the key of a near one that stands for it.
+    ALTER TABLE detections ADD COLUMN stand_in INTEGER;
+    CREATE INDEX detections_by_stand_in ON detections (stand_in) WHERE stand_in NOTNULL;
+    CREATE VIEW vectors AS SELECT id AS detection, vector
+    FROM detections LEFT JOIN embeddings ON embeddings.detection = coalesce(stand_in, id);
+
     CREATE TABLE subjects (id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL);
     CREATE TABLE marks (
         subject INTEGER NOT NULL REFERENCES subjects ON DELETE CASCADE,

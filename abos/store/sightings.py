@@ -22,6 +22,7 @@ class Views:
     seconds: NDArray[np.float64]  # [N], NaN without a timestamp
     confidences: Floats  # [N]
     boxes: Floats  # [N, 4]
+    own: NDArray[np.bool_]  # [N]: its embedding and picture are its own, and no stand-in's
 
     def by_frame(self) -> list[NDArray[np.intp]]:
         return np.split(np.arange(len(self.keys)), np.flatnonzero(np.diff(self.frames)) + 1) if len(self.keys) else []
@@ -52,12 +53,14 @@ class Sightings:
     def views(self, content: int, first: int = 0, last: int = 2**62, untracked: bool = False) -> Views:
         """Those between two frames; if `untracked`, as far as they are in no sighting."""
         query = """
-            SELECT id, coalesce(sighting, 0), frame, seconds, confidence, x1, y1, x2, y2 FROM detections
+            SELECT id, coalesce(sighting, 0), frame, seconds, confidence, x1, y1, x2, y2, stand_in IS NULL
+            FROM detections
             WHERE content = ?1 AND frame BETWEEN ?2 AND ?3 AND (NOT ?4 OR sighting IS NULL) ORDER BY frame, id
         """
-        rows: np.ndarray = np.fromiter(self.db.execute(query, (content, first, last, untracked)), np.dtype((float, 9)))
+        rows: np.ndarray = np.fromiter(self.db.execute(query, (content, first, last, untracked)), np.dtype((float, 10)))
         keys, walks, frames = rows[:, :3].T.astype(np.int64)
-        return Views(keys, walks, frames, rows[:, 3], rows[:, 4].astype(np.float32), rows[:, 5:].astype(np.float32))
+        confidences, boxes = rows[:, 4].astype(np.float32), rows[:, 5:9].astype(np.float32)
+        return Views(keys, walks, frames, rows[:, 3], confidences, boxes, rows[:, 9] > 0)
 
     def put(self, content: int, sightings: Iterable[Tracked], alone: bool) -> bool:
         """If `alone`, they take the place of all that the video had. Returns whether any record differs now."""

@@ -34,7 +34,7 @@ DEVIATIONS = 5  # of a similarity's rounding error, by which it may be too low
 FIRST, DEEPER = 64, 16  # a shard is asked for so many keys, and when those are used up, for so many times more
 BATCH = 128  # keys scored at a time
 ROUNDING = 1e-5  # between two ways to sum a product
-_RANGE = "SELECT detection, vector FROM embeddings WHERE detection > ? AND detection <= ? ORDER BY detection"
+_RANGE = "SELECT detection, vector FROM vectors WHERE detection > ? AND detection <= ? ORDER BY detection"
 
 Keys = NDArray[np.int64]
 Flags = NDArray[np.bool_]

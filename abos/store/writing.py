@@ -47,11 +47,26 @@ class Found:
     outcome: Outcome | None = None  # of a picture, which is finished in the same transaction
 
 
+@dataclass(frozen=True)
+class Stretch:
+    """A few seconds of a video."""
+
+    frames: list[Found]
+    # By a frame's number and a row of its people: the view whose embedding and picture stand for that one's.
+    stand_ins: dict[tuple[int, int], tuple[int, int]]
+
+
 class Writer:
     def __init__(self, store: Store) -> None:
         self.store, self.db = store, store.db
 
-    def add_frame(self, content: int, found: Found) -> None:
+    def add_stretch(self, content: int, stretch: Stretch) -> None:
+        keys = {found.number: self.add_frame(content, found) for found in stretch.frames}
+        pairs = [(keys[a][row], keys[b][other]) for (a, row), (b, other) in stretch.stand_ins.items()]
+        self.db.executemany("UPDATE detections SET stand_in = ?2 WHERE id = ?1", pairs)
+
+    def add_frame(self, content: int, found: Found) -> list[int]:
+        """Returns its keys. A person without a small picture is about to be given a stand-in."""
         if found.number is None:
             self.db.execute("UPDATE contents SET turn = ? WHERE id = ?", (found.mark.turn, content))
         else:
@@ -65,6 +80,7 @@ class Writer:
         self.db.executemany(query, [(found.seconds, key) for key in keys])
         for key in keys if found.grey else ():
             add_grey(self.store, key)
+        return keys
 
     def _boxes_in(self, content: int, number: int | None) -> tuple[list[int], np.ndarray]:
         query = "SELECT id, x1, y1, x2, y2 FROM detections WHERE content = ? AND frame IS ? ORDER BY id"
@@ -76,6 +92,7 @@ class Writer:
         assert found.people
         kept: dict[int, int] = {}
         if keys:
+            self._release(keys)
             boxes = found.layouts[1].boxes_from(found.layouts[0], boxes) if found.layouts else boxes
             overlap = iou(found.people.boxes[:, None], boxes)
             while overlap.max(initial=0) >= SAME:
@@ -88,6 +105,16 @@ class Writer:
             discard_index(self.store)
         return kept
 
+    def _release(self, keys: list[int]) -> None:
+        """They lose their embeddings and pictures. The views that they stood for get copies."""
+        chosen, among = [json.dumps(keys)], "IN (SELECT value FROM json_each(?1))"
+        for table, column in ("embeddings", "vector"), ("thumbnails", "jpeg"):
+            copies = f"SELECT id, {column} FROM detections JOIN {table} ON detection = stand_in WHERE stand_in {among}"
+            self.db.execute(f"INSERT INTO {table} {copies}", chosen)
+            self.db.execute(f"DELETE FROM {table} WHERE detection {among}", chosen)
+        self.db.execute(f"UPDATE detections SET stand_in = NULL WHERE stand_in {among}", chosen)
+        self.db.execute(f"UPDATE detections SET stand_in = NULL WHERE id {among}", chosen)
+
     def _put_people(self, content: int, found: Found, kept: dict[int, int]) -> list[int]:
         assert found.people
         keys, people = [], found.people
@@ -97,12 +124,13 @@ class Writer:
                 query = "UPDATE detections SET (x1, y1, x2, y2, confidence) = (?, ?, ?, ?, ?) WHERE id = ?"
                 self.db.execute(query, (*numbers, key))
             else:
-                query = "INSERT INTO detections VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, NULL) RETURNING id"
+                query = "INSERT INTO detections VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL) RETURNING id"
                 (key,) = self.db.execute(query, (content, found.number, found.seconds, *numbers)).fetchall()[0]
                 query = "INSERT INTO detection_paths SELECT NULL, ?, id FROM files WHERE content = ? ORDER BY id"
                 self.db.execute(query, (key, content))
-            self.db.execute("INSERT OR REPLACE INTO embeddings VALUES (?, ?)", (key, pack(people.embeddings[row])))
-            self.db.execute("INSERT OR REPLACE INTO thumbnails VALUES (?, ?)", (key, found.thumbnails[row]))
+            if picture := found.thumbnails[row]:
+                self.db.execute("INSERT INTO embeddings VALUES (?, ?)", (key, pack(people.embeddings[row])))
+                self.db.execute("INSERT INTO thumbnails VALUES (?, ?)", (key, picture))
             keys.append(key)
         return keys
 

@@ -13,6 +13,7 @@ from flask import Blueprint, Response, request
 
 import abos
 from abos.handover.timeline import timeline
+from abos.media.stills import media_type
 from abos.search.subjects import DoubtError
 from abos.text import Row, clock, entry_and_exit, how_often, in_sight, inert, position, short_path
 from abos.viewing import Viewer
@@ -173,7 +174,7 @@ def api(case: abos.Case, reason: str | None) -> Blueprint:
 
     @routes.get("/small/<int:number>")
     def small(number: int) -> Response:
-        return Response(viewer.small_picture(number), mimetype="image/jpeg")
+        return Response(picture := viewer.small_picture(number), mimetype=media_type(picture))
 
     @routes.get("/picture/<int:number>")
     def kept_picture(number: int) -> Response:

@@ -53,9 +53,13 @@ class Encoder:
 
     def detect(self, picture: Pixels) -> tuple[Floats, Floats]:
         """Boxes and confidences alone. The picture may be a small crop, so it is not blown up to a scene's size."""
-        least, most = self.info.inference.scale_limits
-        settings = msgspec.structs.replace(self.info.inference, scale_limits=(min(least, 2), min(most, 2)))
-        boxes, confidences, *_ = self._detect(picture, settings)
+        return self.detect_at(picture, min(first_scale(len(picture), picture.shape[1], self.info.inference), 2))
+
+    def detect_at(self, picture: Pixels, scale: float) -> tuple[Floats, Floats]:
+        """The same for a frame or a part of one, at the whole frame's scale."""
+        boxes, confidences, *_ = self._detect(
+            picture, msgspec.structs.replace(self.info.inference, scale_limits=(scale, scale))
+        )
         return boxes, confidences
 
     def embed_boxes(self, picture: Pixels, boxes: Floats) -> Floats:

@@ -82,8 +82,11 @@ def holds_graphs(path: Path) -> bool:
         return "graph.detector" in file.keys()  # noqa: SIM118
 
 
-def read_parts(path: Path) -> dict[str, bytes]:
-    """The graphs that the file holds. One that names a tensor of the file, and has no values for it, is given them."""
+def read_parts(path: Path, compact: bool = False) -> dict[str, bytes]:
+    """The graphs that the file holds. One that names a tensor of the file, and has no values for it, is given them.
+
+    In a `compact` one, those that the file has in half precision stay so until the graph is loaded.
+    """
     import onnx
     from google.protobuf.message import DecodeError
 
@@ -94,7 +97,12 @@ def read_parts(path: Path) -> dict[str, bytes]:
                 model = onnx.load_from_string(file.get_tensor(key).tobytes())
                 for tensor in model.graph.initializer:
                     if not tensor.HasField("raw_data") and tensor.name.startswith("network."):
-                        tensor.raw_data = file.get_tensor(tensor.name).astype("<f4").tobytes()
+                        values, name = file.get_tensor(tensor.name), tensor.name
+                        if half := compact and values.itemsize == 2:
+                            tensor.name, tensor.data_type = f"{name}.half", onnx.TensorProto.FLOAT16
+                            widen = onnx.helper.make_node("Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT)
+                            model.graph.node.insert(0, widen)
+                        tensor.raw_data = values.astype("<f2" if half else "<f4").tobytes()
                 parts[key.removeprefix("graph.")] = model.SerializeToString()
     except (DecodeError, SafetensorError) as error:
         raise AbosError(f"{path} is damaged: its graphs do not fit its tensors") from error

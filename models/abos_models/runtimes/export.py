@@ -25,6 +25,7 @@ from abos_models.checkpoint import load_model
 from abos_models.errors import AbosError
 from abos_models.model_file import SCORE_INPUTS, Graphs
 from abos_models.network.abos import Abos
+from abos_models.runtimes.streamlining import streamlined
 from abos_models.settings import ALIGNMENT
 
 OPSET = 18
@@ -55,7 +56,7 @@ def _export(
             verbose=False,
         )
     assert program
-    model = program.model_proto
+    model = streamlined(program.model_proto)
     # The exporter's notes name this machine's files, and would make equal graphs differ.
     graph = model.graph
     used = {name for node in graph.node for name in node.input}

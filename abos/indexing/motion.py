@@ -1,0 +1,107 @@
+"""Where a fixed camera sees something new, so that the detector need look nowhere else."""
+
+import cv2
+import numpy as np
+
+from abos.media.decoding import Decoded
+from abos.media.sampling import Sampler
+from abos_models.boxes import area, intersection
+from abos_models.encoder import Encoder
+from abos_models.pictures import Floats, Pixels, cut
+from abos_models.settings import ALIGNMENT, InferenceSettings
+from abos_models.tiling import first_scale
+
+LONGEST_REST = 30  # seconds, after which the detector looks at the whole frame even if nothing has changed
+CELL = 4  # pixels, at the detector's scale. A cell's mean evens out noise
+CONTRAST, FAINTEST = 8, 2  # levels of 255 by which a cell must differ; in dim footage, less
+# So many rows of cells within a window must differ. The smallest person who can be found has more; a clock has fewer.
+ROWS, WINDOW = 5, (3, 10)
+MARGIN, EDGE = 12, 2  # pixels at the detector's scale: around a change, and within which a box may be cut off
+MOST_OF_FRAME = 0.7  # beyond which the parts are not worth it
+
+NOWHERE = np.empty((0, 4), np.float32)
+
+Boxes = tuple[Floats, Floats]  # with their confidences
+
+
+class MotionGate:
+    """Give it one video's sampled frames in order."""
+
+    def __init__(self, settings: InferenceSettings, turn: int) -> None:
+        self.settings, self.turn, self.rest = settings, turn, Sampler(1 / LONGEST_REST)
+        self.seen: np.ndarray = np.empty(0)  # each cell as the detector last saw it
+        self.contrast, self.stirred = 0.0, False
+
+    def _differing(self, cells: Pixels, contrast: float) -> tuple[np.ndarray, np.ndarray]:
+        """The cells that differ, and those among enough others to be someone."""
+        differs = cv2.absdiff(cells, self.seen) > contrast
+        changed = (differs[..., 0] | differs[..., 1] | differs[..., 2]).view(np.uint8)
+        rows = cv2.dilate(changed, np.ones((1, WINDOW[0]), np.uint8))
+        counts = cv2.boxFilter(rows, -1, (1, WINDOW[1]), normalize=False, borderType=cv2.BORDER_CONSTANT)
+        return changed, (counts >= ROWS) & (changed > 0)
+
+    def changes(self, decoded: Decoded, afresh: bool) -> Floats | None:
+        """Boxes around what is new, against the last look there, so that a slow change adds up. None for all of it.
+
+        `afresh` is for every few seconds. Then even a faint change since the last whole look asks for another.
+        """
+        width, height = decoded.layouts[0].turned(self.turn).size
+        side = min(round(CELL / min(1, first_scale(height, width, self.settings))), height, width)
+        cells = decoded.coarse(side, self.turn)
+        whole = self.rest.takes(decoded.pace) or cells.shape != self.seen.shape
+        if whole or (afresh and (self.stirred or self._differing(cells, max(FAINTEST, self.contrast / 2))[1].any())):
+            self.seen, self.stirred = cells, False
+            self.contrast = float(np.clip(np.median(cells[::4, ::4]) / 12, FAINTEST, CONTRAST))
+            return None
+        changed, solid = self._differing(cells, self.contrast)
+        if not solid.any():
+            return NOWHERE
+        _, labels, places, _ = cv2.connectedComponentsWithStats(cv2.dilate(changed, np.ones((3, 3), np.uint8)))
+        places = np.asarray(places[np.unique(labels[solid]), :4], np.intp)
+        places[:, 2:] += places[:, :2]
+        for x1, y1, x2, y2 in places.tolist():
+            self.seen[y1:y2, x1:x2] = cells[y1:y2, x1:x2]
+        self.stirred = True
+        return (places * np.tile([width / cells.shape[1], height / cells.shape[0]], 2)).astype(np.float32)
+
+
+def _parts(changes: Floats, earlier: Floats, limits: Floats, scale: float) -> list[Floats]:
+    """Apart from each other, on the network's grid, and with everyone whole who was in them before."""
+    step, outward = ALIGNMENT / scale, np.array([-1, -1, 1, 1], np.float32)
+
+    def around(box: Floats) -> Floats:
+        wider = box + outward * (MARGIN / scale + 0.08 * (box[3] - box[1]))
+        return (outward * np.ceil(outward * wider / step) * step).clip(0, limits)
+
+    waiting, parts = [around(change) for change in changes], list[Floats]()
+    while waiting:
+        part = waiting.pop()
+        inside = intersection(part, earlier) > 0
+        met = [other for other in parts if intersection(part, other) > 0]
+        if not (met or inside.any()):
+            parts.append(part)
+            continue
+        parts = [other for other in parts if not any(other is each for each in met)]
+        joined, earlier = np.array([part, *met, *map(around, earlier[inside])]), earlier[~inside]
+        waiting.append(np.hstack([joined[:, :2].min(0), joined[:, 2:].max(0)]))
+    return parts
+
+
+def look(encoder: Encoder, pixels: Pixels, changes: Floats | None, earlier: Boxes) -> Boxes:
+    """Everyone in the frame: as found now where it has changed, and as they were `earlier` elsewhere."""
+    limits = np.tile(pixels.shape[1::-1], 2).astype(np.float32)
+    scale = first_scale(len(pixels), pixels.shape[1], encoder.info.inference)
+    parts = [] if changes is None else _parts(changes, earlier[0], limits, scale)
+    if not parts or sum(map(area, parts)) > MOST_OF_FRAME * limits[0] * limits[1]:
+        return encoder.detect_at(pixels, scale)
+    untouched = (intersection(earlier[0][:, None], np.array(parts)) == 0).all(1)
+    found = [(earlier[0][untouched], earlier[1][untouched])]
+    for part in parts:
+        boxes, confidences = encoder.detect_at(cut(pixels, part), scale)
+        boxes = (boxes + np.tile(part[:2].round(), 2)).round(1)
+        if ((np.abs(boxes - part) < EDGE / scale) & (part > 0) & (part < limits)).any():
+            return encoder.detect_at(pixels, scale)  # someone reaches beyond what changed
+        found.append((boxes, confidences))
+    boxes, confidences = (np.concatenate(column) for column in zip(*found, strict=True))
+    order = np.argsort(-confidences, kind="stable")
+    return boxes[order], confidences[order]
