@@ -92,21 +92,21 @@ class StoredModel:
         self._rerankers: dict[str, Reranker] = {}
 
     def runtime(self, store: Store, ahead: bool = False) -> "OnnxRuntime":
-        """Its graphs are loaded when they are first used; or if `ahead`, from now on, on another core."""
+        """Its graphs are loaded when they are first used; or if `ahead`, from now on, on other threads."""
         # The import stays on this thread, which is about to import numpy too.
         from abos_models.runtimes.on_onnx import OnnxRuntime
 
         read, sha256 = stored_graphs(store), store.get("model_sha256")
         if not (runtime := self._runtimes.get(sha256)):
             self._runtimes = {sha256: (runtime := OnnxRuntime(store.info(), read))}
-            ThreadPoolExecutor(1).map(runtime.session, PARTS * ahead)  # a failure comes again when the part is used
+            ThreadPoolExecutor(2).map(runtime.session, PARTS * ahead)  # a failure comes again when the part is used
         return runtime
 
     def encoder(self, store: Store) -> "QueryEncoder":
         from abos_models.encoder import QueryEncoder
 
         runtime = self.runtime(store)
-        return QueryEncoder(runtime, runtime.cuts)
+        return QueryEncoder(runtime, runtime.cuts_and_embeddings)
 
     def reranker(self, store: Store, wanted: bool | None) -> "Reranker | None":
         """If `wanted` is None, the store's model decides."""

@@ -22,6 +22,7 @@ from abos.model import Checkpoint, Device, check_device
 from abos.store import audit
 from abos.store.files import Files
 from abos.store.marks import Marks
+from abos.store.scrubbing import scrub
 from abos.store.store import RECORD, Store, no_store_at, open_store, store_folder
 from abos.text import counted, notes
 from abos_models.errors import AbosError
@@ -41,7 +42,7 @@ if TYPE_CHECKING:
     from abos.search.results import Listing, Results
     from abos.searching import Outputs
     from abos.store.embeddings import Detections
-    from abos.store.reading import Detection, FileStatus, Reader
+    from abos.store.reading import Detection, FileStatus, Reader, Totals
     from abos.upgrading import UpgradeSummary
     from abos_models.colours import Part
     from abos_models.pictures import Floats
@@ -313,6 +314,16 @@ class Case:
         with self._reading() as reader:
             return reader.statuses(reader.files())
 
+    def overview(self) -> tuple[Totals, int, list[FileStatus]]:
+        """For `abos status`: its totals, the number of detections, and every file; of very many, only the gaps."""
+        with self._reading() as reader:
+            totals = reader.totals()
+            return (
+                totals,
+                reader.detection_count(),
+                reader.statuses(reader.gaps() if totals.missing else reader.files()),
+            )
+
     @property
     def model(self) -> dict[str, str] | None:
         """The `name` and `sha256` of the model that the store is bound to. None before the first `index`."""
@@ -373,7 +384,7 @@ class Case:
         """
         from abos.search.learning import learn
         from abos.search.marking import checked_name
-        from abos.store.erasing import erase, pictures_at, scrub, select
+        from abos.store.erasing import erase, pictures_at, select
         from abos.store.reading import Reader
         from abos.store.vectors import refresh_index
 
@@ -446,8 +457,6 @@ class Case:
 
     @contextmanager
     def _writing(self) -> Iterator[Store]:
-        from abos.store.erasing import scrub
-
         with self._open(write=True) as store:
             scrub(store)
             yield store

@@ -16,6 +16,7 @@ from abos_models.pictures import unit
 
 IN_FRAME, WALK, FRAMES = 8, 10, 250  # people in a frame, frames of a sighting, and frames of a video
 IN_VIDEO = IN_FRAME * FRAMES
+IN_STILL = 2
 CAMERAS = 5
 PERSON_NOISE, VIEW_NOISE = 0.5, 0.3  # lengths, added to unit vectors
 START = datetime(2026, 3, 1)
@@ -54,11 +55,11 @@ def _add_sightings(store: Store, first: int, vectors: np.ndarray, heads: np.ndar
 def build(seed: Path, folder: Path, people: int, video: bool) -> None:
     """`people` is a multiple of IN_VIDEO. The `seed` store gives the model, the embeddings and the small pictures."""
     shutil.copytree(seed, folder)
-    rng, in_file = np.random.default_rng(0), IN_VIDEO if video else IN_FRAME
+    rng, in_file = np.random.default_rng(0), IN_VIDEO if video else IN_STILL
     with open_store(folder, write=True) as store:
         ids, jpegs = zip(*store.db.execute("SELECT detection, jpeg FROM thumbnails"), strict=True)
         real, jpegs = embeddings_of(store, ids), jpegs if people <= FULL_THUMBNAILS else list(map(_tiny, jpegs))
-        store.db.executescript("DELETE FROM contents; PRAGMA journal_mode = OFF; PRAGMA foreign_keys = OFF")
+        store.db.executescript("DELETE FROM contents; VACUUM; PRAGMA journal_mode = OFF; PRAGMA foreign_keys = OFF")
 
         def noise(count: int, length: float) -> np.ndarray:
             return rng.standard_normal((count, real.shape[1]), np.float32) * (length / real.shape[1] ** 0.5)

@@ -2,6 +2,7 @@
 
 import sqlite3
 from contextlib import closing
+from itertools import islice
 from pathlib import Path
 
 import av
@@ -10,32 +11,31 @@ import numpy as np
 
 from abos_models.boxes import iou
 
-SECONDS, RATE = 300, 10
-VISITS = {41: (0, 1), 133: (0, 0.5), 252: (0.5, 1)}  # when each begins, and the part of the width that comes alive
+SECONDS, RATE, SIZE = 600, 25, (1920, 1080)
+VISITS = {101: (0, 0.5), 433: (0.5, 1)}  # when each begins, and the part of the width that comes alive
 VISIT = 5  # seconds
 NOISE = 2  # levels of 255
 
 
 def write_quiet_video(busy: Path, path: Path) -> None:
-    """The scene without its people, with a sensor's noise and a running clock. The real frames return three times."""
+    """The scene without its people, with a sensor's noise and a running clock. The real frames return twice."""
     with av.open(str(busy)) as container:
-        frames = [
-            frame.to_ndarray(format="rgb24") for _, frame in zip(range(800), container.decode(video=0), strict=False)
-        ]
-    empty = np.median(frames[::25], axis=0).astype(np.uint8)
-    rng, (height, width, _) = np.random.default_rng(0), empty.shape
-    grains = rng.normal(0, NOISE, (37, height, width, 3)).round().astype(np.int16)
+        rate = float(container.streams.video[0].guessed_rate)
+        frames = [frame.to_ndarray(format="rgb24") for frame in islice(container.decode(video=0), 800)]
+    rng, (width, height) = np.random.default_rng(0), SIZE
+    empty = cv2.resize(np.median(frames[::25], axis=0).astype(np.uint8), SIZE)
+    grainy = [(empty + rng.normal(0, NOISE, empty.shape)).round().clip(0, 255).astype(np.uint8) for _ in range(17)]
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", rate=RATE, options={"preset": "veryfast", "g": "50"})
         stream.codec_context.height, stream.codec_context.width = height, width
         for number in range(SECONDS * RATE):
-            pixels = (empty + grains[rng.integers(len(grains))]).clip(0, 255).astype(np.uint8)
+            pixels = grainy[rng.integers(len(grainy))].copy()
             for start, (left, right) in VISITS.items():
                 if start <= number / RATE < start + VISIT:
                     part = np.s_[:, round(left * width) : round(right * width)]
-                    pixels[part] = frames[number % len(frames)][part]
+                    pixels[part] = cv2.resize(frames[round(number / RATE * rate) % len(frames)], SIZE)[part]
             clock = f"2026-03-14 15:{number // RATE // 60:02}:{number // RATE % 60:02}"
-            cv2.putText(pixels, clock, (10, 22), cv2.FONT_HERSHEY_SIMPLEX, 0.5, (255, 255, 255))
+            cv2.putText(pixels, clock, (20, 44), cv2.FONT_HERSHEY_SIMPLEX, 1, (255, 255, 255), 2)
             container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
         container.mux(stream.encode(None))
 

@@ -1,22 +1,22 @@
 """Whole commands beside their baselines, in one run (Linux). Run nothing else meanwhile.
 
-usage: python benchmarks/speed.py GALLERY [--video FILE] [--only PART...] [--work DIR]
+usage: python benchmarks/speed.py GALLERY INTEL [--video FILE]... [--only PART...] [--work DIR]
 
-GALLERY is a folder of JPEG or PNG pictures with people in them, and FILE is from a fixed camera. DETR needs
-pip install ".[benchmark]". The ten-million part takes 15 GB in DIR, and 25 GB more while it forgets a file.
+GALLERY is a folder of JPEG or PNG pictures with people in them, and INTEL holds the models of intel.py. Each FILE is
+from a fixed camera; the first is also made into a night's recording, for which `ffmpeg` has to be on the PATH. The
+ten-million part takes 15 GB in DIR. avx2.c makes a newer processor run what an AVX2 one would.
 """
 
 import argparse
 import json
 import os
 import shutil
-import sqlite3
 import subprocess
 import sys
 import tempfile
 import time
+import urllib.request
 from collections.abc import Sequence
-from contextlib import closing
 from pathlib import Path
 
 import large_store
@@ -29,7 +29,7 @@ ABOS = [Path(sys.executable).with_name("abos")]
 PEAK = """import resource, subprocess, sys
 subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)"""
-PARTS = "help", "index", "video", "search", "million", "ten-million", "unchanged", "adding"
+PARTS = "help", "index", "video", "night", "search", "million", "pictures", "ten-million", "unchanged"
 
 
 def output(*command: object) -> str:
@@ -54,17 +54,32 @@ def peak(*command: object) -> str:
     return f", {int(output(sys.executable, '-c', PEAK, *command)) / 1e6:.0f} MB"
 
 
+def page(store: Path, tab: str) -> float:
+    """The median seconds that the server takes for a list, at the page's own length."""
+    command = [*ABOS, "review", "--no-browser", "--store", store]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
+        url, taken = server.stdout.readline().strip(), []
+        body = json.dumps({"subject": "her", "top": 200 if tab == "browse" else 60}).encode()
+        asking = urllib.request.Request(f"{url}api/{tab}", body, {"Origin": url.rsplit("/", 2)[0]})
+        for _ in range(7):
+            began = time.perf_counter()
+            urllib.request.build_opener(urllib.request.ProxyHandler({})).open(asking).read()
+            taken.append(time.perf_counter() - began)
+        server.terminate()
+    return float(np.median(taken))
+
+
 def row(what: str, ours: float, baseline: str, theirs: float, unit: str = "s", remark: str = "") -> None:
     cells = what, f"{ours:.3g} {unit}{remark}", f"{baseline}: {theirs:.3g} {unit}", f"{ours / theirs:.2f}"
     print("|", " | ".join(cells), "|", flush=True)
 
 
 class Benchmark:
-    def __init__(self, gallery: Path, video: Path | None, work: Path) -> None:
-        self.gallery, self.clip, self.work = gallery, video, work
-        self.pictures = sorted(p for p in gallery.rglob("*") if p.suffix.lower() in (".jpg", ".jpeg", ".png"))
+    def __init__(self, gallery: Path, intel: Path, videos: list[Path], work: Path) -> None:
+        self.gallery, self.intel, self.videos, self.work = gallery, intel, videos, work
+        self.stills = sorted(p for p in gallery.rglob("*") if p.suffix.lower() in (".jpg", ".jpeg", ".png"))
         self.seed, self.query = work / "seed", work / "query.jpg"
-        output(*ABOS, "index", gallery, "--store", self.seed)  # it also converts the model, and warms the disk's cache
+        output(*ABOS, "index", gallery, "--store", self.seed)  # it also warms the disk's cache
         people = map(json.loads, output(*ABOS, "list", "--json", "--store", self.seed).splitlines())
         best = max(people, key=lambda person: person["confidence"])
         Image.open(best["path"]).convert("RGB").crop(best["box"]).save(self.query)
@@ -87,34 +102,60 @@ class Benchmark:
         ours, theirs = in_turns([*ABOS, "--help"], [sys.executable, "-c", "import typer"])
         row("`abos --help`", ours, "`import typer`", theirs)
 
-    def index(self) -> None:
-        before = self._index(self.gallery)
-        detr = float(output(sys.executable, Path(__file__).with_name("detr.py"), *self.pictures))
-        rate = 2 * len(self.pictures) / (before + self._index(self.gallery))
-        row("`abos index`, the gallery", rate, "DETR", detr, "frames/s")
-
-    def _video_rate(self, video: Path) -> tuple[float, str]:
-        taken = self._index(video)
-        self._index(video, "--examine-unchanged", store="reference")
-        with closing(sqlite3.connect(self.work / "new/abos.sqlite")) as db:
-            (frames,) = db.execute("SELECT count(*) FROM frames").fetchone()
-        return frames / taken, ", {} of {} sightings lost".format(
-            *lost_sightings(self.work / "reference", self.work / "new")
+    def _beside_intel(self, what: str, files: list[Path]) -> None:
+        """Intel's runs before and after, since a machine's speed drifts."""
+        intel = sys.executable, Path(__file__).with_name("intel.py"), self.intel, *files
+        (frames, _, before), ours, (*_, after) = output(*intel).split(), self._index(*files), output(*intel).split()
+        row(
+            f"`abos index`, {what}",
+            int(frames) / ours,
+            "Intel's",
+            2 * int(frames) / (float(before) + float(after)),
+            "frames/s",
         )
 
+    def index(self) -> None:
+        self._beside_intel("the gallery", self.stills)
+
     def video(self) -> None:
-        if self.clip:
-            write_quiet_video(self.clip, self.work / "quiet.mp4")
-            busy, lost = self._video_rate(self.clip)
-            print(f"| `abos index`, the video | {busy:.3g} frames/s{lost} | | |", flush=True)
-            quiet, lost = self._video_rate(self.work / "quiet.mp4")
-            row("The same, mostly empty", quiet, "the video", busy, "frames/s", lost)
+        for video in self.videos:
+            self._beside_intel(video.name, [video])
+
+    def night(self) -> None:
+        if not (night := self.work / "night.mp4").exists():
+            write_quiet_video(self.videos[0], night)
+        ours, theirs = self._index(night), seconds("ffmpeg", "-v", "error", "-i", night, "-f", "null", "-")
+        self._index(night, "--examine-unchanged", store="reference")
+        lost = ", {} of {} sightings lost".format(*lost_sightings(self.work / "reference", self.work / "new"))
+        row("`abos index`, mostly empty 1080p", ours, "FFmpeg's decoding", theirs, remark=lost)
 
     def search(self) -> None:
         for kind in "pictures", "videos":
             command = self._search(self._large(10_000, kind == "videos"))
-            ours, theirs = in_turns(command, [sys.executable, "-c", "import torch"])
-            row(f"`abos search`, 10,000 detections in {kind}", ours, "`import torch`", theirs, remark=peak(*command))
+            ours, theirs = in_turns(command, [sys.executable, "-c", "import onnxruntime"])
+            row(
+                f"`abos search`, 10,000 detections in {kind}",
+                ours,
+                "`import onnxruntime`",
+                theirs,
+                remark=peak(*command),
+            )
+
+    def pictures(self) -> None:
+        """Two people in each."""
+        stores = [self._large(2 * count, video=False) for count in (1_000_000, 10_000)]
+        period = "--after", "2026-03-02", "--before", "2026-03-02 12:00"
+        for what, arguments in {
+            "a search of a fifth by camera": ("search", self.query, "--camera", "camera1"),
+            "a search of twelve hours": ("search", self.query, *period),
+            "`status`": ("status",),
+            "a search with a report": ("search", self.query, "--report", self.work / "report.html"),
+        }.items():
+            ours, theirs = in_turns(*([*ABOS, *arguments, "--store", store] for store in stores), times=3)
+            row(f"1,000,000 pictures, {what}", ours, "10,000", theirs)
+        files = self.stills[:20]
+        taken = seconds(*ABOS, "index", *files, "--store", stores[0])
+        row(f"Adding {len(files)} files to those", taken, "to an empty store", self._index(*files))
 
     def million(self, people: int = 1_000_000) -> None:
         store = self._large(people)
@@ -132,7 +173,15 @@ class Benchmark:
 
     def ten_million(self) -> None:
         self.million(10_000_000)
-        store = self._large(10_000_000)
+        store, small = self._large(10_000_000), self._large(10_000)
+        for each in store, small:
+            output(
+                *ABOS, "mark", "her", "--picture", self.query, "--accept", "41,4100", "--reject", 7000, "--store", each
+            )
+        ours, theirs = in_turns(*([*ABOS, "search", "--subject", "her", "--store", each] for each in (store, small)))
+        row("10,000,000, `search --subject`", ours, "10,000", theirs)
+        for tab in "browse", "search":
+            row(f"10,000,000, the review page's request to {tab}", page(store, tab), "10,000", page(small, tab))
         taken = seconds(*ABOS, "forget", "/footage/camera3/0000003.mp4", "--yes", "--store", store)
         print(f"| `abos forget`, one file of those | {taken:.0f} s | | |", flush=True)
         shutil.rmtree(store)
@@ -151,21 +200,17 @@ class Benchmark:
         )
         row("`abos index` again, 100,000 files", ours, "`find`", theirs)
 
-    def adding(self) -> None:
-        files, store = self.pictures[:100], self._large(1_000_000, video=False)
-        taken = seconds(*ABOS, "index", *files, "--store", store)
-        row(f"Adding {len(files)} files to 1,000,000 detections", taken, "to an empty store", self._index(*files))
-
 
 def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("gallery", type=Path)
-    parser.add_argument("--video", type=Path)
+    parser.add_argument("intel", type=Path)
+    parser.add_argument("--video", type=Path, action="append", default=[])
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--work", type=Path)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=arguments.work) as work:
-        benchmark = Benchmark(arguments.gallery, arguments.video, Path(work))
+        benchmark = Benchmark(arguments.gallery, arguments.intel, arguments.video, Path(work))
         print("| what | abos | baseline | ratio |\n|---|---|---|---|")
         for part in arguments.only:
             getattr(benchmark, part.replace("-", "_"))()

@@ -11,14 +11,17 @@ import numpy as np
 import pytest
 
 import toys
+from abos import Case
 from abos.search.false_matches import false_match_rate
+from abos.search.learning import learn
 from abos.search.site import Site
+from abos.store import scrubbing
 from abos.store.embeddings import embeddings_of
 from abos.store.reading import Reader
 from abos.store.store import open_store
 from abos.store.vectors import Vectors, refresh_index
 from abos_models.pictures import unit
-from conftest import abos, empty_store, film
+from conftest import abos, count, empty_store, film
 
 SEARCHES = [
     ("--top", 3),
@@ -154,3 +157,84 @@ def test_a_plain_search_and_a_new_file_read_no_table_from_end_to_end(exact, driv
         step for step in steps if step.startswith("SCAN") and step.split()[1] in tables and "_with_gaps" not in step
     }
     assert len(asked) > 20 and not scans
+
+
+def test_a_large_store_forgets_without_being_rewritten_and_no_bytes_stay(toy):
+    rng = np.random.default_rng(0)
+    with empty_store(toy) as store:
+        for name in range(12):
+            film(
+                store,
+                f"secret-{name}-video.mp4",
+                [[(40 * n, 0, rng.normal(size=16)) for n in range(5)] for _ in range(12)],
+            )
+        store.db.execute(
+            "UPDATE thumbnails SET jpeg = CAST(substr(jpeg, 1, 200) || randomblob(16) || substr(jpeg, 217) AS BLOB)"
+        )
+        learn(store)
+    abos("mark", "her", "--accept", "200,400")
+
+    def pieces(content):
+        with closing(sqlite3.connect(".abos/abos.sqlite")) as db:
+            query = "SELECT vector, substr(jpeg, 201, 16) FROM embeddings NATURAL JOIN thumbnails JOIN detections ON id = detection"
+            rows = db.execute(f"{query} WHERE content = ?", (content,)).fetchall()
+            rows += db.execute("SELECT vector FROM sightings WHERE content = ?", (content,)).fetchall()
+        return [f"secret-{content - 1}-video".encode(), *(piece for row in rows for piece in row)]
+
+    with patch("abos.store.scrubbing.LARGE", 0), patch("abos.store.vectors.SHARD", 100):
+        for content, rewritten in (4, False), (5, False), (6, True), (3, False):  # the third passes a quarter
+            gone, kept, before = pieces(content), pieces(7), index_files()
+            with patch("abos.store.scrubbing._vacuum", wraps=scrubbing._vacuum) as vacuum:
+                abos("forget", f"secret-{content - 1}-video.mp4", "--yes")
+            left = b"".join(path.read_bytes() for path in Path(".abos").iterdir())
+            assert vacuum.called == rewritten and not any(x in left for x in gone) and all(x in left for x in kept)
+            assert content != 5 or [name for name in before if index_files()[name] != before[name]] == [
+                "index-0002.faiss"
+            ]
+            with open_store(Path(".abos")) as store:
+                assert store.value("PRAGMA integrity_check") == "ok"
+                found = {key for key, _ in Vectors(store, None).ranked(unit(np.ones(16, np.float32)))}
+            assert found == set(Case().detections().ids.tolist()) and Case().subject("her").accepted == [400]
+    abos("forget", "--all", "--yes")
+    abos("index", toys.save_scene(Path("new.png"), {0: (20, 20)}))
+    assert count("embeddings") == 1 and abos("list", "--json").rows[0]["id"] == 721
+
+
+def test_filters_lists_and_coverage_are_the_same_from_the_catalogue_as_file_by_file(toy):
+    rng, rows = np.random.default_rng(0), ["path,camera,start,zone"]
+    for n in range(24):
+        toys.save_scene(Path(f"d/{n}.png"), toys.crowd(n) if n % 5 else {}, n)
+        start = "" if n % 7 == 0 else f"2026-03-14 {rng.integers(13, 16)}:00:{rng.integers(60):02}"
+        rows.append(f"{n}.png,{['gate', 'yard', ''][n % 3]},{start},{['+01:00', 'UTC', '+01:00'][n % 3]}")
+    Path("s.csv").write_text("\n".join(rows))
+    abos("index", "d", *toy, "--sources", "s.csv")
+    limits = [f"2026-03-14 {hour}:00:{rng.integers(60):02}{zone}" for hour in (12, 13, 14, 15) for zone in ("", "Z")]
+    filters = [
+        (),
+        ("--camera", "yard"),
+        ("--after", "14:10", "--before", "14:20"),
+        *((side, x) for x in limits for side in ("--after", "--before")),
+    ]
+
+    def everything():
+        commands = [("status", "--coverage"), *(("list", "--sightings", *each) for each in filters)]
+        return [(done.rows, done.err) for done in (abos(*command, "--json", code=None) for command in commands)]
+
+    with patch("abos.search.filters.FEW_FILES", 0):
+        quick = everything()
+    with closing(sqlite3.connect(".abos/abos.sqlite")) as db, db:
+        db.execute("UPDATE files SET place = NULL")
+    assert quick == everything() and len({len(rows) for rows, _ in quick}) > 6
+
+
+def test_the_status_of_very_many_files_lists_the_gaps_and_looks_for_a_sample(drive):
+    (drive / "empty.jpg").touch()
+    abos("index", drive, code=3)
+    (drive / "a.png").unlink()
+    with patch.multiple("abos.store.reading", MANY_FILES=2, LOOKED_FOR=9):
+        done = abos("status")
+        assert len(abos("status", "--json").rows) == 4
+    assert (
+        "empty.jpg" in done.out and "b.png" not in done.out and "4 files: 3 indexed, 1 failed. 5 detections" in done.err
+    )
+    assert "1 are missing" in done.err

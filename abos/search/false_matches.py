@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from random import Random
 from typing import Literal
 
 import numpy as np
@@ -36,7 +37,7 @@ def _rows(reader: Reader, scope: Scope | None, grouped: bool) -> int:
     keys = np.flatnonzero(scope.keys) if scope else np.array(reader.first_keys(LISTED), np.int64)
     too_many = scope is None and len(keys) == LISTED
     count = last_key(reader.store) if too_many else len(keys)
-    places = np.sort(np.random.default_rng(0).choice(count, COUNTED, False)) if count > COUNTED else np.arange(count)
+    places = np.array(sorted(Random(0).sample(range(count), min(count, COUNTED))), np.intp)
     rows = {
         key: sighting if grouped else key
         for key, file, seconds, sighting in reader.places((places + 1 if too_many else keys[places]).tolist())

@@ -15,11 +15,14 @@ from numpy.typing import NDArray
 
 from abos.media.clocks import Period, later
 from abos.search.coverage import SEAM, examined_seconds, merged
+from abos.store.catalogue import Catalogue, Choice
 from abos.store.embeddings import last_key
 from abos.store.files import Files
 from abos.store.reading import Box, Detection, Extent, Reader
 from abos.text import checked_box, duration
 from abos_models.errors import AbosError
+
+FEW_FILES = 20_000  # whose keys are flagged one file at a time
 
 
 @dataclass(frozen=True)
@@ -46,8 +49,11 @@ class Filters:
 class Scope:
     period: Period
     keys: NDArray[np.bool_]  # a flag for each: all that pass, and perhaps some that the period rules out
-    extents: list[Extent] = field(default_factory=list)  # the files in which any may pass
-    began: dict[int, datetime | None] = field(default_factory=dict)  # of those; None if all of its times pass
+    choice: Choice = field(default_factory=Choice)
+    listed: NDArray[np.int64] = field(
+        default_factory=lambda: np.empty(0, np.int64)
+    )  # catalogued files that pass, sorted
+    began: dict[int, datetime | None] = field(default_factory=dict)  # other files; None if all of its times pass
     by_box: bool = False  # whether some of a file's keys fail for their place or confidence
     untimed: int = 0  # files that a time filter left out, wholly or in part, because their time is not known
     unplaced: int = 0  # files that a camera filter left out because they have no camera
@@ -58,7 +64,7 @@ class Scope:
     def admits(self, file: int, seconds: float | None) -> bool:
         if began := self.began.get(file):
             return seconds is not None and self.period.passes(later(began, seconds))
-        return file in self.began
+        return file in self.began or file in self.listed[np.searchsorted(self.listed, file) :][:1]
 
     def lets_through(self, found: Detection) -> bool:
         return bool(self.keys[found.key]) and self.admits(found.file.id, found.seconds)
@@ -86,6 +92,23 @@ class Scope:
             return f"The footage has a gap in that time: it covers {duration(filmed)} of {duration(whole)}."
         return None
 
+    def consider_catalogue(self, reader: Reader) -> None:
+        """All of its stills; and without a period, its videos too."""
+        catalogue, (after, before) = Catalogue(reader.store, self.choice, not self.period), vars(self.period).values()
+        files, firsts, lasts = catalogue.columns("id first_key last_key", after, before)
+        self.covered, some = self.covered or bool(len(files)), firsts > 0
+        self.listed, firsts, counts = np.sort(files[some]), firsts[some], (lasts - firsts + 1)[some]
+        if len(files) < FEW_FILES:
+            for first, count in zip(firsts.tolist(), counts.tolist(), strict=True):
+                self.keys[first : first + count] = True
+        else:
+            self.keys[np.repeat(firsts - (counts.cumsum() - counts), counts) + np.arange(counts.sum())] = True
+        self.untimed += catalogue.untimed() if self.period else 0
+        if self.period and not self.covered:
+            near = [*(catalogue.ends(before=after) if after else ()), *(catalogue.ends(after=before) if before else ())]
+            for began in filter(None, (reader.file(file).began for file in near)):
+                self._meets(began, [(0, 0)], *self.period.window(began))
+
     def consider(self, reader: Reader, extent: Extent) -> None:
         began, keys = None, extent.first and (extent.first, extent.last)
         if self.period:
@@ -103,7 +126,6 @@ class Scope:
                 began = None
         self.covered = True
         if keys:
-            self.extents.append(extent)
             self.began[extent.file] = began if extent.video else None
             self.keys[keys[0] : keys[1] + 1] = True
 
@@ -139,16 +161,17 @@ def _at_path(files: Files, given: str) -> list[int]:
     raise AbosError(f"--path {given} fits no file in the store")
 
 
-def _of_camera(files: Files, camera: str) -> list[int]:
-    cameras, wanted = files.by_camera(), " ".join(camera.split()).casefold()
-    if found := [number for name, ids in cameras.items() if name.casefold() == wanted for number in ids]:
+def _cameras_named(files: Files, camera: str) -> list[str]:
+    cameras, wanted = files.cameras(), " ".join(camera.split()).casefold()
+    if found := [name for name in cameras if name.casefold() == wanted]:
         return found
     known = ", ".join(cameras) or "none; `abos index --sources` names them"
     raise AbosError(f"the store has no camera {camera} (it has: {known})")
 
 
-def _days(reader: Reader, extents: Iterator[Extent]) -> Iterator[date]:
-    for extent in extents:
+def _days(reader: Reader, choice: Choice) -> Iterator[date]:
+    yield from (began.date() for file in Catalogue(reader.store, choice).ends() if (began := reader.file(file).began))
+    for extent in reader.extents(choice):
         if began := extent.began:
             for first, last in examined_seconds(reader, extent):
                 yield from (later(began, seconds).date() for seconds in (first, max(first, last - SEAM)))
@@ -158,15 +181,16 @@ def scope_of(reader: Reader, filters: Filters) -> Scope:
     if not 0 <= (filters.min_confidence or 0) <= 1:
         raise AbosError("--min-confidence must be between 0 and 1")
     files, region = Files(reader.store), None if filters.region is None else checked_box(filters.region, "--region")
-    paths, cameras = (
-        [[number for value in values for number in select(files, value)]] if values else []
-        for select, values in ((_at_path, filters.path), (_of_camera, filters.camera))
+    choice = Choice(
+        [name for camera in filters.camera for name in _cameras_named(files, camera)] or None,
+        [number for path in filters.path for number in _at_path(files, path)] or None,
     )
-    period = Period.of(filters.after, filters.before, lambda: _days(reader, reader.extents(*cameras, *paths)))
-    scope = Scope(period, np.zeros(last_key(reader.store) + 1, np.bool_))
-    scope.unplaced = files.without_camera(*paths) if cameras else 0
-    for extent in reader.extents(*cameras, *paths):
+    period = Period.of(filters.after, filters.before, lambda: _days(reader, choice))
+    scope = Scope(period, np.zeros(last_key(reader.store) + 1, np.bool_), choice)
+    scope.unplaced = files.without_camera(choice.files) if choice.cameras else 0
+    for extent in reader.extents(choice, videos=bool(period)):
         scope.consider(reader, extent)
+    scope.consider_catalogue(reader)
     if region or filters.min_confidence:
         scope.narrow(reader, region, filters.min_confidence or 0)
     return scope

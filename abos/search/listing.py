@@ -2,18 +2,17 @@
 
 import heapq
 import math
-from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import count, islice
 
 import numpy as np
 
-from abos.media.clocks import seconds_between, time_origin
 from abos.media.stills import pixels_of
 from abos.search.filters import Scope
 from abos.search.fixtures import Fixtures
-from abos.store.reading import Detection, Extent, Reader, Sighting
+from abos.store.catalogue import MICROSECONDS, UNKNOWN, Catalogue, on_the_clock
+from abos.store.reading import Detection, Reader, Sighting
 from abos_models.colours import NAMES, Part, colours_of, nearness
 from abos_models.errors import AbosError
 
@@ -37,32 +36,45 @@ def as_listed(reader: Reader, found: Detection) -> Listed:
 def detections_in(reader: Reader, scope: Scope | None) -> Iterator[Detection]:
     if scope is None:
         return reader.detections()
-    return (found for extent in scope.extents for found in reader.in_file(extent.file) if scope.lets_through(found))
+    files = sorted([*scope.listed.tolist(), *scope.began])
+    return (found for file in files for found in reader.in_file(file) if scope.lets_through(found))
 
 
-def _sightings_of(reader: Reader, scope: Scope, extent: Extent) -> list[Listed]:
+def _sightings_of(reader: Reader, scope: Scope, file: int) -> list[Listed]:
     """Each by its clearest view; or if the filters rule that out, by the surest one that they let through."""
-    rows = {found.row: found for found in reader.clearest_in(extent)}
-    if scope.by_box or scope.began[extent.file]:
-        passing = sorted(filter(scope.lets_through, reader.in_file(extent.file)), key=lambda found: found.confidence)
+    rows = {found.row: found for found in reader.clearest_in(reader.file(file))}
+    if scope.by_box or scope.began.get(file):
+        passing = sorted(filter(scope.lets_through, reader.in_file(file)), key=lambda found: found.confidence)
         clearest = {found.id for found in rows.values()}
         rows = {found.row: found for found in sorted(passing, key=lambda found: found.id in clearest)}
     return [as_listed(reader, found) for found in rows.values()]
 
 
+def _by_start(reader: Reader, scope: Scope) -> Iterator[tuple[float, int]]:
+    """The files that pass, each with its start in seconds on one clock. A time without a zone is in the others'."""
+    catalogue, limits = Catalogue(reader.store, scope.choice, not scope.period), vars(scope.period).values()
+    others = [
+        [file, *(UNKNOWN if x is None else x for x in (on_the_clock(began) if began else (None, None)))]
+        for file, began in ((file, reader.file(file).began) for file in scope.began)
+    ]
+    listed = np.array(catalogue.columns("id clock ahead", *limits))
+    files, clocks, ahead = np.hstack([listed, np.array(others, np.int64).reshape(-1, 3).T])
+    ahead = np.where(ahead == UNKNOWN, next(iter(ahead[ahead != UNKNOWN]), 0), ahead)
+    starts = np.where(clocks == UNKNOWN, math.inf, (clocks - ahead) / MICROSECONDS)
+    order = np.lexsort([files, starts])
+    return zip(map(float, starts[order]), map(int, files[order]), strict=True)
+
+
 def sightings_in(reader: Reader, scope: Scope) -> Iterator[Listed]:
     """In order of their entry; and then those without a time, file by file. A file is read when its turn comes."""
-    starts = [(extent.began, extent) for extent in scope.extents]
-    origin, order = time_origin(filter(None, (began for began, _ in starts))), count()
-    seconds = ((seconds_between(origin, began) if origin and began else math.inf, each) for began, each in starts)
-    files, waiting = deque(sorted(seconds, key=lambda pair: pair[0])), list[tuple[float, int, Listed]]()
-    fixtures = Fixtures(reader)
-    while files or waiting:
-        while files and (not waiting or files[0][0] < waiting[0][0]):
-            start, extent = files.popleft()
-            for row in sorted(_sightings_of(reader, scope, extent), key=lambda row: row.sighting_id or row.id):
+    files, order, fixtures = _by_start(reader, scope), count(), Fixtures(reader)
+    coming, waiting = next(files, None), list[tuple[float, int, Listed]]()
+    while coming or waiting:
+        while coming and (not waiting or coming[0] < waiting[0][0]):
+            for row in sorted(_sightings_of(reader, scope, coming[1]), key=lambda row: row.sighting_id or row.id):
                 entry = row.sighting.first_seconds if row.sighting else row.seconds
-                heapq.heappush(waiting, (start + (entry or 0) if row.time else math.inf, next(order), row))
+                heapq.heappush(waiting, (coming[0] + (entry or 0) if row.time else math.inf, next(order), row))
+            coming = next(files, None)
         if waiting and fixtures.is_new(row := heapq.heappop(waiting)[-1]):
             yield row
 

@@ -162,9 +162,7 @@ class Asking:
             self.doubts.append(Doubt(label_of(given), thumbnail(picture), choices))
             raise
         crop = cut(picture, box or inside)
-        embedding = (encoder.embed_boxes(picture, np.array([box], np.float32)) if box else encoder.embed_crops([crop]))[
-            0
-        ]
-        grey, lacks = is_grey(cut(picture, inside)), encoder.cut_of(crop)
+        embedding, lacks = encoder.embed_query(picture, np.array(box or inside, np.float32), tight=not box)
+        grey = is_grey(cut(picture, inside))
         place = sha256, frame.number, box or _rounded(inside)
         return View(label_of(given), embedding, thumbnail(crop), *place, grey, lacks * (lacks >= HALF), crop)

@@ -1,6 +1,6 @@
 """What each camera's people have in common. A file's `place` is a hash that stands for its camera.
 
-Triggers take a file's place away when its camera, content or path is set, and mark that camera's statistics as stale.
+Triggers take a file's place away when its camera, clock, content or path is set, and mark that camera as stale.
 """
 
 import hashlib
@@ -10,10 +10,17 @@ import os
 
 import numpy as np
 
+from abos.media.clocks import Source
+from abos.store.catalogue import on_the_clock
 from abos.store.embeddings import pack
 from abos.store.store import DamageError, Store
 from abos_models.pictures import Floats
 
+_PLACE = """
+    UPDATE files SET place = ?2, examined = ?3, clock = ?4, ahead = ?5,
+        (first_key, last_key) = (SELECT min(detection), max(detection) FROM detection_paths WHERE file = ?1)
+    WHERE id = ?1
+"""
 _SPANS = """
     SELECT id, (SELECT min(id) FROM detection_paths WHERE file = chosen.id),
         (SELECT max(id) FROM detection_paths WHERE file = chosen.id)
@@ -46,12 +53,17 @@ class Cameras:
     def place_files(self) -> None:
         """Those that have none. Their cameras become stale."""
         rows = self.db.execute("""
-            SELECT files.id, camera, iif(fps, sha256, NULL), path FROM files JOIN contents ON contents.id = content
-            WHERE place IS NULL AND content NOTNULL
+            SELECT files.id, camera, iif(fps, sha256, NULL), path, contents.state, start, zone, clock_offset, taken
+            FROM files JOIN contents ON contents.id = content WHERE place IS NULL AND content NOTNULL
         """)
-        places = [(_place(*facts), number) for number, *facts in rows]
-        self.db.executemany("UPDATE files SET place = ? WHERE id = ?", places)
-        self.db.executemany("REPLACE INTO cameras VALUES (?, NULL, NULL)", {(place,) for place, _ in places})
+        placed = []
+        for number, camera, video, path, state, *clock, taken in rows:
+            began, examined = Source(*clock).began(taken), 0 if state == "failed" else 2 if video else 1
+            placed.append(
+                (number, _place(camera, video, path), examined, *(on_the_clock(began) if began else [None] * 2))
+            )
+        self.db.executemany(_PLACE, placed)
+        self.db.executemany("REPLACE INTO cameras VALUES (?, NULL, NULL)", {(row[1],) for row in placed})
 
     def site(self) -> bytes | None:
         """What `search.site` has learned of all cameras together."""

@@ -144,7 +144,9 @@ class NextEmbeddings:
                 store.put("upgrading_to", model_sha256)
 
     def count_left(self) -> int:
-        return self.store.value("SELECT (SELECT count(*) FROM embeddings) - (SELECT count(*) FROM next_embeddings)")
+        return self.store.value(
+            "SELECT count(*) - (SELECT count(*) FROM next_embeddings) FROM detections WHERE stand_in IS NULL"
+        )
 
     def left(self, batch: int) -> Iterator[list[int]]:
         query = """

@@ -2,7 +2,6 @@
 
 import json
 import os
-from contextlib import suppress
 from pathlib import Path
 
 from abos.media.sources import path_parts
@@ -12,7 +11,9 @@ from abos.store.forgotten import Forgotten
 from abos.store.marks import Marks
 from abos.store.reading import File, Reader
 from abos.store.rules import Rules
+from abos.store.scrubbing import blank, can_blank, note_moved_rows, rewrite_small_tables, scrub
 from abos.store.store import VECTORS, Store
+from abos.store.vectors import discard_shards
 from abos_models.errors import AbosError
 
 
@@ -32,10 +33,11 @@ def select(store: Store, paths: list[Path], may_be_gone: bool) -> list[File]:
 
 
 def discard_index(store: Store) -> None:
-    """Within a transaction that removes or changes embeddings. No file from before it passes for a current one."""
+    """Within a transaction that deletes or changes embeddings. No file from before it passes for a current one."""
     for path in store.folder.glob(VECTORS):
         path.unlink()
     store.put("erasures", (store.get("erasures") or 0) + 1)
+    note_moved_rows(store)
 
 
 def pictures_at(store: Store, path: Path) -> list[int]:
@@ -44,50 +46,49 @@ def pictures_at(store: Store, path: Path) -> list[int]:
     return [each.id for each in pictures if each.path and Path(os.fsdecode(each.path)).is_relative_to(root)]
 
 
+def _delete(store: Store, files: list[int], contents: list[int]) -> None:
+    """With all that refers to them but embeddings and pictures, whether or not foreign keys are on."""
+    chosen = "IN (SELECT value FROM json_each(?))"
+    for table, clause, numbers in (
+        ("marks", f"id IN (SELECT id FROM detection_paths WHERE file {chosen})", files),
+        ("detection_paths", f"file {chosen}", files),
+        ("files", f"id {chosen}", files),
+        *((table, f"content {chosen}", contents) for table in ("detections", "frames", "sightings")),
+        ("contents", f"id {chosen}", contents),
+    ):
+        store.db.execute(f"DELETE FROM {table} WHERE {clause}", (json.dumps(numbers),))
+
+
 def erase(
     store: Store, files: list[File], everything: bool, subjects: list[int], pictures: list[int], reason: str | None
 ) -> None:
     """For the holder of the writer's lock. Only hashes stay, so that `index` can leave the files out."""
-    hashes = sorted({file.sha256 for file in files if file.sha256})
+    hashes, marks = sorted({file.sha256 for file in files if file.sha256}), Marks(store)
     ends = {parts[start:] for parts in (path_parts(str(file.path)) for file in files) for start in range(len(parts))}
+    contents = list({file.content for file in files if file.content})
+    query = "SELECT json_group_array(id) FROM detections WHERE content IN (SELECT value FROM json_each(?))"
+    keys = [] if everything else json.loads(store.value(query, json.dumps(contents)))
+    quick = not everything and can_blank(store, len(keys))
+    store.db.execute(f"PRAGMA foreign_keys = {not quick}")
     with store.transaction():
-        marks = Marks(store)
         had = marks.with_content()
         marks.remove_subjects(list(marks.subjects().values()) if everything else subjects)
         marks.remove_pictures([*pictures, *(picture.id for picture in marks.pictures() if picture.sha256 in hashes)])
         Forgotten(store).add(files)
         Rules(store).remove(rule for rule in Rules(store).all() if everything or rule.parts in ends)
-        store.db.execute(
-            "DELETE FROM files WHERE id IN (SELECT value FROM json_each(?))", (json.dumps([f.id for f in files]),)
-        )
-        store.db.execute("DELETE FROM contents WHERE NOT EXISTS (SELECT 1 FROM files WHERE content = contents.id)")
+        _delete(store, [file.id for file in files], contents)
         marks.remove_subjects(list(had - marks.with_content()))
         if files or everything:
             store.db.execute("DELETE FROM meta WHERE key = 'site'")
+        if quick:
+            discard_shards(store, keys)
+            blank(store, keys)
+            rewrite_small_tables(store)
+        else:
+            store.db.execute("DELETE FROM contents WHERE NOT EXISTS (SELECT 1 FROM files WHERE content = contents.id)")
             discard_index(store)
-        store.put("unscrubbed", 1)
+        store.put("unscrubbed", "log" if quick else 1)
         store.put("unlearned", 1)
         audit.append(store, "forget", reason, all=everything, files=len(files), sha256=hashes, subjects=len(subjects))
+    store.db.execute("PRAGMA foreign_keys = ON")
     scrub(store)
-
-
-def scrub(store: Store) -> bool:
-    """Rewrite the record, since deleted rows linger in its free space and its write-ahead log.
-
-    Every writer calls this first, which completes an erasure that was broken off. Returns whether there was one.
-    """
-    if due := bool(store.get("unscrubbed")):
-        # SQLite makes a whole copy on the way, which belongs on the store's own disk and in its private folder.
-        with suppress(UnicodeEncodeError):  # SQL cannot name a folder whose name is not text
-            store.db.execute("PRAGMA temp_store_directory = '{}'".format(str(store.folder).replace("'", "''")))
-        try:
-            store.db.execute("VACUUM")
-        finally:
-            store.db.execute("PRAGMA temp_store_directory = ''")
-        if store.value("PRAGMA wal_checkpoint(TRUNCATE)"):
-            raise AbosError(
-                "the forgotten files are out of the store, but another program is reading it, so their bytes remain; "
-                "repeat this when it has finished"
-            )
-        store.put("unscrubbed", 0)
-    return due

@@ -1,13 +1,13 @@
 """What the record notes of paths and their contents. The caller holds a transaction around each change."""
 
-import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from abos.media.walking import Unopened
+from abos.store.catalogue import Choice
 from abos.store.store import Store
 
 NOT_READ = "not read yet; run `abos index` again"
@@ -81,13 +81,16 @@ class Files:
         return self.db.execute("SELECT id, path FROM files")
 
     def cameras(self) -> list[str]:
-        return [
-            name for (name,) in self.db.execute("SELECT DISTINCT camera FROM files WHERE camera NOTNULL ORDER BY 1")
-        ]
-
-    def by_camera(self) -> dict[str, list[int]]:
-        query = "SELECT camera, json_group_array(id) FROM files WHERE camera NOTNULL GROUP BY 1"
-        return {camera: json.loads(ids) for camera, ids in self.db.execute(query)}
+        """It steps from one name to the next in the catalogue."""
+        query = """
+            WITH RECURSIVE names (name) AS (
+                SELECT min(camera) FROM files WHERE place NOTNULL
+                UNION ALL SELECT (SELECT min(camera) FROM files WHERE place NOTNULL AND camera > name) FROM names
+                WHERE name NOTNULL
+            )
+            SELECT name FROM names UNION SELECT camera FROM files WHERE place IS NULL AND content NOTNULL ORDER BY 1
+        """
+        return [name for (name,) in self.db.execute(query) if name]
 
     def unlearned(self) -> bool:
         """Whether the statistics of the site or of a camera are out of date."""
@@ -127,13 +130,17 @@ class Files:
         clause = "WHERE path >= ? AND path < ? AND signature NOTNULL ORDER BY sha256 LIMIT ?"
         return self._placed(clause, *_ranges_under([folder])[1], most)
 
-    def without_camera(self, among: list[int] | None = None) -> int:
+    def without_camera(self, among: Sequence[int] | None) -> int:
         """How many examined files have none."""
-        query = """
-            SELECT count(*) FROM files JOIN contents ON contents.id = content WHERE camera IS NULL
-            AND contents.state != 'failed' AND (?1 IS NULL OR files.id IN (SELECT value FROM json_each(?1)))
-        """
-        return self.store.value(query, among and json.dumps(among))
+        clause, parameters = Choice(files=among).clause()
+        queries = (
+            "files WHERE place NOTNULL AND examined",
+            "files CROSS JOIN contents ON contents.id = content "
+            "WHERE place IS NULL AND content NOTNULL AND contents.state != 'failed'",
+        )
+        return sum(
+            self.store.value(f"SELECT count(*) FROM {x} AND camera IS NULL{clause}", *parameters) for x in queries
+        )
 
     def _current(self, path: Path) -> tuple[int, int | None]:
         """The path's row and content. A new row says that the file waits, so a broken-off run shows its gaps."""

@@ -58,7 +58,10 @@ class Marks:
         return self.db.execute("INSERT INTO subjects VALUES (NULL, ?) RETURNING name, id", (name,)).fetchall()[0]
 
     def remove_subjects(self, subjects: list[int]) -> None:
-        self.db.execute("DELETE FROM subjects WHERE id IN (SELECT value FROM json_each(?))", (json.dumps(subjects),))
+        for table, column in ("marks", "subject"), ("pictures", "subject"), ("subjects", "id"):
+            self.db.execute(
+                f"DELETE FROM {table} WHERE {column} IN (SELECT value FROM json_each(?))", (json.dumps(subjects),)
+            )
 
     def with_content(self) -> set[int]:
         """The subjects that have a mark or a picture."""

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from abos.media.clocks import Source, later
 from abos.media.walking import holds
+from abos.store.catalogue import Choice
 from abos.store.store import DamageError, Store
 from abos.text import short_path
 from abos_models.errors import AbosError
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from abos.media.frames import Mark
 
 STATES = ("indexed", "partial", "failed", "skipped", "missing")
+MANY_FILES, LOOKED_FOR = 20_000, 2000
 LARGEST_ID = 2**63 - 1
 NO_START = "the file does not say when it was taken, and no sources table has"
 TWICE = "it was taken in the hour in which the clocks changed; give its start with an offset from UTC"
@@ -146,6 +148,19 @@ class Sighting:
     last_time: datetime | None
 
 
+@dataclass(frozen=True)
+class Totals:
+    states: dict[str, int]  # how many files are in each
+    files: int
+    missing: tuple[int, int] | None  # if only a sample was looked for: how many are missing, of how many
+
+    @property
+    def remark(self) -> str | None:
+        return self.missing and "Of {1:,} files that were looked for on their disks, {0:,} are missing.".format(
+            *self.missing
+        )
+
+
 class Sampled(NamedTuple):
     """What the statistics need of a detection."""
 
@@ -260,6 +275,22 @@ class Reader:
         counts = Counter(file.state for file in self.files())
         return {state: counts[state] for state in STATES}
 
+    def totals(self) -> "Totals":
+        """In a store of many files, only some are looked for on their disks."""
+        if (count := self.store.value("SELECT count(*) FROM files")) <= MANY_FILES:
+            return Totals(self.coverage(), count, None)
+        query = "SELECT count(*) FROM files WHERE state = 'skipped'"
+        states = Counter(file.outcome for file in self.gaps()) + Counter(skipped=self.store.value(query))
+        states["indexed"] = count - states.total()
+        first, last = self.db.execute("SELECT (SELECT min(id) FROM files), (SELECT max(id) FROM files)").fetchone()
+        query = "SELECT (SELECT min(id) FROM files WHERE id >= value) FROM json_each(?)"
+        points = json.dumps(list(range(first, last, (last - first) // LOOKED_FOR + 1)))
+        looked = [self.file(number).missing for (number,) in self.db.execute(query, (points,)).fetchall()]
+        return Totals({state: states[state] for state in STATES[:-1]}, count, (sum(looked), len(looked)))
+
+    def detection_count(self) -> int:
+        return self.store.value("SELECT count(*) FROM detection_paths")
+
     def statuses(self, files: Iterable[File]) -> list[FileStatus]:
         count = partial(self.store.value, "SELECT count(*) FROM detection_paths WHERE file = ?")
         return [
@@ -318,17 +349,17 @@ class Reader:
         clause = "WHERE content = ? AND frame IS ? AND +file = ? ORDER BY detection"
         return list(self._detections(clause, found.file.content, found.frame, found.file.id))
 
-    def clearest_in(self, extent: Extent) -> Iterator[Detection]:
+    def clearest_in(self, file: File) -> Iterator[Detection]:
         """A view for each of the file's sightings, and each detection that is in none."""
-        if not extent.video:
-            return self.in_file(extent.file)
+        if not file.fps:
+            return self.in_file(file.id)
         clause = """
             WHERE +file = ?1 AND detection IN (
                 SELECT clearest FROM sightings WHERE content = ?2
                 UNION ALL SELECT id FROM detections WHERE content = ?2 AND +sighting IS NULL
             )
         """
-        return self._detections(clause, extent.file, extent.content)
+        return self._detections(clause, file.id, file.content)
 
     def keys_at(self, first: int, last: int, region: Box | None, least_confidence: float) -> list[int]:
         """Of those in a range, the ones whose box has its middle in the region, or covers half of it."""
@@ -410,10 +441,12 @@ class Reader:
         """
         return self.db.execute(query, (json.dumps(keys),))
 
-    def extents(self, *choices: Sequence[int]) -> Iterator[Extent]:
-        """Of the files that are in every one of the choices, and were examined."""
-        query = _EXTENTS + "AND files.id IN (SELECT value FROM json_each(?)) " * len(choices)
-        for row in self.db.execute(query, list(map(json.dumps, choices))):
+    def extents(self, choice: Choice, videos: bool = True) -> Iterator[Extent]:
+        """Of the chosen files that are not in the catalogue yet; and of the `videos` that are."""
+        clause, parameters = choice.clause()
+        placed = "UNION ALL SELECT id FROM files WHERE examined = 2 AND place NOTNULL" if videos else ""
+        among = f"AND files.id IN (SELECT id FROM files WHERE place IS NULL AND content NOTNULL {placed})"
+        for row in self.db.execute(f"{_EXTENTS} {among} {clause}", parameters):
             file, content, fps, taken, lapse, length, spans, camera, *clock, first, last = row
             yield Extent(file, content, bool(fps), taken, lapse, length, spans, camera, clock, first, last)
 

@@ -143,15 +143,29 @@ MIGRATIONS = [
 
     -- `store/cameras.py` describes these.
     ALTER TABLE files ADD COLUMN place INTEGER;
+    -- `store/catalogue.py` describes these. A file is `examined` as 1, a still, or as 2, a video.
+    ALTER TABLE files ADD COLUMN examined INTEGER;
+    ALTER TABLE files ADD COLUMN clock INTEGER;
+    ALTER TABLE files ADD COLUMN ahead INTEGER;
+    ALTER TABLE files ADD COLUMN first_key INTEGER;
+    ALTER TABLE files ADD COLUMN last_key INTEGER;
+    CREATE INDEX catalogue ON files (camera, examined, clock, ahead, first_key, last_key, place) WHERE place NOTNULL;
+    CREATE INDEX videos ON files (examined) WHERE examined = 2;
+    CREATE INDEX skipped_files ON files (state) WHERE state = 'skipped';
     CREATE INDEX files_by_place ON files (place) WHERE place NOTNULL;
     CREATE INDEX files_without_place ON files (content) WHERE place IS NULL AND content NOTNULL;
     CREATE TABLE cameras (place INTEGER PRIMARY KEY, people REAL, mean BLOB);
     CREATE INDEX stale_cameras ON cameras (place) WHERE people IS NULL;
-    CREATE TRIGGER file_changed AFTER UPDATE OF camera, content, path ON files WHEN old.place NOTNULL BEGIN
+    CREATE TRIGGER file_changed AFTER UPDATE OF camera, content, path, start, zone, clock_offset ON files
+    WHEN old.place NOTNULL BEGIN
         UPDATE cameras SET people = NULL WHERE place = old.place; UPDATE files SET place = NULL WHERE id = old.id; END;
+    CREATE TRIGGER content_changed AFTER UPDATE OF finished ON contents BEGIN
+        UPDATE files SET content = content WHERE content = old.id AND place NOTNULL; END;
     CREATE TRIGGER file_forgotten AFTER DELETE ON files BEGIN
         UPDATE cameras SET people = NULL, mean = NULL WHERE place = old.place; END;
     DELETE FROM meta WHERE key = 'strangers';
+    -- For `store/scrubbing.py`: an upgrade may have moved rows.
+    INSERT INTO meta SELECT 'moved', 1 FROM log WHERE entry LIKE '%"action":"upgrade"%' LIMIT 1;
 
     -- The seconds that were examined of a video that was read only for a period, as JSON pairs.
     ALTER TABLE contents ADD COLUMN spans TEXT;

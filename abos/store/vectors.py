@@ -13,7 +13,7 @@ import struct
 import sys
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import islice
@@ -50,7 +50,8 @@ class Shard:
         last = store.db.execute(f"{_RANGE} DESC LIMIT 1", (self.after, self.end)).fetchone()
         self.empty = last is None
         # A file from another store, from before an erasure or from before the last detection came has another.
-        self.stamp = zlib.crc32(repr((store.get("erasures"), last)).encode())
+        erasures, own = store.get("erasures"), store.get(f"erasures-{number}")
+        self.stamp = zlib.crc32(repr((erasures, last, *filter(None, [own]))).encode())
 
     def read(self) -> tuple[Keys, Floats]:
         """From the record."""
@@ -123,6 +124,13 @@ class Shard:
 
 def full_shards(store: Store) -> int:
     return last_key(store) // SHARD
+
+
+def discard_shards(store: Store, keys: Iterable[int]) -> None:
+    """Within a transaction that erases those keys."""
+    for number in {(key - 1) // SHARD for key in keys}:
+        Shard(store, number).path.unlink(missing_ok=True)
+        store.put(f"erasures-{number}", (store.get(f"erasures-{number}") or 0) + 1)
 
 
 def refresh_index(store: Store, first: int = 0) -> None:

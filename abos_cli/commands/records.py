@@ -120,16 +120,18 @@ def status(
     if coverage:
         _print_coverage(case.coverage(), as_json, as_csv)
         return Exit.DONE
-    files = case.status()
     if as_json or as_csv:
-        print_exactly(map(file_json, files), as_csv)
-    else:
-        print_table(map(file_cells, files))
-        sys.stdout.flush()
-        totals = tally(Counter(file.state for file in files), sum(file.detections for file in files))
-        say(totals + (f" Model: {model['name']} ({model['sha256'][:12]})." if (model := case.model) else ""))
-        if subjects := case.subjects():
-            say(f"Subjects: {', '.join(subjects)}.")
+        print_exactly(map(file_json, case.status()), as_csv)
+        return Exit.DONE
+    totals, detections, files = case.overview()
+    print_table(map(file_cells, files))
+    sys.stdout.flush()
+    bound = f" Model: {model['name']} ({model['sha256'][:12]})." if (model := case.model) else ""
+    say(tally(Counter(totals.states), detections) + bound)
+    if totals.remark:
+        say(f"{totals.remark} Of so many, only those not wholly examined are listed; --json and --csv list all.")
+    if subjects := case.subjects():
+        say(f"Subjects: {', '.join(subjects)}.")
     return Exit.DONE
 
 

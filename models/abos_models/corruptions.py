@@ -4,7 +4,6 @@ from typing import Literal
 
 import cv2
 import numpy as np
-from numpy.random import Generator
 
 from abos_models.pictures import Pixels, resize
 
@@ -13,7 +12,9 @@ NOISE = 3  # a sensor's, on a scale of 0-255
 Place = Literal["anywhere", "edge"]  # a rectangle of any shape that fits, or a band along one of the four edges
 
 
-def cover(crop: Pixels, scene: Pixels, share: float, rng: Generator, place: Place = "anywhere") -> tuple[slice, slice]:
+def cover(
+    crop: Pixels, scene: Pixels, share: float, rng: "np.random.Generator", place: Place = "anywhere"
+) -> tuple[slice, slice]:
     """Hide `share` of the crop behind a piece of the scene. Returns the rows and columns that it hides."""
     height, width = crop.shape[:2]
     columns = max(1, round(width * share ** (rng.random() if place == "anywhere" else rng.integers(2))))
@@ -31,7 +32,7 @@ def cover(crop: Pixels, scene: Pixels, share: float, rng: Generator, place: Plac
     return hidden
 
 
-def darkened(picture: Pixels, gain: float, rng: Generator) -> Pixels:
+def darkened(picture: Pixels, gain: float, rng: "np.random.Generator") -> Pixels:
     noise = NOISE * rng.standard_normal(picture.shape, np.float32)
     return (picture * np.float32(gain) + noise).round().clip(0, 255).astype(np.uint8)
 

@@ -130,10 +130,13 @@ class Encoder:
 class QueryEncoder(Encoder):
     """It can also tell a crop that shows only the upper part of someone."""
 
-    def __init__(self, runtime: Runtime, cuts: Callable[[Pixels], Floats]) -> None:
+    def __init__(self, runtime: Runtime, cuts_and_embeddings: Callable[[Pixels], Sequence[Floats]]) -> None:
         super().__init__(runtime)
-        self.cuts = cuts
+        self.cuts_and_embeddings = cuts_and_embeddings
 
-    def cut_of(self, crop: Pixels) -> float:
-        """The share of the person's height that lies below it."""
-        return float(self.cuts(resize(crop, *self.info.network.close_up)[None])[0].clip(0, MOST_CUT))
+    def embed_query(self, picture: Pixels, box: Floats, tight: bool) -> tuple[Floats, float]:
+        """With the share of the person's height that lies below the box. A `tight` box is all of a crop."""
+        if self.info.network.embedding != "embedder":
+            return (self.embed_crops([cut(picture, box)]) if tight else self.embed_boxes(picture, box[None]))[0], 0
+        cuts, embeddings = self.cuts_and_embeddings(resize(cut(picture, box), *self.info.network.close_up)[None])
+        return embeddings[0], float(cuts[0].clip(0, MOST_CUT))

@@ -32,11 +32,11 @@ class OnnxRuntime:
         """Any number of threads may call it at once. `threads` is how many work on each call."""
         self.info, self.graph_of, self.threads = info, graph_of, threads
         self.sessions: dict[str, onnxruntime.InferenceSession] = {}
-        self.opening = Lock()
+        self.opening = {"detector": Lock(), "embedder": Lock()}
 
     def session(self, part: str) -> onnxruntime.InferenceSession:
         """A part is loaded when it is first needed."""
-        with self.opening:
+        with self.opening[part]:
             if part not in self.sessions:
                 self.sessions[part] = open_session(self.graph_of(part), self.threads)
             return self.sessions[part]
@@ -47,8 +47,6 @@ class OnnxRuntime:
     def crops(self, crops: Pixels) -> Floats:
         return run(self.session("embedder"), pictures=crops, close_up=np.array(True))[-1]
 
-    def cuts(self, crops: Pixels) -> Floats:
-        """The share of each person's height that lies below their crop; zero from a model that cannot tell."""
-        if self.info.network.embedding != "embedder":
-            return np.zeros(len(crops), np.float32)
-        return run(self.session("embedder"), pictures=crops)[0]
+    def cuts_and_embeddings(self, crops: Pixels) -> list[Floats]:
+        """From a model with an embedder. A cut is the share of a person's height that lies below their crop."""
+        return run(self.session("embedder"), pictures=crops)

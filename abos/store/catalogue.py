@@ -1,0 +1,77 @@
+"""Many files at once, as arrays, for what must not take a step for each of a million pictures.
+
+A file with a `place` also has its clock and its range of keys in its row. Whatever takes the place away outdates those.
+"""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from abos.store.store import Store
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+EPOCH = datetime(1970, 1, 1)
+MICROSECONDS = 1_000_000
+UNKNOWN = -(2**62)
+
+
+def on_the_clock(moment: datetime) -> tuple[int, int | None]:
+    """Microseconds by the local clock, and by how many that is ahead of UTC."""
+    ahead, since = moment.utcoffset(), moment.replace(tzinfo=None) - EPOCH
+    return since // since.resolution, None if ahead is None else ahead // ahead.resolution
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Of examined files."""
+
+    cameras: Sequence[str] | None = None  # empty for the files that have none
+    files: Sequence[int] | None = None
+
+    def clause(self) -> tuple[str, list[str]]:
+        given = {"camera": self.cameras, "files.id": self.files}
+        chosen = {column: json.dumps(list(values)) for column, values in given.items() if values}
+        clauses = [f" AND {column} IN (SELECT value FROM json_each(?))" for column in chosen]
+        return "".join(clauses) + " AND camera IS NULL" * (self.cameras == []), [*chosen.values()]
+
+
+class Catalogue:
+    """Of the files that have a place, and are stills unless `videos` is set."""
+
+    def __init__(self, store: Store, choice: Choice, videos: bool = False) -> None:
+        clause, self.parameters = choice.clause()
+        self.store, self.where = store, f"FROM files WHERE place NOTNULL AND examined {'' if videos else '= 1'}{clause}"
+
+    def _limits(self, after: datetime | None, before: datetime | None) -> str:
+        """A limit without a zone is compared with the local clock, and a file without one is in the limit's."""
+        clauses = []
+        for limit, sign in (after, ">="), (before, "<="):
+            if limit:
+                clock, ahead = on_the_clock(limit)
+                zones = "" if ahead is None else f" - coalesce(ahead - {ahead}, 0)"
+                clauses.append(f" AND clock{zones} {sign} {clock}")
+        return "".join(clauses)
+
+    def columns(
+        self, names: str, after: datetime | None = None, before: datetime | None = None
+    ) -> "list[NDArray[np.int64]]":
+        """With UNKNOWN for NULL."""
+        import numpy as np
+
+        lists = ", ".join(f"group_concat(coalesce({name}, {UNKNOWN}))" for name in names.split())
+        row = self.store.db.execute(f"SELECT {lists} {self.where}{self._limits(after, before)}", self.parameters)
+        return [np.fromstring(text or "", np.int64, sep=",") for text in row.fetchone()]
+
+    def untimed(self) -> int:
+        return self.store.value(f"SELECT count(*) {self.where} AND clock IS NULL", *self.parameters)
+
+    def ends(self, after: datetime | None = None, before: datetime | None = None) -> list[int]:
+        """The earliest file and the latest, by the local clock."""
+        queries = (f"SELECT id, {end}(clock) {self.where}{self._limits(after, before)}" for end in ("min", "max"))
+        rows = (self.store.db.execute(query, self.parameters).fetchone() for query in queries)
+        return [file for file, clock in rows if clock is not None]
