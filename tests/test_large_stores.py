@@ -176,8 +176,8 @@ def test_a_large_store_forgets_without_being_rewritten_and_no_bytes_stay(toy):
 
     def pieces(content):
         with closing(sqlite3.connect(".abos/abos.sqlite")) as db:
-            query = "SELECT vector, substr(jpeg, 201, 16) FROM embeddings NATURAL JOIN thumbnails JOIN detections ON id = detection"
-            rows = db.execute(f"{query} WHERE content = ?", (content,)).fetchall()
+            query = "SELECT vector, substr(jpeg, 201, 16) FROM embeddings NATURAL JOIN thumbnails, detections"
+            rows = db.execute(f"{query} WHERE id = detection AND content = ?", (content,)).fetchall()
             rows += db.execute("SELECT vector FROM sightings WHERE content = ?", (content,)).fetchall()
         return [f"secret-{content - 1}-video".encode(), *(piece for row in rows for piece in row)]
 
@@ -188,9 +188,7 @@ def test_a_large_store_forgets_without_being_rewritten_and_no_bytes_stay(toy):
                 abos("forget", f"secret-{content - 1}-video.mp4", "--yes")
             left = b"".join(path.read_bytes() for path in Path(".abos").iterdir())
             assert vacuum.called == rewritten and not any(x in left for x in gone) and all(x in left for x in kept)
-            assert content != 5 or [name for name in before if index_files()[name] != before[name]] == [
-                "index-0002.faiss"
-            ]
+            assert content != 5 or {name for name, _ in before.items() ^ index_files().items()} == {"index-0002.faiss"}
             with open_store(Path(".abos")) as store:
                 assert store.value("PRAGMA integrity_check") == "ok"
                 found = {key for key, _ in Vectors(store, None).ranked(unit(np.ones(16, np.float32)))}

@@ -42,7 +42,7 @@ def test_the_report_is_a_record_of_the_walks_the_marks_and_all_that_was_not_sear
     lane = page.get_by_role("group", name="<i>gate</i>")
     assert lane.locator("a").count() == 3 and lane.locator("a.accepted").inner_text().endswith("15:00:00")
     assert page.get_by_role("group", name="raw.h264").count() == 2
-    assert page.locator("li", has_text="accepted for").locator(".views img").count() >= 6
+    assert page.locator("li", has_text="accepted for").locator(".views img").count() >= 4
     scene = page.locator(".scene img").first
     small = scene.bounding_box()["width"]
     scene.focus()

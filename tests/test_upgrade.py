@@ -25,7 +25,7 @@ from conftest import abos, count, refused
 def case(drive):
     toys.write_video(drive / "clip.mp4", toys.passers_by())
     shutil.copy(drive / "a.png", drive / "copy.png")
-    abos("index", drive)
+    abos("index", drive, "--examine-unchanged")  # so that every view has its own embedding, as in 0.2.0
     return drive
 
 

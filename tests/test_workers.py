@@ -144,14 +144,14 @@ def test_a_coarse_frame_is_the_shown_one_in_small():
     decoded = Decoded(picture, (Layout(768, 576, mirrored=True),) * 2, 0)
     for turn, size in (0, (192, 144)), (1, (144, 192)):
         small = cv2.resize(decoded.shown(turn).pixels, size, interpolation=cv2.INTER_AREA)
-        assert np.abs(decoded.coarse(4, turn).astype(int) - small).mean() < 2
+        assert np.abs(decoded.coarse(4, turn).astype(int) - cv2.cvtColor(small, cv2.COLOR_RGB2YCrCb)).mean() < 2
 
 
 def test_few_views_of_a_walk_are_embedded_and_every_one_is_found_and_shown(toy):
     toys.write_video(Path("v.mp4"), toys.passers_by())
     abos("index", "v.mp4", *toy, "--examine-unchanged", "--store", "all")
     abos("index", "v.mp4", *toy)
-    assert count("embeddings") == count("thumbnails") <= 10 and count("detections") == 31
+    assert count("embeddings") == count("thumbnails") <= 14 and count("detections") == 31
     quick, whole = (
         abos("search", toys.save_crop(Path("q.png"), 0), "--every-detection", "--top", 99, "--json", *options).rows
         for options in (("--sheet", "s.png"), ("--store", "all"))

@@ -13,7 +13,7 @@ from abos_models.tiling import first_scale
 
 LONGEST_REST = 30  # seconds, after which the detector looks at the whole frame even if nothing has changed
 CELL = 4  # pixels, at the detector's scale. A cell's mean evens out noise
-CONTRAST, FAINTEST = 8, 2  # levels of 255 by which a cell must differ; in dim footage, less
+CONTRAST, FAINTEST = 8, 2  # levels of 255 by which a cell must differ in light, and half that in colour; if dim, less
 # So many rows of cells within a window must differ. The smallest person who can be found has more; a clock has fewer.
 ROWS, WINDOW = 5, (3, 10)
 MARGIN, EDGE = 12, 2  # pixels at the detector's scale: around a change, and within which a box may be cut off
@@ -34,8 +34,8 @@ class MotionGate:
 
     def _differing(self, cells: Pixels, contrast: float) -> tuple[np.ndarray, np.ndarray]:
         """The cells that differ, and those among enough others to be someone."""
-        differs = cv2.absdiff(cells, self.seen) > contrast
-        changed = (differs[..., 0] | differs[..., 1] | differs[..., 2]).view(np.uint8)
+        light, red, blue = cv2.split(cv2.absdiff(cells, self.seen))
+        changed = ((light > int(contrast)) | (cv2.max(red, blue) > max(FAINTEST, int(contrast / 2)))).view(np.uint8)
         rows = cv2.dilate(changed, np.ones((1, WINDOW[0]), np.uint8))
         counts = cv2.boxFilter(rows, -1, (1, WINDOW[1]), normalize=False, borderType=cv2.BORDER_CONSTANT)
         return changed, (counts >= ROWS) & (changed > 0)
@@ -51,7 +51,7 @@ class MotionGate:
         whole = self.rest.takes(decoded.pace) or cells.shape != self.seen.shape
         if whole or (afresh and (self.stirred or self._differing(cells, max(FAINTEST, self.contrast / 2))[1].any())):
             self.seen, self.stirred = cells, False
-            self.contrast = float(np.clip(np.median(cells[::4, ::4]) / 12, FAINTEST, CONTRAST))
+            self.contrast = float(np.clip(np.median(cells[::4, ::4, 0]) / 12, FAINTEST, CONTRAST))
             return None
         changed, solid = self._differing(cells, self.contrast)
         if not solid.any():

@@ -87,19 +87,19 @@ class Decoded:
         return Frame(pixels, self.number, self.seconds, self.pts, turn, self.layouts)
 
     def coarse(self, side: int, turn: int) -> Pixels:
-        """About as it is shown, with a pixel for each square of that side. Most video need not be converted for it."""
+        """Laid out as it is shown, with a YCrCb pixel for each square of that side. Most video has that already."""
         layout, picture = self.layouts[0].turned(turn), self.picture
         small = replace(layout, width=layout.width // side, height=layout.height // side)
         usual = picture.colorspace != YCGCO and is_standard(picture.color_primaries, picture.color_trc)
         if not (usual and picture.format.name in ("yuv420p", "yuvj420p") and layout.width == picture.width):
-            return small.show(_rgb(picture))
+            return np.asarray(cv2.cvtColor(small.show(_rgb(picture)), cv2.COLOR_RGB2YCrCb), np.uint8)
         y, u, v = (
             resize(levels_of(plane)[: small.height * side // n, : small.width * side // n], small.height, small.width)
             for plane, n in zip(picture.planes, (1, 2, 2), strict=True)
         )
-        rgb = cv2.cvtColor(cv2.merge([y, v, u]), cv2.COLOR_YCrCb2RGB)
-        full_range = picture.color_range == 2 or picture.format.name == "yuvj420p"
-        return small.show(np.asarray(rgb if full_range else cv2.addWeighted(rgb, 255 / 219, rgb, 0, -18.6), np.uint8))
+        if picture.color_range != 2 and picture.format.name != "yuvj420p":
+            y = np.asarray(cv2.addWeighted(y, 255 / 219, y, 0, -16 * 255 / 219), np.uint8)
+        return small.show(np.dstack([y, v, u]))
 
 
 def levels_of(plane: VideoPlane) -> Pixels:

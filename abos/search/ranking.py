@@ -128,13 +128,13 @@ class Searcher:
     def _in_order(self, query: Query, rows: list[_Row]) -> list[_Row]:
         """A sighting is shown by its best view, and the query's own by the query."""
         pictured = self.reader.pictured_among(row.found.key for row in rows)
-        rows.sort(key=lambda row: (-row.score, row.found.key not in pictured, row.found.id))
-        for view in query.views if not self.wishes.plain else ():
-            if view.whole is not None and (own := [n for n, row in enumerate(rows) if row.found.walk == view.walk]):
-                best = rows[own[0]].score
-                for place in (place for place in own if view.shows(rows[place].found)):
-                    rows.insert(own[0], replace(rows.pop(place), score=best, similarity=best))
-        return rows
+        shown = {row.found.id for row in rows if any(view.shows(row.found) for view in query.views)}
+        best = {(row.found.file.id, row.found.row): row.score for row in sorted(rows, key=lambda row: row.score)}
+        for place, row in enumerate(rows):
+            if row.found.id in shown and not self.wishes.plain:
+                score = best[row.found.file.id, row.found.row]
+                rows[place] = replace(row, score=score, similarity=score)
+        return sorted(rows, key=lambda x: (-x.score, x.found.id not in shown, x.found.key not in pictured, x.found.id))
 
     def _each_once(self, query: Query, rows: list[_Row]) -> tuple[list[_Row], Counter[int]]:
         if not self.wishes.grouped:

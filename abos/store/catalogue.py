@@ -47,15 +47,15 @@ class Catalogue:
         clause, self.parameters = choice.clause()
         self.store, self.where = store, f"FROM files WHERE place NOTNULL AND examined {'' if videos else '= 1'}{clause}"
 
-    def _limits(self, after: datetime | None, before: datetime | None) -> str:
+    @staticmethod
+    def _clock(limit: datetime | None) -> str:
         """A limit without a zone is compared with the local clock, and a file without one is in the limit's."""
-        clauses = []
-        for limit, sign in (after, ">="), (before, "<="):
-            if limit:
-                clock, ahead = on_the_clock(limit)
-                zones = "" if ahead is None else f" - coalesce(ahead - {ahead}, 0)"
-                clauses.append(f" AND clock{zones} {sign} {clock}")
-        return "".join(clauses)
+        ahead = limit and on_the_clock(limit)[1]
+        return "clock" if ahead is None else f"clock - coalesce(ahead - {ahead}, 0)"
+
+    def _limits(self, after: datetime | None, before: datetime | None) -> str:
+        limits = (after, ">="), (before, "<=")
+        return "".join(f" AND {self._clock(x)} {sign} {on_the_clock(x)[0]}" for x, sign in limits if x)
 
     def columns(
         self, names: str, after: datetime | None = None, before: datetime | None = None
@@ -71,7 +71,8 @@ class Catalogue:
         return self.store.value(f"SELECT count(*) {self.where} AND clock IS NULL", *self.parameters)
 
     def ends(self, after: datetime | None = None, before: datetime | None = None) -> list[int]:
-        """The earliest file and the latest, by the local clock."""
-        queries = (f"SELECT id, {end}(clock) {self.where}{self._limits(after, before)}" for end in ("min", "max"))
+        """The earliest file and the latest."""
+        rest = f"({self._clock(after or before)}) {self.where}{self._limits(after, before)}"
+        queries = (f"SELECT id, {end}{rest}" for end in ("min", "max"))
         rows = (self.store.db.execute(query, self.parameters).fetchone() for query in queries)
         return [file for file, clock in rows if clock is not None]
