@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from abos.search.marking import Subject
     from abos.search.results import Answer, Candidate, Listing, Results
     from abos.store.embeddings import Detections
-    from abos.store.reading import Detection, FileStatus, Sighting
+    from abos.store.records import Detection, FileStatus, Sighting
     from abos.training import train
     from abos.upgrading import UpgradeSummary
 
@@ -75,7 +75,7 @@ _HOMES = {
     "search.marking": ["Subject"],
     "search.results": ["Answer", "Candidate", "Listing", "Results"],
     "store.embeddings": ["Detections"],
-    "store.reading": ["Detection", "FileStatus", "Sighting"],
+    "store.records": ["Detection", "FileStatus", "Sighting"],
     "training": ["train"],
     "upgrading": ["UpgradeSummary"],
 }

@@ -5,33 +5,27 @@ Heavy imports wait inside the methods, so that a command loads only what it need
 
 from __future__ import annotations
 
-import hashlib
 import os
 import sys
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
-from datetime import date, datetime
+from contextlib import contextmanager
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from abos.binding import Portable, StoredModel, bind, for_indexing, model_for_a_store
-from abos.media.clocks import Period
-from abos.model import Checkpoint, Device, check_device
+from abos.binding import StoredModel, model_for_a_store
+from abos.model import Device, check_device
 from abos.store import audit
-from abos.store.files import Files
 from abos.store.marks import Marks
 from abos.store.scrubbing import scrub
 from abos.store.store import RECORD, Store, no_store_at, open_store, store_folder
 from abos.text import counted, notes
 from abos_models.errors import AbosError
-from abos_models.files import sha256_of
 
 if TYPE_CHECKING:
     from abos.handover.export import Export
     from abos.indexing.planning import IndexSummary
-    from abos.indexing.workers import Workers
     from abos.media.pictures import Picture
     from abos.progress import Progress
     from abos.repairing import RepairSummary
@@ -42,7 +36,8 @@ if TYPE_CHECKING:
     from abos.search.results import Listing, Results
     from abos.searching import Outputs
     from abos.store.embeddings import Detections
-    from abos.store.reading import Detection, FileStatus, Reader, Totals
+    from abos.store.reading import Reader
+    from abos.store.records import Detection, FileStatus, Totals
     from abos.upgrading import UpgradeSummary
     from abos_models.colours import Part
     from abos_models.pictures import Floats
@@ -97,63 +92,21 @@ class Case:
         model's name or a file, `sources` a table of cameras and clocks, and `ray` a cluster's address. `listed` are
         further paths, of which the log keeps only a count and a hash.
         """
-        from abos.indexing.planning import plan, summarise, survey
+        from abos.index_run import Order, run_index
 
-        listed = _names(listed)
+        listed, table = _names(listed), None if sources is None else Path(sources)
         _refuse(
             (not 0.001 <= fps <= 1000, "--fps must be between 0.001 and 1000"),
             (ray is not None and (float32 or device == "mps"), "--ray takes neither --float32 nor --device mps"),
             ("" in (*paths, *listed), "a PATH is empty"),
         )
-        named, roots = (list(dict.fromkeys(Path(os.path.realpath(x)) for x in xs)) for xs in (paths, (*paths, *listed)))
-        if not self._named and (around := next(filter(self.folder.is_relative_to, roots), None)):
+        how = float(fps), (after, before), include_forgotten, examine_unchanged, ray, device, float32
+        order = Order(_names(paths), listed, model, table, *how)
+        if not self._named and (around := next(filter(self.folder.is_relative_to, order.roots), None)):
             raise AbosError(
                 f"the store {self.folder} would be inside {around}, which is being indexed; give --store DIR"
             )
-        for limit in after, before:
-            Period.of(limit, None, lambda: [date.min])  # a mistyped one is refused before anything is done
-        asked_for, table = model_for_a_store(model), None if sources is None else Path(sources)
-        check_device(device, float32, here=ray is None)
-        found = survey(roots, self.folder, table)
-        if not (self.folder / RECORD).exists():
-            found.check_any(None)
-        with ExitStack() as stack:
-            if ray is not None:
-                from abos.indexing.cluster import connected
-
-                stack.enter_context(connected(ray))
-            store = stack.enter_context(self._writing())
-            found.check_any(store)
-            checkpoint = bind(store, asked_for, needed=float32 or device in ("cuda", "mps"))
-            flags = {"include_forgotten": include_forgotten, "examine_unchanged": examine_unchanged}
-            hashed = table and {"path": os.path.abspath(table), "sha256": sha256_of(table)}
-            details = {"paths": list(map(str, named)), "fps": float(fps), "sources": hashed, "ray": ray}
-            details |= {name: str(limit) for name, limit in (("after", after), ("before", before)) if limit}
-            if listed:
-                digest = hashlib.sha256(b"".join(os.fsencode(name) + b"\0" for name in listed)).hexdigest()
-                details["listed"] = {"count": len(listed), "sha256": digest}
-            with store.transaction():
-                audit.append(store, "index", reason, **details, **flags, float32=float32)
-            frames, seconds = 0, 0.0
-            waiting, said = plan(store, found, fps)
-            windows = {}
-            if after or before:
-                from abos.indexing.periods import within
-
-                windows = within(store, waiting, said, (after, before))
-            if waiting:
-                from abos.indexing.indexer import Choices, Indexer
-
-                choices = Choices(fps, examine_unchanged, include_forgotten, said, windows)
-                with closing(_workers(store, checkpoint, device, float32, ray)) as workers:
-                    started = time.perf_counter()
-                    frames = Indexer(store, workers, choices).run(waiting, progress)
-                    seconds = time.perf_counter() - started
-            if Files(store).unlearned():
-                from abos.search.learning import learn
-
-                learn(store)
-            return summarise(store, found, waiting, frames, seconds, bool(after or before))
+        return run_index(self.folder, self._writing, order, reason, progress)
 
     def search(
         self,
@@ -470,16 +423,6 @@ def _refuse(*checks: tuple[bool, str]) -> None:
 
 def _names(given: AnyPath | Iterable[AnyPath]) -> list[str]:
     return [os.fspath(name) for name in ([given] if isinstance(given, str | os.PathLike) else given)]
-
-
-def _workers(store: Store, checkpoint: Checkpoint | None, device: str, float32: bool, ray: str | None) -> Workers:
-    if ray is not None:
-        from abos.indexing.cluster import Cluster
-
-        return Cluster(Portable.of(store, checkpoint), device)
-    from abos.indexing.workers import Workers
-
-    return Workers(*for_indexing(store, checkpoint, device, float32))
 
 
 def _filters(camera: str | Iterable[str], path: AnyPath | Iterable[AnyPath], *others: Any) -> Filters:

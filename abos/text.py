@@ -16,7 +16,7 @@ from abos_models.errors import AbosError
 if TYPE_CHECKING:
     from abos.search.listing import Listed
     from abos.search.results import Candidate
-    from abos.store.reading import Detection, Sighting
+    from abos.store.records import Detection, Sighting
 
 DIRECTION_MARKS = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
 

@@ -21,7 +21,8 @@ from abos.store.cameras import Cameras
 from abos.store.embeddings import NextEmbeddings
 from abos.store.erasing import discard_index
 from abos.store.originals import original_frames
-from abos.store.reading import Detection, Reader
+from abos.store.reading import Reader
+from abos.store.records import Detection
 from abos.store.sightings import Sightings
 from abos.store.store import Store
 from abos_models.encoder import Encoder

@@ -13,7 +13,8 @@ from abos.search.marking import marks_of, route_of
 from abos.store.files import Files
 from abos.store.marks import Marks
 from abos.store.originals import SourceError, opened_source, original_frames
-from abos.store.reading import Detection, Reader
+from abos.store.reading import Reader
+from abos.store.records import Detection
 from abos.store.store import open_store
 from abos.text import Row
 from abos_models.errors import AbosError

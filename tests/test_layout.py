@@ -10,6 +10,7 @@ ROOT = Path(__file__).parent.parent
 LAYERS = [
     "abos_cli",
     "abos.case",
+    "abos.index_run",
     "abos.searching",
     "abos.viewing",
     "abos.evaluating",

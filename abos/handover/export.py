@@ -19,7 +19,8 @@ from abos.progress import Progress
 from abos.search.listing import Listed, as_listed
 from abos.search.marking import in_order
 from abos.store.originals import SourceError, opened_source, original_frames
-from abos.store.reading import Detection, Reader
+from abos.store.reading import Reader
+from abos.store.records import Detection
 from abos.text import Row, entry_and_exit, inert, iso
 from abos_models.errors import AbosError
 from abos_models.files import write_atomically

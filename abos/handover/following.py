@@ -14,7 +14,8 @@ import numpy as np
 from abos.media.frames import Frame, pace
 from abos.media.opening import open_video
 from abos.store.embeddings import embeddings_of
-from abos.store.reading import Detection, Reader
+from abos.store.reading import Reader
+from abos.store.records import Detection
 from abos.store.sightings import Sightings
 from abos_models.pictures import Floats
 

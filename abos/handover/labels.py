@@ -12,7 +12,8 @@ from abos.handover.folder import write_folder
 from abos.handover.own_files import marked_png
 from abos.search.marking import route_of
 from abos.store.originals import original_frames
-from abos.store.reading import Detection, Reader
+from abos.store.reading import Reader
+from abos.store.records import Detection
 from abos.text import Row
 from abos_models.errors import AbosError
 from abos_models.files import write_atomically

@@ -6,7 +6,8 @@ from typing import Any
 from abos.search import scoring
 from abos.search.site import Site
 from abos.store import audit
-from abos.store.reading import Detection, Reader
+from abos.store.reading import Reader
+from abos.store.records import Detection
 
 KEPT = "number", "time", "abos", "model", "top", "rerank", "plain", "every_detection", "statistics"
 

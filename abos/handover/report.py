@@ -22,7 +22,8 @@ from abos.search.queries import View
 from abos.search.results import Candidate
 from abos.store.marks import Marks
 from abos.store.originals import original_frames
-from abos.store.reading import Detection, Reader
+from abos.store.reading import Reader
+from abos.store.records import Detection
 from abos.text import candidate_cells, clock, inert, position, sighting_cells
 from abos_models.errors import AbosError
 

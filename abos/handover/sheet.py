@@ -10,7 +10,8 @@ from abos.handover.own_files import marked_png
 from abos.media.stills import thumbnail
 from abos.search.queries import Doubt, View
 from abos.search.results import Answer, Candidate
-from abos.store.reading import Detection, Reader
+from abos.store.reading import Reader
+from abos.store.records import Detection
 from abos.text import drawable, format_box, position
 from abos_models.errors import AbosError
 

@@ -150,15 +150,16 @@ class Indexer:
         self.store.commit_lazily()  # the next run makes up for frames that a power cut costs
         work = workloads(waiting, self.choices.fps, self.store.info().inference)
         before, frames, erasures = list(accumulate(work, initial=0)), 0, self.store.get("erasures")
-        progress(Progress(0, 0, len(work), 0))
+        progress(Progress(share := 0.0, 0, len(work), 0))
         for (number, entering), task in self.workers.ahead(self._all_tasks(waiting)):
-            share = min(1, (before[number] + work[number] * task.share) / before[-1])
+            taken = (before[number] + work[number] * task.share) / before[-1]
             for event in entering.events(task):
                 entering.track(event)
                 with self.store.transaction():
                     entering.record(event)
                 entered = event.frames if isinstance(event, Stretch) else [event]
                 frames += sum(isinstance(found, Found) and found.people is not None for found in entered)
+                share = min(1, max(share, taken * self.workers.effort.lead()))
                 progress(Progress(share, number + 1, len(work), frames))
             if (full := full_shards(self.store)) > self.shards:
                 refresh_index(self.store, self.shards)

@@ -15,6 +15,7 @@ from typing import Generic, TypeVar
 from abos.indexing.examining import Job, Piece, check_unchanged, examine_piece, once, opened, video_work
 from abos.indexing.motion import LONGEST_REST
 from abos.indexing.orientation import Witnesses, further_turn
+from abos.indexing.workload import Effort
 from abos.media.frames import Mark
 from abos.media.opening import open_video
 from abos.media.sampling import Sampling
@@ -71,7 +72,7 @@ class Workers:
     def __init__(self, load_runtime: Callable[[], Runtime], threads: int) -> None:
         self.threads, self.pool, self.stop = threads, ThreadPoolExecutor(threads), threading.Event()
         self.encoder = once(lambda: Encoder(_Stoppable(load_runtime(), self.stop)))
-        self.fewest_spans = SPANS_EACH * threads
+        self.effort, self.fewest_spans = Effort(self.pool), SPANS_EACH * threads
 
     def close(self) -> None:
         self.stop.set()
@@ -91,8 +92,8 @@ class Workers:
 
     def tasks(self, job: Job, media: Still | Video) -> Iterator[Task[Event]]:
         if isinstance(media, Still):
-            piece = self.pool.submit(self.examine, job, None)
-            yield Task(lambda: piece.result().events, 1, media.image.width * media.image.height)
+            piece = self.effort.start(partial(self.examine, job, None))
+            yield Task(lambda: self.effort.take(piece).events, 1, media.image.width * media.image.height)
             return
         witnesses = None if job.stated else Witnesses()
         spans = split(media, job.fps, SPAN)
@@ -125,7 +126,7 @@ class Workers:
         sampling = Sampling(job.fps, job.done)
         for pixels, work in video_work(job, sampling.of(video.decoded()), self.encoder()):
             check_unchanged(video.file, job.signature)
-            wait = partial(lambda found: [found.result()], self.pool.submit(work))
+            wait = partial(lambda found: [self.effort.take(found)], self.effort.start(work))
             yield Task(wait, video.file.tell() / size_in(job.signature), pixels)
         check_unchanged(video.file, job.signature)
         facts = {"taken": video.taken, "length": video.length, "lapse": sampling.like_a_time_lapse()}
@@ -142,7 +143,7 @@ class Workers:
                 piece.cancel()
                 return
             try:
-                done = piece.result()
+                done = self.effort.take(piece)
                 misfit = ends[1:] not in ([], done.ends[:1])
             except MisfitError:
                 misfit = True
@@ -159,10 +160,7 @@ class Workers:
             if not misfit:
                 numbers = range(span.number, span.number + len(span.stamps))
                 own = replace(job, done={n: job.done[n] for n in numbers if n in job.done})
-                alongside = -number % self.threads  # later spans, which are about done when this one is
-                yield Task(
-                    partial(wait, self.pool.submit(self.examine, own, span)), min(1, (number + alongside) / len(spans))
-                )
+                yield Task(partial(wait, self.effort.start(partial(self.examine, own, span))), number / len(spans))
 
     def _rest(self, job: Job, given: dict[int | None, Mark]) -> Iterator[Event]:
         """All but the frames that were `given` already, in one pass."""

@@ -1,8 +1,13 @@
-"""How much work each file will be, for the time left. A picture of the usual size counts as one."""
+"""For the time left: how much work each file will be, and how much the threads have done."""
 
 import os
+import time
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Executor, Future
 from contextlib import suppress
 from pathlib import Path
+from typing import Any, TypeVar
 
 from abos.media.kinds import PICTURES, is_named_as_no_media
 from abos.media.opening import open_media
@@ -16,6 +21,8 @@ OPENED = 60  # files of each suffix. The others are judged by those, and by thei
 USUAL_PIXELS = 440_000  # that the detector is shown. Its people cost about as much again, whatever the size
 SAMPLED = 0.5  # of a picture's work, for a video's frame: the detector sees only parts, and few views are embedded
 BYTES_A_SECOND = 250_000  # of a video whose header does not say
+
+T = TypeVar("T")
 
 
 def _by_header(path: Path, size: int, fps: float, settings: InferenceSettings) -> float:
@@ -32,6 +39,7 @@ def _by_header(path: Path, size: int, fps: float, settings: InferenceSettings) -
 
 
 def workloads(waiting: Listing, fps: float, settings: InferenceSettings) -> list[float]:
+    """A picture of the usual size counts as one."""
     paths, sizes = [Path(os.fsdecode(name)) for name in waiting], list(map(size_in, waiting.values()))
     kinds: dict[str, list[int]] = {}
     for place, path in enumerate(paths):
@@ -45,3 +53,39 @@ def workloads(waiting: Listing, fps: float, settings: InferenceSettings) -> list
             for other in others:
                 work[other] = work[first] * (1 if suffix in PICTURES else sizes[other] / sizes[first])
     return work
+
+
+def _spent(times: list[float]) -> float:
+    return [*times, time.monotonic()][1] - times[0] if times else 0
+
+
+class Effort:
+    """The threads' seconds. Results are taken in order, so at any moment more is done than has been taken."""
+
+    def __init__(self, pool: Executor) -> None:
+        self.pool, self.taken = pool, 0.0
+        self.ahead: deque[tuple[Future[Any], list[float]]] = deque()  # with when it began, and ended
+
+    def start(self, work: Callable[[], T]) -> Future[T]:
+        times: list[float] = []
+
+        def timed() -> T:
+            times.append(time.monotonic())
+            try:
+                return work()
+            finally:
+                times.append(time.monotonic())
+
+        self.ahead.append((future := self.pool.submit(timed), times))
+        return future
+
+    def take(self, future: Future[T]) -> T:
+        """Its result. Earlier work that was passed over counts as taken too."""
+        result = future.result()
+        while any(each is future for each, _ in self.ahead):
+            self.taken += _spent(self.ahead.popleft()[1])
+        return result
+
+    def lead(self) -> float:
+        """All the work so far, as a multiple of what was taken."""
+        return 1 + sum(_spent(times) for _, times in self.ahead) / (self.taken or 1)

@@ -12,7 +12,8 @@ import numpy as np
 from abos.media.clocks import later, seconds_between, time_origin
 from abos.store.catalogue import MICROSECONDS, UNKNOWN, Catalogue, Choice
 from abos.store.files import Files
-from abos.store.reading import Extent, Reader
+from abos.store.reading import Reader
+from abos.store.records import Extent
 
 SEAM = 2.0  # seconds between two recordings that make no gap
 BETWEEN_STILLS = 10.0  # and between two pictures

@@ -18,7 +18,8 @@ from abos.search.coverage import SEAM, examined_seconds, merged
 from abos.store.catalogue import Catalogue, Choice
 from abos.store.embeddings import last_key
 from abos.store.files import Files
-from abos.store.reading import Box, Detection, Extent, Reader
+from abos.store.reading import Reader
+from abos.store.records import Box, Detection, Extent
 from abos.text import checked_box, duration
 from abos_models.errors import AbosError
 

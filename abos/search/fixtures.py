@@ -5,7 +5,8 @@ from collections import Counter, defaultdict
 import numpy as np
 
 from abos.indexing.joining import is_same_thing
-from abos.store.reading import Detection, Reader
+from abos.store.reading import Reader
+from abos.store.records import Detection
 from abos.store.sightings import Sightings
 from abos_models.pictures import Floats
 

@@ -10,7 +10,8 @@ from abos.search.scoring import of_walk
 from abos.search.site import FEWEST_PEOPLE, Learned, Site, people_and_mean, row_embeddings
 from abos.store.cameras import Cameras
 from abos.store.embeddings import embeddings_of, first_key, is_grey_key, last_key, pack
-from abos.store.reading import Reader, Sampled
+from abos.store.reading import Reader
+from abos.store.records import Sampled
 from abos.store.sightings import Sightings
 from abos.store.store import DamageError, Store
 from abos_models.false_matches import FEWEST_PAIRS, Strangers, apart
@@ -20,7 +21,7 @@ FRAMES = 400  # the most that are sampled, evenly over the store
 MOST_IN_FRAME = 20
 ROWS = 500  # the most that stand for a camera, and half as many as for the site
 DIFFERENT = 60  # pairs of sightings or stills, at least, among those who share a frame
-SIGHTING_FRAMES = 8  # that stand for a whole sighting
+SIGHTING_FRAMES = 32  # that stand for a whole sighting
 
 Frames = list[list[Sampled]]
 

@@ -12,7 +12,8 @@ from abos.media.stills import pixels_of
 from abos.search.filters import Scope
 from abos.search.fixtures import Fixtures
 from abos.store.catalogue import MICROSECONDS, UNKNOWN, Catalogue, on_the_clock
-from abos.store.reading import Detection, Reader, Sighting
+from abos.store.reading import Reader
+from abos.store.records import Detection, Sighting
 from abos_models.colours import NAMES, Part, colours_of, nearness
 from abos_models.errors import AbosError
 

@@ -13,7 +13,8 @@ from abos.media.stills import pixels_of, thumbnail
 from abos.search.overlays import inside_bars, without_boxes
 from abos.search.subjects import DoubtError, choose_person
 from abos.store.embeddings import embeddings_of, is_grey_key
-from abos.store.reading import Box, Detection, Reader
+from abos.store.reading import Reader
+from abos.store.records import Box, Detection
 from abos.store.sightings import Sightings
 from abos.text import checked_box, format_box
 from abos_models.boxes import iou

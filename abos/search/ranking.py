@@ -20,7 +20,7 @@ from abos.search.results import Answer, Candidate
 from abos.search.scoring import Scorer
 from abos.search.site import Site
 from abos.store.embeddings import embeddings_of
-from abos.store.reading import Detection
+from abos.store.records import Detection
 from abos.store.sightings import Sightings
 from abos.store.vectors import BATCH, Vectors
 from abos_models.boxes import iou

@@ -8,7 +8,8 @@ import numpy as np
 from abos.media.stills import pixels_of
 from abos.search.queries import Query
 from abos.store.embeddings import embeddings_of
-from abos.store.reading import Detection, Reader
+from abos.store.reading import Reader
+from abos.store.records import Detection
 from abos_models.pictures import Floats
 from abos_models.reranking import Description, Reranker
 

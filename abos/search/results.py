@@ -8,7 +8,7 @@ from typing import Any, overload
 from abos.search.false_matches import STANDS_OUT, Basis
 from abos.search.listing import Listed
 from abos.search.queries import Query
-from abos.store.reading import Detection, Sighting
+from abos.store.records import Detection, Sighting
 from abos.text import counted, listed
 
 

@@ -9,11 +9,11 @@ import numpy as np
 
 from abos.search.queries import Query, View
 from abos.search.site import Site
-from abos.store.reading import Detection
+from abos.store.records import Detection
 from abos.store.sightings import Sightings
 from abos_models.pictures import Floats, unit
 
-WALK, BEST = 0.75, 0.15  # the weights of a sighting's embedding and of its best view; the rest is the view's own
+WALK, BEST = 0.6, 0.3  # the weights of a sighting's embedding and of its best view; the rest is the view's own
 REJECTED = 0.5  # of what a row is more like a rejected one than like the query
 
 

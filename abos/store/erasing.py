@@ -9,7 +9,8 @@ from abos.store import audit
 from abos.store.files import Files
 from abos.store.forgotten import Forgotten
 from abos.store.marks import Marks
-from abos.store.reading import File, Reader
+from abos.store.reading import Reader
+from abos.store.records import File
 from abos.store.rules import Rules
 from abos.store.scrubbing import blank, can_blank, note_moved_rows, rewrite_small_tables, scrub
 from abos.store.store import VECTORS, Store

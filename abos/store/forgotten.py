@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from abos.media.walking import begins_with, size_in
-from abos.store.reading import File
+from abos.store.records import File
 from abos.store.store import Store
 
 

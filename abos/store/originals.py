@@ -10,7 +10,8 @@ from abos.media.frames import NotMediaError, UnreadableError
 from abos.media.opening import open_media
 from abos.media.stills import Still
 from abos.media.walking import signature
-from abos.store.reading import Detection, File, Reader
+from abos.store.reading import Reader
+from abos.store.records import Detection, File
 from abos_models.errors import AbosError
 from abos_models.files import sha256_of
 from abos_models.pictures import Pixels

@@ -14,7 +14,7 @@ from abos_models.errors import AbosError
 
 
 def tally(states: Counter[str], detections: int) -> str:
-    from abos.store.reading import STATES
+    from abos.store.records import STATES
 
     if not states:
         return "The store holds no files."

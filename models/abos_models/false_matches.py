@@ -11,7 +11,8 @@ from abos_models.pictures import Floats
 
 SHARES = (0.95, 0.5, 0.05, 0.005)  # of the pairs
 FEWEST_PAIRS = 300
-TAIL, FEW = 1.23, 3.5  # how much wider the upper half of the strangers is: TAIL + FEW / the site's people
+TAIL, FEW = 1.23, 5.5  # how much wider the upper half of the strangers is: TAIL + FEW / the site's people
+RARE = 0.03  # of strangers. Above this share, all pairs together say more than those in one frame
 ONE_FRAME = 1.17  # times as often as others do people reach a similarity who share a frame, and so its light
 
 
@@ -61,4 +62,4 @@ class Strangers(Struct, frozen=True):
     def share_above(self, similarity: float) -> float:
         widths = (float(_fisher(similarity)) - self.median) / self.spread
         share = float(np.exp(-np.logaddexp(0, np.log(9) * widths)))
-        return max(share, share_above(self.pairs, similarity) / ONE_FRAME if self.pairs else 0)
+        return max(share, min(RARE, share_above(self.pairs, similarity) / ONE_FRAME) if self.pairs else 0)

@@ -1,0 +1,181 @@
+"""What the record says of a file, a detection and a sighting."""
+
+import os
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from abos.media.clocks import Source, later
+from abos.media.walking import holds
+
+STATES = ("indexed", "partial", "failed", "skipped", "missing")
+
+Box = tuple[float, float, float, float]  # x1, y1, x2, y2
+
+
+@dataclass(frozen=True)
+class File:
+    id: int
+    path: Path
+    signature: str | None
+    replaced: bool
+    content: int | None
+    sha256: str | None
+    outcome: str  # of reading it, wherever it is now
+    remark: str | None
+    fps: float | None
+    camera: str | None
+    clock_offset: float | None
+    began: datetime | None
+    undated: str | None  # why it has no `began`
+    untimed: str | None  # why some of its frames have no time
+    lapse: bool
+    length: float | None
+    turn: int | None
+    place: int | None  # its camera, among the statistics
+
+    @cached_property
+    def missing(self) -> bool:
+        """Looked up when asked, so unplugging a drive and plugging it in again change nothing in the record."""
+        return self.replaced or not holds(self.path, self.signature, self.sha256)
+
+    @property
+    def overwritten(self) -> bool:
+        return self.replaced or (self.missing and os.path.lexists(self.path))
+
+    @property
+    def state(self) -> str:
+        return "missing" if self.missing else self.outcome
+
+    @property
+    def reason(self) -> str | None:
+        if not self.missing:
+            return self.remark
+        now = "other content has taken its path" if self.overwritten else "not at its path now"
+        return f"{now}; it was {self.outcome}" + (f" ({self.remark})" if self.remark else "")
+
+    def time_at(self, seconds: float | None) -> datetime | None:
+        return None if self.began is None or self.why_untimed(seconds) else later(self.began, seconds or 0)
+
+    def why_untimed(self, seconds: float | None) -> str | None:
+        if (self.lapse and seconds) or (seconds is None and self.fps):
+            return self.untimed or "its frames have no timestamps"
+        return self.undated
+
+
+@dataclass(frozen=True)
+class FileStatus:
+    """What became of one file. The attributes are the keys of `abos status --json`."""
+
+    path: Path
+    state: str
+    reason: str | None
+    sha256: str | None
+    detections: int
+    fps: float | None
+    camera: str | None
+    time: datetime | None
+    time_reason: str | None
+
+
+@dataclass(frozen=True)
+class Detection:
+    """One box under one path. It has the keys of `abos list --json` as attributes."""
+
+    id: int
+    key: int = field(repr=False)  # of its embedding and thumbnail, which the file's copies share
+    file: File = field(repr=False)
+    box: Box
+    confidence: float
+    frame: int | None
+    seconds: float | None
+    sighting_id: int | None  # the id of its sighting's first detection; None for a still
+    walk: int | None = field(repr=False)  # the key of that detection
+
+    @property
+    def row(self) -> int:
+        """What a mark holds for, and what a search lists once."""
+        return self.walk or self.key
+
+    @property
+    def path(self) -> Path:
+        return self.file.path
+
+    @property
+    def camera(self) -> str | None:
+        return self.file.camera
+
+    @property
+    def missing(self) -> bool:
+        return self.file.missing
+
+    @property
+    def time(self) -> datetime | None:
+        return self.file.time_at(self.seconds)
+
+    @property
+    def time_reason(self) -> str | None:
+        """Why it has no `time`."""
+        return self.file.why_untimed(self.seconds)
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """One walk past a camera."""
+
+    first_frame: int
+    last_frame: int
+    first_seconds: float | None
+    last_seconds: float | None
+    detections: int
+    first_time: datetime | None
+    last_time: datetime | None
+
+
+@dataclass(frozen=True)
+class Totals:
+    states: dict[str, int]  # how many files are in each
+    files: int
+    missing: tuple[int, int] | None  # if only a sample was looked for: how many are missing, of how many
+
+    @property
+    def remark(self) -> str | None:
+        return self.missing and "Of {1:,} files that were looked for on their disks, {0:,} are missing.".format(
+            *self.missing
+        )
+
+
+class Sampled(NamedTuple):
+    """What the statistics need of a detection."""
+
+    key: int
+    walk: int | None
+    confidence: float
+    place: int | None
+    box: Box
+
+    @property
+    def row(self) -> int:
+        return self.walk or self.key
+
+
+class Extent(NamedTuple):
+    """The little that a filter needs of each file, of which there may be millions."""
+
+    file: int
+    content: int
+    video: bool
+    taken: str | None
+    lapse: bool
+    length: float | None
+    spans: str | None  # `contents.spans`
+    camera: str | None
+    clock: list[Any]  # a `Source`'s start, zone and offset
+    first: int | None  # its lowest key, and its highest
+    last: int
+
+    @property
+    def began(self) -> datetime | None:
+        return Source(*self.clock).began(self.taken)
