@@ -30,8 +30,9 @@ def _tiny(jpeg: bytes) -> bytes:
 
 def _add_files(store: Store, count: int, video: bool) -> None:
     """The cameras take turns. Each file lasts as long as a video would."""
-    query = "INSERT INTO contents (id, sha256, state, finished, fps, turn) VALUES (?, ?, 'indexed', 1, ?, 0)"
-    store.db.executemany(query, ((n + 1, f"{n:064x}", 2 if video else None) for n in range(count)))
+    query = "INSERT INTO contents (id, sha256, fps, length, state, finished, turn) VALUES (?, ?, ?, ?, 'indexed', 1, 0)"
+    timing = (2, FRAMES / 2) if video else (None, None)
+    store.db.executemany(query, ((n + 1, f"{n:064x}", *timing) for n in range(count)))
     rows = []
     for n in range(count):
         camera, start = f"camera{n % CAMERAS}", START + timedelta(seconds=n // CAMERAS * FRAMES / 2)

@@ -39,7 +39,7 @@ def index(
     before: BeforeOption = None,
     include_forgotten: Annotated[bool, Option("--include-forgotten", help="Index files that were forgotten.")] = False,
     examine_unchanged: Annotated[
-        bool, Option("--examine-unchanged", help="Run the detector even on video frames in which nothing has changed.")
+        bool, Option("--examine-unchanged", help="Look at the whole of each video frame, and embed every view.")
     ] = False,
     ray: Annotated[
         str | None, Option(metavar="ADDRESS", help="Spread the work over this Ray cluster: HOST:PORT, or auto.")
