@@ -4,7 +4,7 @@ usage: python benchmarks/speed.py GALLERY INTEL [--video FILE]... [--only PART..
 
 GALLERY is a folder of JPEG or PNG pictures with people in them, and INTEL holds the models of intel.py. Each FILE is
 from a fixed camera; the first is also made into a night's recording, for which `ffmpeg` has to be on the PATH. The
-ten-million part takes 15 GB in DIR. avx2.c makes a newer processor run what an AVX2 one would.
+ten-million part takes 15 GB in DIR, and Chromium. avx2.c makes a newer processor run what an AVX2 one would.
 """
 
 import argparse
@@ -15,9 +15,9 @@ import subprocess
 import sys
 import tempfile
 import time
-import urllib.request
 from collections.abc import Sequence
 from pathlib import Path
+from unittest.mock import patch
 
 import large_store
 import numpy as np
@@ -29,6 +29,11 @@ ABOS = [Path(sys.executable).with_name("abos")]
 PEAK = """import resource, subprocess, sys
 subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)"""
+SHOWN = """async (tab) => {
+  const first = () => [...document.querySelectorAll(".card img")].slice(0, 12);
+  while (!first().length || first().some((each) => !each.naturalWidth)) await new Promise(requestAnimationFrame);
+  return [performance.now(), performance.getEntries().find((each) => each.name.endsWith(`api/${tab}`)).duration];
+}"""
 PARTS = "help", "index", "video", "night", "search", "million", "pictures", "ten-million", "unchanged"
 
 
@@ -54,19 +59,24 @@ def peak(*command: object) -> str:
     return f", {int(output(sys.executable, '-c', PEAK, *command)) / 1e6:.0f} MB"
 
 
-def page(store: Path, tab: str) -> float:
-    """The median seconds that the server takes for a list, at the page's own length."""
-    command = [*ABOS, "review", "--no-browser", "--store", store]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
-        url, taken = server.stdout.readline().strip(), []
-        body = json.dumps({"subject": "her", "top": 200 if tab == "browse" else 60}).encode()
-        asking = urllib.request.Request(f"{url}api/{tab}", body, {"Origin": url.rsplit("/", 2)[0]})
-        for _ in range(7):
-            began = time.perf_counter()
-            urllib.request.build_opener(urllib.request.ProxyHandler({})).open(asking).read()
-            taken.append(time.perf_counter() - began)
+def page(store: Path, tab: str) -> list[float]:
+    """The median seconds until Chromium shows a tab's first pictures, and those of the request for its rows."""
+    from playwright.sync_api import sync_playwright
+
+    command, taken = [*ABOS, "review", "--no-browser", "--store", store], []
+    with (
+        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server,
+        patch.dict(os.environ, LD_PRELOAD=""),  # the browser does not run under avx2.c
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=shutil.which("chromium")) as browser,
+    ):
+        url = server.stdout.readline().strip()
+        for _ in range(9):
+            with browser.new_page() as opened:
+                opened.goto(f"{url}#subject=her&tab={tab}")
+                taken.append(opened.evaluate(SHOWN, tab))
         server.terminate()
-    return float(np.median(taken))
+    return (np.median(taken, axis=0) / 1000).tolist()
 
 
 def row(what: str, ours: float, baseline: str, theirs: float, unit: str = "s", remark: str = "") -> None:
@@ -181,7 +191,8 @@ class Benchmark:
         ours, theirs = in_turns(*([*ABOS, "search", "--subject", "her", "--store", each] for each in (store, small)))
         row("10,000,000, `search --subject`", ours, "10,000", theirs)
         for tab in "browse", "search":
-            row(f"10,000,000, the review page's request to {tab}", page(store, tab), "10,000", page(small, tab))
+            for what, ours, theirs in zip(("page", "its request"), page(store, tab), page(small, tab), strict=True):
+                row(f"10,000,000, `review`, {tab}: {what}", ours, "10,000", theirs)
         taken = seconds(*ABOS, "forget", "/footage/camera3/0000003.mp4", "--yes", "--store", store)
         print(f"| `abos forget`, one file of those | {taken:.0f} s | | |", flush=True)
         shutil.rmtree(store)
