@@ -110,7 +110,7 @@ def fill(store, embeddings, walk):
 
 def rows_of(store):
     with patch("abos.search.site.FEWEST_PEOPLE", 0), patch("abos.search.learning.FEWEST_PEOPLE", 0):
-        return false_match_rate(Reader(store), Site.of(store), None, grouped=True, plain=True).rows
+        return false_match_rate(Reader(store), Site.of(store), None, plain=True).rows
 
 
 @pytest.mark.parametrize("noise", [0.002, 0.5])  # at the first, 8 bits cannot tell a crowd's members apart

@@ -52,6 +52,8 @@ def test_stated_and_observed_rates_agree_in_a_simulated_crowd(toy, stay, uniform
         searcher = Searcher(Likeness(Reader(store), None), None, Wishes(top=30))
         absent = [View("", views(group(1))[0], b"", None, None, (0, 0, 1, 1)) for _ in range(60)]
         stated = np.array([[row.strangers for row in searcher.answer(Query([view])).candidates] for view in absent])
+        by_view = Searcher(searcher.likeness, None, Wishes(grouped=False)).answer(Query(absent[:1]))
+    assert by_view.candidates[0].strangers == pytest.approx(stated[0, 0], rel=0.01)
     assert (searcher.rate.basis, searcher.rate.rows) == ("footage", count("sightings"))
     # The rates allow for look-alikes, of which this crowd has none. So they may state too many, but not too few.
     assert (stated <= 30).sum() / 60 / 30 > 0.2 and all(

@@ -33,13 +33,14 @@ class FalseMatchRate:
         return self.rows * self.share_above(similarity)
 
 
-def _rows(reader: Reader, scope: Scope | None, grouped: bool) -> int:
+def _rows(reader: Reader, scope: Scope | None) -> int:
+    """Sightings and stills' detections. A walk's views score alike, so each is no further chance for a stranger."""
     keys = np.flatnonzero(scope.keys) if scope else np.array(reader.first_keys(LISTED), np.int64)
     too_many = scope is None and len(keys) == LISTED
     count = last_key(reader.store) if too_many else len(keys)
     places = np.array(sorted(Random(0).sample(range(count), min(count, COUNTED))), np.intp)
     rows = {
-        key: sighting if grouped else key
+        key: sighting
         for key, file, seconds, sighting in reader.places((places + 1 if too_many else keys[places]).tolist())
         if scope is None or scope.admits(file, seconds)
     }
@@ -47,9 +48,7 @@ def _rows(reader: Reader, scope: Scope | None, grouped: bool) -> int:
     return max(1, len(set(rows.values())), round(firsts * count / max(1, len(places))))
 
 
-def false_match_rate(
-    reader: Reader, site: Site, scope: Scope | None, grouped: bool, plain: bool
-) -> FalseMatchRate | None:
+def false_match_rate(reader: Reader, site: Site, scope: Scope | None, plain: bool) -> FalseMatchRate | None:
     """None if neither the footage nor the model can tell."""
     if not last_key(reader.store):
         return None
@@ -58,7 +57,7 @@ def false_match_rate(
     else:  # a store from 0.2.0, or one whose first run is not over
         learned = survey(reader.store, frames := sampled_frames(reader))
         known = measure_strangers(reader, Site(reader.store, learned), frames, plain=True)
-    rows = _rows(reader, scope, grouped)
+    rows = _rows(reader, scope)
     if known:
         return FalseMatchRate("footage", known.share_above, rows, learned.grey > 0.5)
     stored = reader.store.info().strangers

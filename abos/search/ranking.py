@@ -63,7 +63,7 @@ class Searcher:
         self.scope, self.wishes, site = scope, wishes, Site.of(self.store)
         self.scorer, self.vectors = Scorer(site, wishes.plain), Vectors(self.store, scope.keys if scope else None)
         self.rescorer = Rescorer(wishes.reranker, self.reader) if wishes.reranker else None
-        self.rate = false_match_rate(self.reader, site, scope, wishes.grouped, wishes.plain)
+        self.rate = false_match_rate(self.reader, site, scope, wishes.plain)
 
     def answer(self, query: Query) -> Answer:
         wishes, forms = self.wishes, self.likeness.forms(query)

@@ -85,7 +85,7 @@ def route(
         print_table(map(sighting_cells, rows))
     sys.stdout.flush()
     if untimed := sum(row.time is None for row in rows):
-        say(f"The last {counted(untimed, 'row')} lack a time, and are in no order; `abos index --sources` gives one.")
+        say(f"Last, and in no order: {counted(untimed, 'row')} without a time; `abos index --sources` gives one.")
     if not rows:
         say(f"Nothing has been accepted for {subject}.")
     return Exit.DONE if rows else Exit.NO_ROWS
