@@ -121,7 +121,9 @@ class StoredModel:
                     f"this store's model, {name}, has no re-ranker; `abos upgrade` moves it to one that has"
                 )
             try:
-                reranker = Reranker(graphs)
+                reranker = Reranker(graphs, stored_graphs(store))
+            except AbosError:
+                raise
             except Exception as error:  # msgspec and ONNX Runtime have many kinds
                 raise DamageError("the store's copy of its re-ranker") from error
             self._rerankers = {sha256: reranker}

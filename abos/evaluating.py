@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -119,7 +119,7 @@ def evaluate(
 
     def scored(checkpoint: Checkpoint) -> list[Result]:
         features = _features(checkpoint, device, float32, single_pass, step)
-        reranker = Reranker(checkpoint.graphs.reranker) if rerank else None
+        reranker = Reranker(checkpoint.graphs.reranker, partial(getattr, checkpoint.graphs)) if rerank else None
         return [score(each, features, gt_boxes, reranker) for each in tests]
 
     results = [scored(checkpoint) for checkpoint in checkpoints]

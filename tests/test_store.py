@@ -9,12 +9,16 @@ import sys
 import time
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 from unittest.mock import patch
 
+import numpy as np
 import pytest
 
 import toys
-from abos.store.store import open_store
+from abos.store.embeddings import pack, pack_view, unpack
+from abos.store.store import DamageError, open_store
+from abos_models.pictures import unit
 from conftest import COMMAND, abos, count, everything, refused, spawn, states
 
 
@@ -118,3 +122,16 @@ def test_a_newer_or_damaged_record_is_refused_and_left_alone(drive):
         for command in ["list"], ["index", "drive"], ["forget", "--all", "--yes"]:
             assert cause in refused(*command)
         assert path.read_bytes() == content
+
+
+@pytest.mark.parametrize("dimensions", [16, 256, 1024])
+def test_embeddings_of_stills_and_of_views_come_back_side_by_side_and_damage_shows(dimensions):
+    store, rng = SimpleNamespace(dimensions=dimensions), np.random.default_rng(dimensions)
+    given = unit(rng.normal(size=(200, dimensions))).astype(np.float32)
+    packed = [(pack, pack_view)[rng.integers(2)](embedding) for embedding in given]
+    assert set(map(len, packed)) == {2 * dimensions, dimensions + 2}
+    assert np.abs(unpack(store, range(200), packed) @ given.T - given @ given.T).max() < 0.04 / dimensions**0.5
+    view = pack_view(given[0])
+    for damaged in view[:-1], bytes(len(view)), b"\xff\xff" + view[2:], view[:2] + b"\x7f" * dimensions, None:
+        with patch("abos.store.embeddings.Reader"), pytest.raises(DamageError):
+            unpack(store, [1, 2], [view, damaged])

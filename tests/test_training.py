@@ -202,7 +202,8 @@ def test_the_papers_system_trains_resumes_and_converts(toy_run, top, settings):
     assert np.mean(losses[-5:]) < np.mean(losses[:5])
     torch.testing.assert_close({k: read_weights(model)[k] for k in read_weights(start)}, read_weights(start))
 
-    network, graphs = load_model(model)[0].reranker, Reranker(Checkpoint.find(model).graphs.reranker)
+    parts = Checkpoint.find(model).graphs
+    network, graphs = load_model(model)[0].reranker, Reranker(parts.reranker, lambda _: parts.embedder)
     rng = np.random.default_rng(0)
     for count, queries in (1, 1), (9, 1), (70, 3):
         crops, embeddings = (

@@ -242,7 +242,7 @@ def compact(crop: Pixels) -> bytes:
     """A video's many small pictures are WebP, which takes under half the room."""
     image, file = Image.fromarray(crop), io.BytesIO()
     image.thumbnail(THUMBNAIL)
-    image.save(file, "WEBP", quality=75, method=2)
+    image.save(file, "WEBP", quality=75, method=6)
     return file.getvalue()
 
 

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,12 +37,31 @@ def pack(embedding: Floats) -> bytes:
     return embedding.astype("<f2").tobytes()
 
 
+def pack_view(embedding: Floats) -> bytes:
+    """For a video's many: a step in float16, and each number as so many steps. A cosine moves by about 0.0005."""
+    step = np.abs(embedding).max(keepdims=True) / 127
+    return pack(step) + (embedding / step.clip(1e-6)).round().astype(np.int8).tobytes()
+
+
+def pack_for(store: Store, key: int, embedding: Floats) -> bytes:
+    still = store.value("SELECT frame IS NULL FROM detections WHERE id = ?", key)
+    return pack(embedding) if still else pack_view(embedding)
+
+
 def _unpacked(store: Store, vectors: Sequence[object]) -> tuple[Floats, NDArray[np.bool_]]:
     """With whether each is whole. Damage shows in its length, or in the length of the vector."""
-    size = 2 * store.dimensions if vectors else 0
-    packed = b"".join(x if isinstance(x, bytes) and len(x) == size else bytes(size) for x in vectors)
-    rows = np.frombuffer(packed, "<f2").reshape(len(vectors), size // 2).astype(np.float32)
+    count, blobs = store.dimensions if vectors else 1, [x if isinstance(x, bytes) else b"" for x in vectors]
+    sizes, rows = np.array(list(map(len, blobs))), np.zeros((len(blobs), count), np.float32)
+
+    def of_form(*fields: tuple[str, str, tuple[int]]) -> tuple[NDArray[np.bool_], np.ndarray]:
+        fitting = sizes == (form := np.dtype(list(fields))).itemsize
+        return fitting, np.frombuffer(b"".join(compress(blobs, fitting)), form)
+
     with np.errstate(invalid="ignore"):
+        fitting, views = of_form(("step", "<f2", (1,)), ("steps", "i1", (count,)))
+        rows[fitting] = views["step"].astype(np.float32) * views["steps"]
+        fitting, others = of_form(("numbers", "<f2", (count,)))
+        rows[fitting] = others["numbers"]
         lengths = np.linalg.norm(rows, axis=1, keepdims=True)
         return rows / lengths.clip(1e-6), np.abs(lengths[:, 0] - 1) < TOLERANCE
 
@@ -74,7 +94,7 @@ def damaged_keys(store: Store) -> tuple[set[int], set[int]]:
 
 
 def mend(store: Store, key: int, embedding: Floats, jpeg: bytes | None) -> None:
-    store.db.execute("INSERT OR REPLACE INTO embeddings VALUES (?, ?)", (key, pack(embedding)))
+    store.db.execute("INSERT OR REPLACE INTO embeddings VALUES (?, ?)", (key, pack_for(store, key, embedding)))
     if jpeg:
         store.db.execute("INSERT OR REPLACE INTO thumbnails VALUES (?, ?)", (key, jpeg))
 
@@ -159,7 +179,7 @@ class NextEmbeddings:
 
     def add(self, keys: Sequence[int], embeddings: Floats, from_source: bool) -> None:
         with self.store.transaction():
-            rows = [(key, pack(vector), from_source) for key, vector in zip(keys, embeddings, strict=True)]
+            rows = [(key, pack_for(self.store, key, x), from_source) for key, x in zip(keys, embeddings, strict=True)]
             self.db.executemany("INSERT INTO next_embeddings VALUES (?, ?, ?)", rows)
 
     def take_over(self) -> tuple[int, int]:

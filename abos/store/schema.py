@@ -61,7 +61,7 @@ MIGRATIONS = [
     CREATE INDEX people_by_sighting ON people (sighting) WHERE sighting IS NOT NULL;
     CREATE TABLE embeddings (
         person INTEGER PRIMARY KEY REFERENCES people ON DELETE CASCADE,
-        vector BLOB NOT NULL  -- little-endian float16
+        vector BLOB NOT NULL  -- as `store/embeddings.py` packs it
     );
     CREATE TABLE thumbnails (person INTEGER PRIMARY KEY REFERENCES people ON DELETE CASCADE, jpeg BLOB NOT NULL);
 
@@ -203,6 +203,7 @@ def migrate(db: sqlite3.Connection, name: str) -> None:
     if version > len(MIGRATIONS):
         raise AbosError(f"{name} has format version {version}; this abos reads up to {len(MIGRATIONS)}. Update abos")
     if not version:
+        db.execute("PRAGMA page_size = 8192")  # less is left over beside embeddings and pictures
         db.execute("PRAGMA journal_mode = WAL")  # so that searching goes on while indexing does
     if version < len(MIGRATIONS):
         db.execute("BEGIN IMMEDIATE")

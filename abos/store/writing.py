@@ -8,7 +8,7 @@ import numpy as np
 
 from abos.media.frames import Mark
 from abos.media.showing import Layout
-from abos.store.embeddings import add_grey, pack
+from abos.store.embeddings import add_grey, pack_for
 from abos.store.erasing import discard_index
 from abos.store.files import INTERRUPTED, Content
 from abos.store.marks import Marks
@@ -129,7 +129,8 @@ class Writer:
                 query = "INSERT INTO detection_paths SELECT NULL, ?, id FROM files WHERE content = ? ORDER BY id"
                 self.db.execute(query, (key, content))
             if picture := found.thumbnails[row]:
-                self.db.execute("INSERT INTO embeddings VALUES (?, ?)", (key, pack(people.embeddings[row])))
+                vector = pack_for(self.store, key, people.embeddings[row])
+                self.db.execute("INSERT INTO embeddings VALUES (?, ?)", (key, vector))
                 self.db.execute("INSERT INTO thumbnails VALUES (?, ?)", (key, picture))
             keys.append(key)
         return keys

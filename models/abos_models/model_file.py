@@ -26,6 +26,25 @@ class RerankerGraphs(msgspec.Struct):
     settings: RerankerSettings
     describe: bytes
     score: bytes
+    borrowed: list[str] = []  # weights that `describe` lacks, since the embedder's graph has them
+
+    @classmethod
+    def of(cls, settings: RerankerSettings, parts: dict[str, bytes]) -> "RerankerGraphs":
+        import onnx
+
+        describer, embedder = (onnx.load_from_string(parts.get(name, b"")) for name in ("describer", "embedder"))
+        weights, theirs = describer.graph.initializer, {tensor.name: tensor for tensor in embedder.graph.initializer}
+        borrowed = [tensor for tensor in weights if tensor == theirs.get(tensor.name)]
+        for tensor in borrowed:
+            weights.remove(tensor)
+        return cls(settings, describer.SerializeToString(), parts["scorer"], [tensor.name for tensor in borrowed])
+
+    def describer_with(self, embedder: bytes) -> bytes:
+        import onnx
+
+        describer, theirs = onnx.load_from_string(self.describe), onnx.load_from_string(embedder).graph.initializer
+        describer.graph.initializer.extend(tensor for tensor in theirs if tensor.name in self.borrowed)
+        return describer.SerializeToString()
 
 
 class Graphs(msgspec.Struct, dict=True):
@@ -39,7 +58,7 @@ class Graphs(msgspec.Struct, dict=True):
     def of(cls, parts: dict[str, bytes], info: ModelInfo) -> "Graphs":
         settings = info.network.reranker
         settings = settings and msgspec.structs.replace(settings, crop=info.network.reranker_crop)
-        packed = settings and msgspec.msgpack.encode(RerankerGraphs(settings, parts["describer"], parts["scorer"]))
+        packed = settings and msgspec.msgpack.encode(RerankerGraphs.of(settings, parts))
         return cls(parts["detector"], parts.get("embedder", parts["detector"]), packed or b"")
 
     @cached_property

@@ -3,7 +3,7 @@
 Axes: N pictures.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 
 import msgspec
@@ -22,10 +22,11 @@ Description = list[NDArray[np.float16]]  # of N pictures: arrays with N rows eac
 class Reranker:
     """`reranker.system.MemoryAttention` describes its two graphs."""
 
-    def __init__(self, packed: bytes) -> None:
+    def __init__(self, packed: bytes, graph_of: Callable[[str], bytes]) -> None:
         graphs = msgspec.msgpack.decode(packed, type=RerankerGraphs)
         self.settings, self.candidates = graphs.settings, graphs.settings.candidates
-        self.describer, self.scorer = open_session(graphs.describe), open_session(graphs.score)
+        describer = graphs.describer_with(graph_of("embedder")) if graphs.borrowed else graphs.describe
+        self.describer, self.scorer = open_session(describer), open_session(graphs.score)
 
     def describe(self, crops: Iterable[Pixels]) -> Description:
         """Of at least one crop. In half precision, since an evaluation holds a whole gallery's."""
