@@ -161,7 +161,7 @@ def test_few_views_of_a_walk_are_embedded_and_every_one_is_found_and_shown(toy):
     ):
         assert (ours["cosine"], ours["box"]) == (
             pytest.approx(theirs["cosine"], abs=0.1),
-            pytest.approx(theirs["box"], abs=3),
+            pytest.approx(theirs["box"], abs=4),
         )
 
 

@@ -12,7 +12,8 @@ from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
 
-from abos.indexing.motion import NOWHERE, Boxes, MotionGate, look
+from abos.indexing.looking import Boxes, look
+from abos.indexing.motion import NOWHERE, MotionGate
 from abos.indexing.sharing import Glimpse, Place, embed_some
 from abos.media.decoding import NO_STAMPS, Decoded
 from abos.media.frames import UNSEEN, Frame, Mark

@@ -5,10 +5,8 @@ import numpy as np
 
 from abos.media.decoding import Decoded
 from abos.media.sampling import Sampler
-from abos_models.boxes import area, intersection
-from abos_models.encoder import Encoder
-from abos_models.pictures import Floats, Pixels, cut
-from abos_models.settings import ALIGNMENT, InferenceSettings
+from abos_models.pictures import Floats, Pixels
+from abos_models.settings import InferenceSettings
 from abos_models.tiling import first_scale
 
 LONGEST_REST = 30  # seconds, after which the detector looks at the whole frame even if nothing has changed
@@ -16,12 +14,8 @@ CELL = 4  # pixels, at the detector's scale. A cell's mean evens out noise
 CONTRAST, FAINTEST = 8, 2  # levels of 255 by which a cell must differ in light, and half that in colour; if dim, less
 # So many rows of cells within a window must differ. The smallest person who can be found has more; a clock has fewer.
 ROWS, WINDOW = 5, (3, 10)
-MARGIN, EDGE = 12, 2  # pixels at the detector's scale: around a change, and within which a box may be cut off
-MOST_OF_FRAME = 0.7  # beyond which the parts are not worth it
 
 NOWHERE = np.empty((0, 4), np.float32)
-
-Boxes = tuple[Floats, Floats]  # with their confidences
 
 
 class MotionGate:
@@ -63,45 +57,3 @@ class MotionGate:
             self.seen[y1:y2, x1:x2] = cells[y1:y2, x1:x2]
         self.stirred = True
         return (places * np.tile([width / cells.shape[1], height / cells.shape[0]], 2)).astype(np.float32)
-
-
-def _parts(changes: Floats, earlier: Floats, limits: Floats, scale: float) -> list[Floats]:
-    """Apart from each other, on the network's grid, and with everyone whole who was in them before."""
-    step, outward = ALIGNMENT / scale, np.array([-1, -1, 1, 1], np.float32)
-
-    def around(box: Floats) -> Floats:
-        wider = box + outward * (MARGIN / scale + 0.08 * (box[3] - box[1]))
-        return (outward * np.ceil(outward * wider / step) * step).clip(0, limits)
-
-    waiting, parts = [around(change) for change in changes], list[Floats]()
-    while waiting:
-        part = waiting.pop()
-        inside = intersection(part, earlier) > 0
-        met = [other for other in parts if intersection(part, other) > 0]
-        if not (met or inside.any()):
-            parts.append(part)
-            continue
-        parts = [other for other in parts if not any(other is each for each in met)]
-        joined, earlier = np.array([part, *met, *map(around, earlier[inside])]), earlier[~inside]
-        waiting.append(np.hstack([joined[:, :2].min(0), joined[:, 2:].max(0)]))
-    return parts
-
-
-def look(encoder: Encoder, pixels: Pixels, changes: Floats | None, earlier: Boxes) -> Boxes:
-    """Everyone in the frame: as found now where it has changed, and as they were `earlier` elsewhere."""
-    limits = np.tile(pixels.shape[1::-1], 2).astype(np.float32)
-    scale = first_scale(len(pixels), pixels.shape[1], encoder.info.inference)
-    parts = [] if changes is None else _parts(changes, earlier[0], limits, scale)
-    if not parts or sum(map(area, parts)) > MOST_OF_FRAME * limits[0] * limits[1]:
-        return encoder.detect_at(pixels, scale)
-    untouched = (intersection(earlier[0][:, None], np.array(parts)) == 0).all(1)
-    found = [(earlier[0][untouched], earlier[1][untouched])]
-    for part in parts:
-        boxes, confidences = encoder.detect_at(cut(pixels, part), scale)
-        boxes = (boxes + np.tile(part[:2].round(), 2)).round(1)
-        if ((np.abs(boxes - part) < EDGE / scale) & (part > 0) & (part < limits)).any():
-            return encoder.detect_at(pixels, scale)  # someone reaches beyond what changed
-        found.append((boxes, confidences))
-    boxes, confidences = (np.concatenate(column) for column in zip(*found, strict=True))
-    order = np.argsort(-confidences, kind="stable")
-    return boxes[order], confidences[order]
