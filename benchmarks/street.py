@@ -5,7 +5,7 @@ usage: python benchmarks/street.py BENCHMARK OUT [MODEL] [--plain]
 BENCHMARK holds gallery/, queries/ and truth.json. Its `gallery` maps a frame to its people (`id`, `box`, `hard`), and
 its `queries` maps a crop to an `id` and the frames to `skip`. A video's frame is FILE#NUMBER.
 Its `iou` may replace 0.5.
-OUT receives the copies and the stores. `--plain` leaves out the copies.
+OUT receives the copies and the stores. `--plain` leaves out the copies, of which video has none.
 """
 
 import json
@@ -104,6 +104,8 @@ def report(name: str, folder: Path, store: Path, truth: dict, groups: list[str],
     print(f"{name}: {100 * np.mean(judged):.1f}% of the boxes are right", file=sys.stderr)
     for group in groups:
         precision, _, recall, count = judge(detected, truth["gallery"], group)
+        if not count:
+            continue
         cells = [f"{name}, {group}", count, f"{100 * precision:.1f}", f"{100 * recall:.1f}"]
         scores = np.array([judge(found, people, group) for found, people in answers])
         cells.append("{:.1f} / {:.1f}".format(*100 * scores[scores[:, 3] > 0, :2].mean(0)))
@@ -115,7 +117,7 @@ def main(benchmark: Path, out: Path, model: str, plain: bool) -> None:
     print("| footage | people | AP50 | recall | mAP / top-1 |\n|---|---|---|---|---|")
     report("as recorded", benchmark, out / "store", truth, ["everyone"] if plain else list(GROUPS), model)
     names = [*(f"gallery/{frame}" for frame in truth["gallery"]), *(f"queries/{crop}" for crop in truth["queries"])]
-    for kind, change in () if plain else COPIES.items():
+    for kind, change in () if plain or any("#" in frame for frame in truth["gallery"]) else COPIES.items():
         for number, name in enumerate(names):
             (out / kind / name).parent.mkdir(parents=True, exist_ok=True)
             changed = change(read_rgb(benchmark / name), np.random.default_rng(number))
