@@ -78,11 +78,12 @@ def write_clip(course: Course, source: BinaryIO, path: Path, whole_scenes: bool)
         container.metadata["comment"] = f"{OWN_COMMENT} from the file with the SHA-256 {course.file.sha256}"
         stream = container.add_stream("libx264", rate=ASSUMED_RATE, options=ENCODING)
         assert isinstance(stream, av.VideoStream)
-        stream.codec_context.time_base, stream.pix_fmt = TICK, "yuv420p"
+        coding = stream.codec_context
+        coding.time_base, coding.pix_fmt = TICK, "yuv420p"
         for shown in chain([first], frames):
             pixels, doubt = _picture(course, shown, (height, width), whole_scenes)
             if tick < 0:
-                stream.height, stream.width = pixels.shape[:2]
+                coding.height, coding.width = pixels.shape[:2]
             number, picture = shown.frame.number or 0, av.VideoFrame.from_ndarray(pixels, "rgb24")
             due = round((pace(number, shown.frame.seconds) - start) / TICK)
             picture.pts, picture.time_base = (tick := due if due > tick else tick + 1000 // ASSUMED_RATE), TICK
