@@ -13,6 +13,7 @@ from unittest.mock import patch
 
 import numpy as np
 import pytest
+from filelock import FileLock
 
 import toys
 from abos.indexing.tracking import track
@@ -138,18 +139,20 @@ def toy_run(tmp_path_factory):
     With $ABOS_TOYS it is that folder, which lasts. An install without torch then tests with the models that it holds.
     """
     folder = Path(os.environ.get("ABOS_TOYS") or tmp_path_factory.mktemp("toy"))
-    if not (folder / "data").exists():
-        toys.write_coco(folder / "data", range(24))
+    with FileLock(folder / "data.lock"):  # pytest's processes share the folder
+        if not (folder / "data").exists():
+            toys.write_coco(folder / "data", range(24))
     toy_model(folder, "toy", toys.RECIPE, "run")
     return folder
 
 
 def toy_model(folder, name, recipe, out=None):
     """Arguments that index with the model of a recipe, trained on the toy world."""
-    if not (model := folder / (out or name) / "model.safetensors").exists():
-        (folder / f"{name}.toml").write_text(recipe)
-        arguments = "--root", folder / "data", "--out", model.parent, "--device", "cpu", "--resume"
-        abos("train", "--recipe", folder / f"{name}.toml", *arguments)
+    with FileLock(folder / f"{name}.lock"):
+        if not (model := folder / (out or name) / "model.safetensors").exists():
+            (folder / f"{name}.toml").write_text(recipe)
+            arguments = "--root", folder / "data", "--out", model.parent, "--device", "cpu", "--resume"
+            abos("train", "--recipe", folder / f"{name}.toml", *arguments)
     return "--model", model
 
 

@@ -50,7 +50,7 @@ def test_a_subjects_folder_has_a_clip_of_each_sighting_with_the_route_and_the_re
     ]
     path = Path("drive/out", route[1]["clip"])
     with av.open(str(path)) as container:
-        assert (container.streams.video[0].codec_context.name, container.streams.video[0].pix_fmt) == (
+        assert (container.streams.video[0].codec_context.name, container.streams.video[0].codec_context.pix_fmt) == (
             "h264",
             "yuv420p",
         )
