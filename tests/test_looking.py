@@ -7,12 +7,11 @@ import numpy as np
 import pytest
 
 import abos
+from abos.indexing.examining import NOBODY
 from abos.indexing.looking import _cores, _window, look
 from abos_models.boxes import area, intersection, iou
 from abos_models.datasets.records import read_rgb
 from conftest import EXAMPLES
-
-NOBODY = np.empty((0, 4), np.float32), np.empty(0, np.float32)
 
 
 @pytest.fixture(scope="module")
