@@ -311,7 +311,8 @@ class Case:
                     subject_named(store, subject).name,
                     [row.id for row in route_of(Reader(store), subject)],
                 )
-            return export(Reader(store), chosen, subject, Path(out), whole_scenes, reason, progress)
+            encoder = partial(self._model.encoder, store)
+            return export(Reader(store), encoder, chosen, subject, Path(out), whole_scenes, reason, progress)
 
     def export_labels(self, out: AnyPath, subject: str | None = None, *, reason: str | None = None) -> Export:
         """Write the accepted sightings of a subject, or of all, as a data set to train on."""

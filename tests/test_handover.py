@@ -26,7 +26,8 @@ def folder_bytes(folder):
     return b"".join(path.read_bytes() for path in Path(folder).rglob("*") if path.is_file())
 
 
-def test_an_export_shows_only_the_chosen_person_and_names_no_other_file(drive):
+def test_an_export_shows_only_the_chosen_person_and_names_no_other_file(drive, monkeypatch):
+    monkeypatch.setattr("abos.handover.bystanders.FLOOR", 1)  # below it, the toy detector finds people within people
     shutil.copy(drive / "a.png", drive / "twin.png")
     (drive / "broken.jpg").touch()
     abos("index", "drive", code=3)
@@ -34,8 +35,10 @@ def test_an_export_shows_only_the_chosen_person_and_names_no_other_file(drive):
     abos("export", "--id", chosen["id"], "--out", "out")
     source, still = (np.array(Image.open(path)) for path in (drive / "a.png", f"out/stills/{chosen['id']}.png"))
     x1, y1, x2, y2 = map(round, chosen["box"])
-    assert (still[y1:y2, x1:x2] == source[y1:y2, x1:x2]).all() and tuple(still[y1 + 9, x1 - 1]) == OUTLINE
-    still[y1 - 3 : y2 + 3, x1 - 3 : x2 + 3] = 128
+    trunk = np.s_[y1 + 15 : y2 - 3, x1 + 6 : x2 - 6]
+    assert (still[trunk] == source[trunk]).all() and (still[y1 + 9, x1 - 3 : x1 + 1] == OUTLINE).all(1).any()
+    assert (still[y1 + 3, x1 + 3] != source[y1 + 3, x1 + 3]).any()  # beside the head
+    still[y1 - 5 : y2 + 5, x1 - 5 : x2 + 5] = 128
     assert np.ptp(source, axis=2).max() > 150 and np.ptp(still, axis=2).max() < 70  # the other one's colours are gone
     assert not any(name in folder_bytes("out") for name in (b"b.png", b"c.png", b"twin", b"broken", b".abos"))
     described = json.loads(Path("out/export.json").read_text())
@@ -75,7 +78,8 @@ def test_a_changed_or_missing_source_is_flagged(drive):
     abos("export", *(f"--id={ids(name)[0]}" for name in ("a.png", "b.png", "c.png")), "--out", "out", code=3)
     rows = json.loads(Path("out/export.json").read_text())["candidates"]
     assert [row["source_check"] for row in rows] == ["changed", "missing", "unchanged"]
-    assert Image.open(Path("out", rows[0]["still"])).width < 40
+    small = np.asarray(Image.open(Path("out", rows[0]["still"])))
+    assert small.shape[1] < 40 and np.ptp(small, axis=2).max() < 70  # nobody could be looked for, so all is hidden
 
 
 def remove_with_its_line(out):
@@ -96,7 +100,7 @@ def remove_with_its_line(out):
     ],
 )
 def test_verify_finds_any_difference(drive, tamper, verdict):
-    abos("export", "--id", 1, "--id", 3, "--out", "out")
+    abos("export", "--id", 1, "--id", 3, "--out", "out", "--whole-scenes")
     shutil.rmtree(".abos")
     assert "All 6 files agree" in abos("verify", "out").out
     tamper(Path("out"))

@@ -1,5 +1,6 @@
 """A sighting as an MP4 that any player opens: H.264 in 4:2:0, with its camera and its clock under the picture."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache
@@ -11,8 +12,8 @@ import av
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from abos.handover.following import Course, Shown
-from abos.handover.masking import masked, outlined
+from abos.handover.following import LOST, Course, Shown
+from abos.handover.masking import Seen, masked, outlined
 from abos.media.frames import ASSUMED_RATE, UnreadableError, pace
 from abos.media.video import OWN_COMMENT
 from abos.text import drawable, position
@@ -52,10 +53,16 @@ def _caption(width: int, lines: tuple[str, str]) -> Pixels:
     return np.asarray(image)
 
 
-def _picture(course: Course, shown: Shown, size: tuple[int, int], whole: bool) -> tuple[Pixels, str | None]:
+def _picture(course: Course, shown: Shown, size: tuple[int, int], seen: Seen | None) -> tuple[Pixels, str | None]:
     frame, file = shown.frame, course.file
-    pixels, doubt = (frame.pixels, None) if whole else masked(frame.pixels, shown.box, shown.others, course.tallest)
-    pixels = pixels if shown.box is None else outlined(pixels, shown.box)
+    pixels, box, doubt = frame.pixels, shown.box, None
+    if seen:
+        (pixels, doubt), box = masked(pixels, seen), seen.subject
+        if box is None:
+            doubt = shown.doubt if shown.box is None else LOST
+        elif not doubt and shown.box is not None:
+            doubt = shown.doubt
+    pixels = pixels if box is None else outlined(pixels, box)
     pixels = pixels if pixels.shape[:2] == size else resize(pixels, *size)
     pixels = np.pad(pixels, ((0, size[0] % 2), (0, size[1] % 2), (0, 0)), "edge")
     time = file.time_at(frame.seconds)
@@ -65,10 +72,11 @@ def _picture(course: Course, shown: Shown, size: tuple[int, int], whole: bool) -
         else f"{position(frame.number, frame.seconds).partition('.')[0]} into the file"
     )
     caption = _caption(pixels.shape[1], (when, f"{file.camera or file.path.name}  (derived copy)"))
-    return np.vstack([pixels, caption]), None if whole else shown.doubt or doubt
+    return np.vstack([pixels, caption]), doubt
 
 
-def write_clip(course: Course, source: BinaryIO, path: Path, whole_scenes: bool) -> Clip:
+def write_clip(course: Course, source: BinaryIO, path: Path, seen: Mapping[int, Seen] | None) -> Clip:
+    """Whole scenes, unless it is given who was `seen` in each frame."""
     frames, doubts, tick = course.frames(source), list[Doubt](), -1
     if not (first := next(frames, None)):
         raise UnreadableError("a video in which the sighting cannot be found again")
@@ -81,10 +89,11 @@ def write_clip(course: Course, source: BinaryIO, path: Path, whole_scenes: bool)
         coding = stream.codec_context
         coding.time_base, coding.pix_fmt = TICK, "yuv420p"
         for shown in chain([first], frames):
-            pixels, doubt = _picture(course, shown, (height, width), whole_scenes)
+            number = shown.frame.number or 0
+            pixels, doubt = _picture(course, shown, (height, width), None if seen is None else seen[number])
             if tick < 0:
                 coding.height, coding.width = pixels.shape[:2]
-            number, picture = shown.frame.number or 0, av.VideoFrame.from_ndarray(pixels, "rgb24")
+            picture = av.VideoFrame.from_ndarray(pixels, "rgb24")
             due = round((pace(number, shown.frame.seconds) - start) / TICK)
             picture.pts, picture.time_base = (tick := due if due > tick else tick + 1000 // ASSUMED_RATE), TICK
             container.mux(stream.encode(picture))

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -9,9 +10,11 @@ import msgspec
 import numpy as np
 from PIL import Image
 
+from abos.handover.bystanders import CARRIED, Lookout
 from abos.handover.folder import write_folder
+from abos.handover.following import LOST, Appearance, Course
 from abos.handover.manifest import DESCRIPTION, MANIFEST
-from abos.handover.masking import masked, outlined
+from abos.handover.masking import Seen, as_boxes, masked, outlined
 from abos.handover.own_files import marked_png
 from abos.handover.provenance import provenance
 from abos.handover.tables import csv_file
@@ -22,12 +25,14 @@ from abos.store.originals import SourceError, opened_source, original_frames
 from abos.store.reading import Reader
 from abos.store.records import Detection
 from abos.text import Row, entry_and_exit, inert, iso
+from abos_models.encoder import Encoder
 from abos_models.errors import AbosError
 from abos_models.files import write_atomically
 from abos_models.pictures import Pixels
 
 UNCHANGED = "unchanged"
 TO_CHECK = "frames-to-check.csv"
+NO_SOURCE = "the source could not be looked at for other people, so nobody is shown"
 README = f"""\
 This folder holds candidates that a person chose from a search by appearance.
 They are not identifications: different people can look alike.
@@ -50,6 +55,7 @@ changed, and encoded again. {{treatment}}
 
 source_check says whether the source still had its recorded hash at the time of the export. Where it does not
 say "{UNCHANGED}", there is no clip, and the still is the small picture that was kept when the source was indexed.
+Unless whole scenes were asked for, all of that picture is hidden.
 
 To check that nothing here has changed, run either of these in this folder:
 
@@ -60,7 +66,14 @@ The second also finds added files. Both trust {MANIFEST}, so get its own hash fr
 """
 TREATMENTS = {
     True: "Whole scenes were asked for, so everyone shows. In a clip the person is outlined.",
-    False: "All but the person is blurred, and the person is outlined.",
+    False: """The person is outlined.
+
+A person detector looked at every frame. Everyone else whom it found was painted over, even where that hides the
+person too. All else outside a body shape in the person's box was reduced to coarse patches. Where the person was
+not found, or did not look like the chosen view, nobody is shown.
+
+This was done by a program, which did not check its result. Someone whom the detector missed can show within that
+shape, and someone who looks like the person can be taken for them.""",
 }
 
 
@@ -104,41 +117,55 @@ def _row(found: Listed, check: str) -> Row:
 
 
 class _Filling:
-    def __init__(self, reader: Reader, folder: Path, whole_scenes: bool, done: Export) -> None:
-        self.reader, self.folder, self.whole_scenes, self.done = reader, folder, whole_scenes, done
+    def __init__(self, reader: Reader, folder: Path, lookout: Lookout | None, done: Export) -> None:
+        """Without a `lookout`, nothing is hidden."""
+        self.reader, self.folder, self.lookout, self.done = reader, folder, lookout, done
         self.clips: dict[tuple[int, int], Row] = {}
 
+    def _seen(self, lookout: Lookout, found: Detection, pixels: Pixels) -> Seen:
+        """A video's frame is judged with those around it, as in a clip."""
+        appearance = Appearance.of(self.reader, found)
+        if found.frame is None:
+            seen = lookout.look(pixels, np.array(found.box, np.float32), appearance)
+            stored = as_boxes(each.box for each in self.reader.beside(found) if each != found)
+            return replace(seen, bystanders=np.vstack([seen.bystanders, stored]))
+        with suppress(SourceError), opened_source(found.file, rehash=False) as source:
+            course = Course(self.reader, found, CARRIED, one_view=True)
+            if around := lookout.watch(course.frames(source), appearance).get(found.frame):
+                return around
+        return Seen(None, as_boxes(), len(pixels))
+
     def still(self, found: Detection, pixels: Pixels | str) -> None:
-        name = f"stills/{found.id}.png"
+        name, doubt = f"stills/{found.id}.png", None
         if isinstance(pixels, str):
-            image = Image.open(io.BytesIO(self.reader.thumbnail(found.key))).convert("RGB")
-        elif self.whole_scenes:
-            image = Image.fromarray(pixels)
-        else:
-            everyone = self.reader.beside(found)
-            box, *others = np.array([found.box, *(each.box for each in everyone if each != found)], np.float32)
-            pixels, doubt = masked(pixels, box, others, max(each.box[3] - each.box[1] for each in everyone))
-            image, frames = (
-                Image.fromarray(outlined(pixels, box)),
-                dict.fromkeys(("first_frame", "last_frame"), found.frame),
+            pixels = np.asarray(Image.open(io.BytesIO(self.reader.thumbnail(found.key))).convert("RGB"))
+            if self.lookout:
+                pixels, doubt = masked(pixels, Seen(None, as_boxes(), len(pixels)))[0], NO_SOURCE
+        elif self.lookout:
+            seen = self._seen(self.lookout, found, pixels)
+            pixels, doubt = masked(pixels, seen)
+            pixels, doubt = (pixels, LOST) if seen.subject is None else (outlined(pixels, seen.subject), doubt)
+        if doubt:
+            frames = dict.fromkeys(("first_frame", "last_frame"), found.frame)
+            self.done.to_check.append(
+                {"file": name, **frames, "from_seconds": None, "to_seconds": None, "doubt": doubt}
             )
-            if doubt:
-                self.done.to_check.append(
-                    {"file": name, **frames, "from_seconds": None, "to_seconds": None, "doubt": doubt}
-                )
-        write_atomically(self.folder / name, marked_png(image))
+        write_atomically(self.folder / name, marked_png(Image.fromarray(pixels)))
 
     def clip(self, found: Listed) -> Row:
         """What it adds to the row. Two ids of one sighting share a clip."""
         from abos.handover.clips import LEAD, write_clip
-        from abos.handover.following import Course
 
         if (sighting := (found.file.id, found.row)) not in self.clips:
             path = self.folder / (name := f"clips/{found.id}.mp4")
             path.parent.mkdir(0o700, exist_ok=True)
             try:
+                course, seen = Course(self.reader, found, LEAD), None
                 with opened_source(found.file, rehash=False) as source:
-                    clip = write_clip(Course(self.reader, found, LEAD), source, path, self.whole_scenes)
+                    if self.lookout:
+                        seen = self.lookout.watch(course.frames(source), Appearance.of(self.reader, found))
+                        source.seek(0)
+                    clip = write_clip(course, source, path, seen)
             except SourceError as error:
                 path.unlink(missing_ok=True)
                 return {"source_check": str(error)}
@@ -159,6 +186,7 @@ def _readme(rows: list[Row], subject: str | None, reason: str | None, whole_scen
 
 def export(
     reader: Reader,
+    encoder: Callable[[], Encoder],
     ids: list[int],
     subject: str | None,
     out: Path,
@@ -174,7 +202,7 @@ def export(
 
     def fill(folder: Path) -> Row:
         (folder / "stills").mkdir(0o700)
-        filling, checks = _Filling(reader, folder, whole_scenes, done), {}
+        filling, checks = _Filling(reader, folder, None if whole_scenes else Lookout(encoder()), done), {}
         for found, pixels in original_frames(reader, [reader.detection(each.id) for each in chosen], rehash=True):
             filling.still(found, pixels)
             checks[found.id] = pixels if isinstance(pixels, str) else UNCHANGED

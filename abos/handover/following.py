@@ -36,6 +36,29 @@ class Shown:
 
 
 @dataclass(frozen=True)
+class Appearance:
+    """What the subject looks like, and those who are known to be someone else."""
+
+    chosen: Floats  # the embedding of the small picture that the reviewer saw
+    sighting: Floats
+    rivals: Floats  # [M, D] of those who share a frame with the subject
+    least: float
+
+    @classmethod
+    def of(cls, reader: Reader, found: Detection) -> "Appearance":
+        sightings, (chosen,) = Sightings(reader.store), embeddings_of(reader.store, [found.key])
+        beside = {other.walk for view in reader.views_of(found) for other in reader.beside(view)}
+        walks = sightings.embeddings(beside)
+        own = walks.pop(found.row, chosen)
+        rivals = np.array(list(walks.values()), np.float32).reshape(-1, len(own))
+        return cls(chosen, own, rivals, reader.store.info().inference.same_sighting)
+
+    def fits(self, embedding: Floats) -> bool:
+        alike, as_chosen = embedding @ self.sighting, embedding @ self.chosen
+        return bool(alike >= (self.rivals @ embedding).max(initial=self.least) and as_chosen >= self.least)
+
+
+@dataclass(frozen=True)
 class _Path:
     frames: list[int]
     boxes: Floats
@@ -54,8 +77,10 @@ class _Path:
 class Course:
     """Once it is made, it needs the source file and not the store."""
 
-    def __init__(self, reader: Reader, found: Detection, lead: float, since: int | None = None) -> None:
-        """With `lead` seconds before and after; or from the sighting's view in the frame `since` on."""
+    def __init__(
+        self, reader: Reader, found: Detection, lead: float, since: int | None = None, *, one_view: bool = False
+    ) -> None:
+        """With `lead` seconds around the sighting, or around this `one_view`; or from the frame `since` on."""
         assert found.file.content
         views, sightings, self.file = reader.views_of(found), Sightings(reader.store), found.file
         own, chosen = np.split(embeddings_of(reader.store, [view.key for view in (*views, found)]), [-1])
@@ -64,6 +89,7 @@ class Course:
         sure = ((alike >= least) & (own @ chosen[0] >= least - UNLIKE_THE_CHOSEN)) | [v.id == found.id for v in views]
         self.views = {view.frame or 0: view for view, trusted in zip(views, sure, strict=True) if trusted}
         self.doubtful = {view.frame for view, cosine in zip(views, alike, strict=True) if cosine < least + DOUBTFUL}
+        views = [found] if one_view else views
         self.first = next(view for view in views if (view.frame or 0) >= (since or 0))
         self.last, self.lead, self.before = views[-1], lead, 0 if since is not None else lead
         span = self.first.frame or 0, self.last.frame or 0
@@ -77,7 +103,6 @@ class Course:
             if (walk or key) != found.row:
                 paths.setdefault(walk or key, []).append(row)
         self.others = [_Path(people.frames[rows].tolist(), people.boxes[rows]) for rows in paths.values()]
-        self.tallest = float(np.ptp(people.boxes[:, 1::2], axis=1).max())
 
     def _own(self, frame: Frame, before: int, after: int) -> Floats | None:
         """Between two examined frames, which are one if it is examined itself."""

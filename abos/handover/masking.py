@@ -1,34 +1,50 @@
-"""A frame in which one person can be recognised, the place can be made out, and nobody else can.
+"""A frame in which one person can be recognised, and everyone else is hidden.
 
-A detector misses people, so all but the person's box is blurred. Those whom it did see are blurred further.
+A detector misses people, so all but the person's shape is reduced to coarse patches. Those whom it did see are painted
+over first, whether they are in front of the person or behind.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
 
 from abos_models.pictures import Floats, Pixels, cut, resize
 
-OF_FRAME, OF_PERSON = 1 / 80, 1 / 36  # the blur's deviation: the larger, of the long side and of the tallest person
-OF_BYSTANDER = 1 / 9
+OF_FRAME, OF_PERSON = 1 / 48, 1 / 10  # a patch's side: the larger, of the long side and of the tallest person
 COLOUR = 0.3  # that is left, since clothes are known by it
-GROWN = 0.05  # of a bystander's height, at each side of their box
-BEHIND = 0.04  # of the person's height, by which a bystander's feet are higher if they are further away
-MINGLED, HIDDEN = 0.12, 0.5  # shares of the person's shape
+PAINT = 128
+GROWN = np.array([-1, -1, 1, 1], np.float32) * 0.03  # of a bystander's height, at each side of their box
+LEVEL = 0.02  # of the person's height, by which the feet of someone beside them may be lower
+FLANK, HEAD = 0.25, 0.2  # of a bystander's box: its width at each side, and its height
+HIDDEN = 0.5  # the share of the person's shape from which a frame is listed
 # Where a standing person is within their box, as shares of its width and height.
 _LEFT = np.array([(0.32, 0), (0.3, 0.15), (0.12, 0.22), (0.12, 0.55), (0.2, 1)])
 SHAPE = np.vstack([_LEFT, (1, 0) + _LEFT[::-1] * (-1, 1)])
 OUTLINE = (255, 212, 0)
 
-SHARED = "someone else is partly behind the person, and may show"
-MOSTLY_HIDDEN = "someone else covers most of the person, and both are blurred there"
+MOSTLY_HIDDEN = "someone else may overlap most of the person, and both are hidden there"
 
 
-def _blurred(pixels: Pixels, deviation: float) -> Pixels:
+def as_boxes(boxes: Iterable[Sequence[float] | Floats] = ()) -> Floats:
+    return np.array(list(boxes), np.float32).reshape(-1, 4)
+
+
+@dataclass(frozen=True)
+class Seen:
+    """Who is in a frame."""
+
+    subject: Floats | None  # None unless they were found and recognised in this very frame
+    bystanders: Floats  # [M, 4]
+    tallest: float  # of everyone, in pixels
+    missed: Floats = field(default_factory=as_boxes)  # [N, 4] where someone may be, by the frames around it
+
+
+def _coarse(pixels: Pixels, patch: float) -> Pixels:
     """By way of a small copy, which drops the detail for good."""
     height, width = pixels.shape[:2]
-    small = resize(pixels, *(max(1, round(side / deviation)) for side in (height, width)))
+    small = resize(pixels, *(max(1, round(side / patch)) for side in (height, width)))
     small = np.asarray(cv2.GaussianBlur(small, (0, 0), 0.9), np.uint8)
     grey = small.mean(2, keepdims=True)
     small = (grey + COLOUR * (small - grey)).astype(np.uint8)
@@ -39,29 +55,45 @@ def _within(box: Floats, pixels: Pixels) -> bool:
     return bool((box[2:] > 0).all() and (box[:2] < pixels.shape[1::-1]).all())
 
 
-def masked(pixels: Pixels, box: Floats | None, others: Sequence[Floats], tallest: float) -> tuple[Pixels, str | None]:
-    """With what is wrong, if the person and a bystander cannot be told apart."""
-    height, width = pixels.shape[:2]
-    grown = [each + GROWN * (each[3] - each[1]) * np.array([-1, -0.5, 1, 0.5], np.float32) for each in others]
-    hidden = pixels.copy()
-    for other in (each for each in grown if _within(each, pixels)):
-        cut(hidden, other)[:] = _blurred(cut(hidden, other), max(1, OF_BYSTANDER * (other[3] - other[1])))
-    result = _blurred(hidden, max(OF_FRAME * max(height, width), OF_PERSON * min(tallest, height), 2))
+def _grown(box: Floats) -> Floats:
+    return box + GROWN * (box[3] - box[1])
+
+
+def _claimed(other: Floats, box: Floats, height: int) -> list[Floats]:
+    """The parts of a bystander's grown box that are hidden even within the person's shape.
+
+    That is all of it, unless their feet show that they are not in front. Then the flank that is turned to the person is
+    left out, below the head and no further than halfway between the two.
+    """
+    whole = _grown(other)
+    if other[3] > box[3] + LEVEL * (box[3] - box[1]) or whole[3] >= height:
+        return [whole]
+    head, body, flank = whole.copy(), whole.copy(), FLANK * (other[2] - other[0])
+    head[3], halfway = other[1] + HEAD * (other[3] - other[1]), (other[::2].mean() + box[::2].mean()) / 2
+    if other[0] > box[0] and other[2] > box[2]:
+        body[0] = max(whole[0], min(other[0] + flank, halfway))
+    elif other[0] < box[0] and other[2] < box[2]:
+        body[2] = min(whole[2], max(other[2] - flank, halfway))
+    return [head, body]
+
+
+def masked(pixels: Pixels, seen: Seen) -> tuple[Pixels, str | None]:
+    """With what is wrong, if little of the person is left."""
+    (height, width), box = pixels.shape[:2], seen.subject
+    painted, shape = pixels.copy(), np.zeros((height, width), np.uint8)
+    for other in map(_grown, [*seen.bystanders, *seen.missed]):
+        if _within(other, pixels):
+            cut(painted, other)[:] = PAINT
+    result = _coarse(painted, max(OF_FRAME * max(height, width), OF_PERSON * min(seen.tallest, height), 2))
     if box is None:
         return result, None
-    kept, shape, behind = (np.zeros((height, width), np.uint8) for _ in range(3))
-    cut(kept, box)[:] = 1
-    cv2.fillPoly(shape, [(box[:2] + SHAPE * (box[2:] - box[:2])).round().astype(np.int32)], [1])
-    for other, wider in zip(others, grown, strict=True):
-        if _within(wider, pixels) and other[3] < box[3] - BEHIND * (box[3] - box[1]):
-            cut(kept, wider)[:] &= cut(shape, wider)
-            cut(behind, other)[:] = 1
-        elif _within(wider, pixels):
-            cut(kept, wider)[:] = 0
-    np.copyto(cut(result, box), cut(pixels, box), where=cut(kept, box)[..., None] > 0)
-    own = cut(shape, box) > 0
-    shown, shared = (float((cut(flags, box)[own] > 0).sum() / max(1, own.sum())) for flags in (kept, kept & behind))
-    return result, MOSTLY_HIDDEN if shown < 1 - HIDDEN else SHARED if shared > MINGLED else None
+    cv2.fillPoly(shape, [(box[:2] + SHAPE * (box[2:] - box[:2] - 1)).round().astype(np.int32)], [1])
+    kept, claims = shape.copy(), (part for other in seen.bystanders for part in _claimed(other, box, height))
+    for part in [*claims, *map(_grown, seen.missed)]:
+        if _within(part, pixels):
+            cut(kept, part)[:] = 0
+    np.copyto(result, pixels, where=kept[..., None] > 0)
+    return result, MOSTLY_HIDDEN if kept.sum() < (1 - HIDDEN) * shape.sum() else None
 
 
 def outlined(pixels: Pixels, box: Floats) -> Pixels:
