@@ -133,44 +133,44 @@ def own_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def toy_run(tmp_path_factory):
-    """A folder with the toy world's data and recipe, and the run that `abos train` made of them.
+def toy_data(tmp_path_factory):
+    """The toy world, as a data set in COCO's format."""
+    return toys.write_coco(tmp_path_factory.mktemp("toy") / "data", range(24))
 
-    With $ABOS_TOYS it is that folder, which lasts. An install without torch then tests with the models that it holds.
+
+@pytest.fixture(scope="session")
+def toy_run(tmp_path_factory):
+    """For the tests of training: a folder with the toy world's data and recipe, and the run that `abos train` made.
+
+    With $ABOS_TOYS it is that folder, which lasts from one test run to the next.
     """
     folder = Path(os.environ.get("ABOS_TOYS") or tmp_path_factory.mktemp("toy"))
-    with FileLock(folder / "data.lock"):  # pytest's processes share the folder
+    with FileLock(folder / "run.lock"):  # pytest's processes share the folder
         if not (folder / "data").exists():
             toys.write_coco(folder / "data", range(24))
-    toy_model(folder, "toy", toys.RECIPE, "run")
+        if not (folder / "run/model.safetensors").exists():
+            (folder / "toy.toml").write_text(toys.RECIPE)
+            arguments = "--root", folder / "data", "--out", folder / "run", "--device", "cpu", "--resume"
+            abos("train", "--recipe", folder / "toy.toml", *arguments)
     return folder
 
 
-def toy_model(folder, name, recipe, out=None):
-    """Arguments that index with the model of a recipe, trained on the toy world."""
-    with FileLock(folder / f"{name}.lock"):
-        if not (model := folder / (out or name) / "model.safetensors").exists():
-            (folder / f"{name}.toml").write_text(recipe)
-            arguments = "--root", folder / "data", "--out", model.parent, "--device", "cpu", "--resume"
-            abos("train", "--recipe", folder / f"{name}.toml", *arguments)
-    return "--model", model
+@pytest.fixture(scope="session")
+def toy():
+    """Arguments that choose the toy model. Its weights are committed, since training rounds differently on each CPU."""
+    return "--model", toys.MODELS / "toy.safetensors"
 
 
 @pytest.fixture(scope="session")
-def toy(toy_run):
-    return "--model", toy_run / "run/model.safetensors"
-
-
-@pytest.fixture(scope="session")
-def toy_reranker(toy_run):
+def toy_reranker():
     """The toy model, and a re-ranker on top of it."""
-    return toy_model(toy_run, "second", toys.reranker_recipe(toy_run / "run/model.safetensors"))
+    return "--model", toys.MODELS / "reranker.safetensors"
 
 
 @pytest.fixture(scope="session")
-def other_toy(toy_run):
+def other_toy():
     """Another toy model, whose embeddings have another length."""
-    return toy_model(toy_run, "other", 'extends = "toy.toml"\nsteps = 30\n[network]\nembedding_size = 24')
+    return "--model", toys.MODELS / "other.safetensors"
 
 
 @pytest.fixture

@@ -44,8 +44,9 @@ def metrics(folder):
     return [json.loads(line) for line in Path(folder, "metrics.jsonl").read_text().splitlines()]
 
 
-def test_a_tiny_run_overfits_and_leaves_its_record(toy_run, toy):
-    (scores,) = abos("eval", "--dataset", "coco", "--root", toy_run / "data", *toy, "--json").rows
+def test_a_tiny_run_overfits_and_leaves_its_record(toy_run):
+    trained = "--model", toy_run / "run/model.safetensors"
+    (scores,) = abos("eval", "--dataset", "coco", "--root", toy_run / "data", *trained, "--json").rows
     assert scores["map"] > 95 and scores["detection_ap"] > 95
     assert scores["trained_on_footage"] and "Not a clean score" in scores["notes"][0]
     run = toy_run / "run"

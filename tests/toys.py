@@ -1,12 +1,19 @@
-"""A toy world, in which a person is a shirt over a pair of trousers. A tiny network learns it in seconds."""
+"""A toy world, in which a person is a shirt over a pair of trousers. A tiny network learns it in seconds.
+
+`python tests/toys.py` trains the committed toy models again.
+"""
 
 import json
+import shutil
+import tempfile
 from fractions import Fraction
+from pathlib import Path
 
 import av
 import numpy as np
 from PIL import Image
 
+MODELS = Path(__file__).parent / "toy_models"
 COLOURS = [(220, 30, 30), (30, 200, 40), (30, 50, 230), (240, 230, 30), (20, 20, 20), (245, 245, 245)]
 RECIPE = """
 steps = 320
@@ -155,3 +162,23 @@ def passers_by(seconds=16):
         if 2 <= now <= 8:
             people[1] = (round(160 - 25 * (now - 2)), 68)
         yield now, scene(people)
+
+
+def train_models():
+    import abos
+
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        data = write_coco(folder / "data", range(24))
+        for name, run, recipe in (
+            ("toy", "toy", RECIPE),
+            ("other", "other", 'extends = "toy.toml"\nsteps = 30\n[network]\nembedding_size = 24'),
+            ("reranker", "second", reranker_recipe(MODELS.resolve() / "toy.safetensors")),
+        ):
+            (folder / f"{run}.toml").write_text(recipe)
+            model = abos.train(folder / f"{run}.toml", data, out=folder / run, device="cpu")
+            shutil.copyfile(model, MODELS / f"{name}.safetensors")
+
+
+if __name__ == "__main__":
+    train_models()
