@@ -1,6 +1,6 @@
-"""The front door: a store, and everything that can be done with it. It sees to it that each act is logged.
+"""`Case`, the library's entry point: a store, with a method for each command. Every logged action starts here.
 
-Heavy imports wait inside the methods, so that a command loads only what it needs.
+Heavy imports are inside the methods, so that a command loads only what it needs.
 """
 
 from __future__ import annotations
@@ -14,31 +14,20 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from abos.binding import StoredModel, model_for_a_store
-from abos.model import Device, check_device
-from abos.store import audit
-from abos.store.marks import Marks
-from abos.store.scrubbing import scrub
-from abos.store.store import RECORD, Store, no_store_at, open_store, store_folder
-from abos.text import counted, notes
+from abos.model import Device, StoredModel, check_device, model_for_a_store
+from abos.search import Filters, SearchOptions
+from abos.store import DATABASE, Files, Marks, Reader, Store, audit, no_store_at, open_store, scrub, store_folder
 from abos_models.errors import AbosError
 
 if TYPE_CHECKING:
-    from abos.handover.export import Export
-    from abos.indexing.planning import IndexSummary
-    from abos.media.pictures import Picture
+    from abos.casework import Coverage, Listed, Listing, Subject
+    from abos.export import Export
+    from abos.index import IndexSummary
+    from abos.maintenance import RepairSummary, UpgradeSummary
+    from abos.media import Picture
     from abos.progress import Progress
-    from abos.repairing import RepairSummary
-    from abos.search.coverage import Coverage
-    from abos.search.filters import Filters
-    from abos.search.listing import Listed
-    from abos.search.marking import Subject
-    from abos.search.results import Listing, Results
-    from abos.searching import Outputs
-    from abos.store.embeddings import Detections
-    from abos.store.reading import Reader
-    from abos.store.records import Detection, FileStatus, Totals
-    from abos.upgrading import UpgradeSummary
+    from abos.search import Results
+    from abos.store import Detection, Detections, FileStatus, Totals
     from abos_models.colours import Part
     from abos_models.pictures import Floats
 
@@ -56,7 +45,7 @@ class Case:
         """`folder` defaults to $ABOS_STORE, else ./.abos. With `create`, its first use makes a store if need be."""
         self.folder = store_folder(folder)
         self._named, self._create, self._model = folder is not None, create, StoredModel()
-        if not create and not (self.folder / RECORD).is_file():
+        if not create and not (self.folder / DATABASE).is_file():
             raise no_store_at(self.folder)
 
     def __enter__(self) -> Self:
@@ -92,21 +81,28 @@ class Case:
         model's name or a file, `sources` a table of cameras and clocks, and `ray` a cluster's address. `listed` are
         further paths, of which the log keeps only a count and a hash.
         """
-        from abos.index_run import Order, run_index
+        from abos.index import IndexOptions, run_index
 
-        listed, table = _names(listed), None if sources is None else Path(sources)
-        _refuse(
-            (not 0.001 <= fps <= 1000, "--fps must be between 0.001 and 1000"),
-            (ray is not None and (float32 or device == "mps"), "--ray takes neither --float32 nor --device mps"),
-            ("" in (*paths, *listed), "a PATH is empty"),
+        options = IndexOptions(
+            paths=_names(paths),
+            listed=_names(listed),
+            model=model,
+            sources=None if sources is None else Path(sources),
+            fps=float(fps),
+            after=after,
+            before=before,
+            include_forgotten=include_forgotten,
+            examine_unchanged=examine_unchanged,
+            ray=ray,
+            device=device,
+            float32=float32,
+            reason=reason,
         )
-        how = float(fps), (after, before), include_forgotten, examine_unchanged, ray, device, float32
-        order = Order(_names(paths), listed, model, table, *how)
-        if not self._named and (around := next(filter(self.folder.is_relative_to, order.roots), None)):
+        if not self._named and (around := next(filter(self.folder.is_relative_to, options.roots), None)):
             raise AbosError(
                 f"the store {self.folder} would be inside {around}, which is being indexed; give --store DIR"
             )
-        return run_index(self.folder, self._writing, order, reason, progress)
+        return run_index(self.folder, self._indexing, options, progress)
 
     def search(
         self,
@@ -140,28 +136,44 @@ class Case:
         `sheet` and `report` are files to write. A query that cannot be used raises, unless `skip_unusable` is
         set: then the others are answered, and the results' `failed` names it.
         """
-        ids, pointed = list(map(int, ids)), any(place is not None for place in (box, at, frame))
-        _refuse(
-            (not queries and not ids and subject is None, "give a QUERY picture, an --id or a --subject"),
-            (bool(queries or ids) and subject is not None, "a --subject is searched for alone; `abos mark` adds to it"),
-            (pointed and len(queries) != 1, "--box, --at and --frame need exactly one QUERY file"),
-            (at is not None and frame is not None, "give --at or --frame, not both"),
-            (top < 1, "--top must be at least 1"),
-            (not -1 <= (min_similarity or 0) <= 1, "--min-similarity must be between -1 and 1"),
-            (sort not in ("similarity", "time"), "--sort takes similarity or time"),
+        options = SearchOptions(
+            pictures=queries,
+            ids=list(map(int, ids)),
+            subject=subject,
+            box=box,
+            at=at,
+            frame=frame,
+            combine=combine,
+            rerank=rerank,
+            top=int(top),
+            min_similarity=None if min_similarity is None else float(min_similarity),
+            filters=Filters(
+                camera=_names(camera),
+                path=_names(path),
+                after=after,
+                before=before,
+                region=region,
+                min_confidence=min_confidence,
+            ),
+            sort=sort,
+            every_detection=every_detection,
+            skip_unusable=skip_unusable,
+            reason=reason,
         )
+        options.check()
         with self._open(log=True) as store:
             if queries:
                 self._model.runtime(store, ahead=True)
-            # These take as long to import as the model takes to load.
-            from abos.search.queries import Pointer
-            from abos.searching import Question, search
+            # The model loads on other threads meanwhile, which takes about as long as these imports.
+            from abos.export import Outputs
+            from abos.search import run_search
 
-            floor = None if min_similarity is None else float(min_similarity)
-            how = combine, rerank, int(top), floor, sort == "time", every_detection, skip_unusable
-            asked = Question(queries, ids, subject, Pointer.of(box, frame, at), *how)
-            filters = _filters(camera, path, after, before, region, min_confidence)
-            return search(store, self._model, asked, filters, _outputs(sheet, report), reason)
+            outputs = Outputs(sheet, report)
+            results = run_search(store, self._model, options, partial(outputs.draw_search, limits=options.limits()))
+        outputs.write()
+        if results.failed and not skip_unusable:
+            raise AbosError("; ".join(f"{label}: {cause}" for label, cause in results.failed))
+        return results
 
     @contextmanager
     def listing(
@@ -181,14 +193,28 @@ class Case:
         report: AnyPath | None = None,
     ) -> Iterator[Listing]:
         """What `abos list` shows, for a `with`: its rows one at a time, and what it could not cover."""
-        from abos.searching import listing
+        from abos.casework import list_rows
+        from abos.export import Outputs
+        from abos_models.colours import colour_named
 
         _refuse((top is not None and top < 1, "--top must be at least 1"))
+        outputs = Outputs(sheet, report)
         given: dict[Part, str | None] = {"upper": upper, "lower": lower}
-        colours = {part: name for part, name in given.items() if name is not None}
-        filters = _filters(camera, path, after, before, region, min_confidence)
+        colours = {part: colour_named(name) for part, name in given.items() if name is not None}
+        filters = Filters(
+            camera=_names(camera),
+            path=_names(path),
+            after=after,
+            before=before,
+            region=region,
+            min_confidence=min_confidence,
+        )
         with self._reading() as reader:
-            yield listing(reader, filters, sightings, colours, top and min(top, sys.maxsize), _outputs(sheet, report))
+            rows = list_rows(reader, filters, sightings=sightings, colours=colours, top=top and min(top, sys.maxsize))
+            title = "Sightings" if sightings else "Detections"
+            rows = outputs.draw_listing(reader, rows, title, filters.for_log() | {**colours})
+            outputs.write()
+            yield rows
 
     def sightings(self, **options: Any) -> list[Listed]:
         """The rows of `abos list --sightings`. It takes the options of `listing`."""
@@ -209,9 +235,8 @@ class Case:
         reason: str | None = None,
     ) -> Subject:
         """Give a subject a picture, or mark sightings for it by any of their ids. All or nothing is kept."""
-        from abos.search.marking import mark
-        from abos.search.queries import Asking, Pointer
-        from abos.store.reading import Reader
+        from abos.casework import mark
+        from abos.search import QueryBuilder, QueryLocation
 
         _refuse((picture is None and (box is not None or at is not None), "--box and --at need a --picture"))
         asked = {"accept": accept, "reject": reject, "clear": clear, "remove_picture": remove_picture}
@@ -220,39 +245,48 @@ class Case:
         if picture is None and not any(ids.values()):
             return self.subject(subject)
         with self._open(log=True) as store, store.transaction():
-            asking = Asking(reader := Reader(store), Pointer.of(box, None, at), partial(self._model.encoder, store))
-            views = [] if picture is None else [asking.of_picture(picture)]
+            builder = QueryBuilder(
+                reader := Reader(store), QueryLocation.of(box, None, at), partial(self._model.encoder, store)
+            )
+            views = [] if picture is None else [builder.of_picture(picture)]
             now = mark(reader, subject, views, ids["remove_picture"], verdicts)
             audit.append(store, "mark", reason, subject=now.name, pictures=[view.for_log() for view in views], **ids)
         return now
 
     def subject(self, name: str) -> Subject:
-        from abos.search.marking import subject_named
+        """A subject's pictures and marks."""
+        from abos.casework import subject_named
 
         with self._reading() as reader:
             return subject_named(reader.store, name)
 
     def subjects(self) -> list[str]:
+        """The names of all subjects, oldest first."""
         with self._reading() as reader:
             return list(Marks(reader.store).subjects())
 
     def route(self, subject: str, *, sheet: AnyPath | None = None, report: AnyPath | None = None) -> list[Listed]:
         """A subject's accepted sightings, in order of time."""
-        from abos.searching import route
+        from abos.casework import route_of, subject_named
+        from abos.export import Outputs
 
+        outputs = Outputs(sheet, report)
         with self._reading() as reader:
-            return route(reader, subject, _outputs(sheet, report))
+            name, rows = subject_named(reader.store, subject).name, route_of(reader, subject)
+            outputs.draw_route(reader, name, rows)
+        outputs.write()
+        return rows
 
     def coverage(self) -> Coverage:
         """For each camera, the spans that were examined, and the gaps between them."""
-        from abos.search.coverage import coverage
+        from abos.casework import coverage_of
 
         with self._reading() as reader:
-            return coverage(reader)
+            return coverage_of(reader)
 
     def detections(self) -> Detections:
         """Every detection, with its embedding, as parallel arrays. They take about a kilobyte each."""
-        from abos.store.embeddings import all_detections
+        from abos.store import all_detections
 
         with self._reading() as reader:
             return all_detections(reader.store)
@@ -268,7 +302,9 @@ class Case:
             return reader.statuses(reader.files())
 
     def overview(self) -> tuple[Totals, int, list[FileStatus]]:
-        """For `abos status`: its totals, the number of detections, and every file; of very many, only the gaps."""
+        """For `abos status`: totals, the number of detections, and every file. A very large store lists only the files
+        that failed or were read in part.
+        """
         with self._reading() as reader:
             totals = reader.totals()
             return (
@@ -299,9 +335,8 @@ class Case:
         progress: Callable[[Progress], object] = lambda _: None,
     ) -> Export:
         """Write chosen detections, or a subject's accepted ones, to a new or empty folder with their clips."""
-        from abos.handover.export import export
-        from abos.search.marking import route_of, subject_named
-        from abos.store.reading import Reader
+        from abos.casework import route_of, subject_named
+        from abos.export import export
 
         chosen = list(map(int, ids))
         _refuse((bool(chosen) and subject is not None, "give --id or --subject, not both"))
@@ -316,8 +351,7 @@ class Case:
 
     def export_labels(self, out: AnyPath, subject: str | None = None, *, reason: str | None = None) -> Export:
         """Write the accepted sightings of a subject, or of all, as a data set to train on."""
-        from abos.handover.labels import export_labels
-        from abos.store.reading import Reader
+        from abos.export import export_labels
 
         subjects = self.subjects() if subject is None else [self.subject(subject).name]
         with self._open(log=True) as store:
@@ -336,29 +370,22 @@ class Case:
 
         `confirm` is shown them first, while no other writer can add any. If it says no, `AbosError` is raised.
         """
-        from abos.search.learning import learn
-        from abos.search.marking import checked_name
-        from abos.store.erasing import erase, pictures_at, select
-        from abos.store.reading import Reader
-        from abos.store.vectors import refresh_index
+        from abos.maintenance import forget, rebuild_derived
 
-        names, places = _names(subject), list(map(Path, paths))
+        names = _names(subject)
         _refuse((bool(paths or names) == everything or "" in paths, "give the PATHs to forget, a --subject, or --all"))
         with self._open(write=not dry_run) as store:
-            if completed := not dry_run and scrub(store):
-                notes.info("The erasure that was held up is complete now.")
-            reader = Reader(store)
-            files = reader.files() if everything else select(store, places, completed)
-            subjects = [Marks(store).named(checked_name(name))[1] for name in names]
-            statuses, pictures = reader.statuses(files), [n for place in places for n in pictures_at(store, place)]
-            if pictures:
-                notes.info(f"That includes {counted(len(pictures), 'picture')} of a subject.")
-            if not dry_run and (files or subjects or pictures or (everything and not completed)):
-                _refuse((not confirm(statuses), "nothing was erased"))
-                erase(store, files, everything, subjects, pictures, reason)
+            statuses = forget(
+                store,
+                list(map(Path, paths)),
+                everything=everything,
+                subject_names=names,
+                dry_run=dry_run,
+                confirm=confirm,
+                reason=reason,
+            )
             if not dry_run:
-                refresh_index(store)
-                learn(store)
+                rebuild_derived(store)
         return statuses
 
     def upgrade(
@@ -370,41 +397,34 @@ class Case:
         progress: Callable[[Progress], object] = lambda _: None,
     ) -> UpgradeSummary:
         """Move the store to another model, by default the built-in one. Ids and boxes stay."""
-        from abos.search.learning import learn
-        from abos.store.vectors import refresh_index
-        from abos.upgrading import upgrade
+        from abos.maintenance import rebuild_derived, upgrade
 
         check_device(device)
         asked_for = model_for_a_store(model)
         with self._writing() as store:
             summary = upgrade(store, asked_for, device, reason, progress)
-            refresh_index(store)
-            learn(store)
+            rebuild_derived(store)
         return summary
 
     def repair(self, model: AnyPath | None = None, *, reason: str | None = None) -> RepairSummary:
-        """Mend damaged embeddings and small pictures, and the store's copy of its `model`. Ids and boxes stay."""
-        from abos.repairing import repair
-        from abos.search.learning import learn
-        from abos.store.vectors import refresh_index
+        """Repair damaged embeddings and thumbnails, and the store's copy of its `model`. Ids and boxes stay."""
+        from abos.maintenance import rebuild_derived, repair
 
         asked_for = model_for_a_store(model)
         self.close()
         with self._writing() as store:
             summary = repair(store, asked_for, reason, partial(self._model.runtime, store))
-            refresh_index(store)
-            learn(store)
+            rebuild_derived(store)
         return summary
 
     @contextmanager
     def _open(self, write: bool = False, log: bool = False) -> Iterator[Store]:
         with open_store(self.folder, write=write, create=self._create, log=log) as store:
-            audit.settle(store)
+            audit.flush_pending(store)
             yield store
 
     @contextmanager
     def _reading(self) -> Iterator[Reader]:
-        from abos.store.reading import Reader
 
         with self._open() as store, store.transaction("DEFERRED"):
             yield Reader(store)
@@ -415,6 +435,16 @@ class Case:
             scrub(store)
             yield store
 
+    @contextmanager
+    def _indexing(self) -> Iterator[Store]:
+        """The store, open for writing. If files were added or changed, its searches are calibrated afterwards."""
+        with self._writing() as store:
+            yield store
+            if Files(store).needs_calibration():
+                from abos.search import calibrate
+
+                calibrate(store)
+
 
 def _refuse(*checks: tuple[bool, str]) -> None:
     for wrong, message in checks:
@@ -424,15 +454,3 @@ def _refuse(*checks: tuple[bool, str]) -> None:
 
 def _names(given: AnyPath | Iterable[AnyPath]) -> list[str]:
     return [os.fspath(name) for name in ([given] if isinstance(given, str | os.PathLike) else given)]
-
-
-def _filters(camera: str | Iterable[str], path: AnyPath | Iterable[AnyPath], *others: Any) -> Filters:
-    from abos.search.filters import Filters
-
-    return Filters(_names(camera), _names(path), *others)
-
-
-def _outputs(sheet: AnyPath | None, report: AnyPath | None) -> Outputs:
-    from abos.searching import Outputs
-
-    return Outputs(Path(sheet) if sheet else None, Path(report) if report else None)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Progress:
     share: float  # of the work, from 0 to 1; an estimate
-    item: int  # the file that `index` has reached, or the detection that `upgrade` has, from 1; or a picture or step
+    item: int  # the file, detection, picture or step that has been reached, from 1
     items: int
     examined: int  # frames or detections, so far
-    detail: str = ""  # in words, where `item` of `items` would say too little
+    detail: str = ""  # a description, where `item` of `items` would say too little

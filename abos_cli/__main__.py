@@ -1,9 +1,9 @@
-"""Where the process starts. It sees to signals before it imports anything that takes time."""
+"""The entry point. It installs signal handlers before it imports anything slow."""
 
 import signal
 import sys
 
-STOPPED = 128  # plus the signal's number is the exit code
+STOPPED = 128  # the exit code is this plus the signal's number
 
 
 def main() -> None:

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from scipy.io import loadmat
 
-from abos.search.listing import COLOUR_VIEWS
+from abos.casework.listing import COLOUR_VIEWS
 from abos_models.colours import NAMES, colour_named, colours_of
 from abos_models.datasets.records import read_rgb
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from abos.search.learning import learn
+from abos.search.calibration import calibrate
+from abos.store.database import Store, open_store
 from abos.store.embeddings import embeddings_of, pack, unpack
-from abos.store.store import Store, open_store
 from abos.store.vectors import refresh_index
 from abos_models.pictures import unit
 
@@ -88,7 +88,7 @@ def build(seed: Path, folder: Path, people: int, video: bool) -> None:
                 store.db.executemany("INSERT INTO thumbnails VALUES (?, ?)", zip(ids, pictures, strict=True))
         store.db.execute("PRAGMA journal_mode = WAL")
         refresh_index(store)
-        learn(store)
+        calibrate(store)
 
 
 def filters_for(people: int) -> dict[str, tuple[list[str], np.ndarray]]:

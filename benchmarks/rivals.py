@@ -13,8 +13,7 @@ import numpy as np
 from street import claims, judge, read_truth, targets_of
 
 import abos
-from abos.search.scoring import Scorer
-from abos.search.site import Site
+from abos.search.scoring import CameraStatistics, Scorer
 from abos.store.embeddings import embeddings_of
 
 NEAREST, EXPANDED, KEPT = 20, 6, 0.3  # k1, k2 and lambda of Zhong et al. 2017
@@ -35,9 +34,9 @@ def k_reciprocal(embeddings: np.ndarray) -> np.ndarray:
 
 def in_the_rerankers_place(rescorer, query, rows) -> np.ndarray:
     """On the same rows, without their cameras' means."""
-    site = Site.of(rescorer.reader.store)
-    own = site.centred(embeddings_of(site.store, [row.key for row in rows]), [row.file.place for row in rows])
-    return k_reciprocal(np.vstack([Scorer(site, plain=False).asking(query.views), own]))[1:]
+    site = CameraStatistics.of(rescorer.reader.store)
+    own = site.centred(embeddings_of(site.store, [row.rowid for row in rows]), [row.file.camera_key for row in rows])
+    return k_reciprocal(np.vstack([Scorer(site, plain=False).query_vector(query.views), own]))[1:]
 
 
 def main(benchmark: Path, out: Path) -> None:
@@ -56,7 +55,7 @@ def main(benchmark: Path, out: Path) -> None:
     score("The cosine alone", False)
     score("Walks and cameras", None)
     score("Then the memory-attention re-ranker", True)
-    with patch("abos.search.reranking.Rescorer.rescore", in_the_rerankers_place):
+    with patch("abos.search.rescoring.Rescorer.rescore", in_the_rerankers_place):
         score("Then k-reciprocal re-ranking", True)
 
 

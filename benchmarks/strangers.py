@@ -15,10 +15,10 @@ import numpy as np
 from street import frame_of, read_truth
 
 import abos
-from abos.search.learning import learn
+from abos.search.calibration import calibrate
 from abos.store.cameras import Cameras
-from abos.store.erasing import discard_index
-from abos.store.store import open_store
+from abos.store.database import open_store
+from abos.store.vectors import discard_index
 from abos_models.boxes import iou
 
 RATES = 0.1, 0.2, 0.5, 1, 3, 10
@@ -45,7 +45,7 @@ def without(rows: list[int], whole: Path, copy: Path) -> abos.Case:
             store.db.executemany("DELETE FROM sightings WHERE id = ?", zip(rows))
             discard_index(store)
             Cameras(store).forget_all()
-        learn(store)
+        calibrate(store)
     return abos.Case(copy)
 
 

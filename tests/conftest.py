@@ -16,12 +16,12 @@ import pytest
 from filelock import FileLock
 
 import toys
-from abos.indexing.tracking import track
-from abos.media.frames import Mark
+from abos.index.sightings import track_video
+from abos.media.frames import FrameRef
 from abos.media.stills import thumbnail
+from abos.store.database import open_store
 from abos.store.files import Files
-from abos.store.store import open_store
-from abos.store.writing import Found, Outcome, Writer
+from abos.store.writer import FrameResult, Outcome, Writer
 from abos_cli.app import run
 from abos_models.encoder import People
 from abos_models.errors import has_extra
@@ -33,7 +33,7 @@ EXAMPLES = Path(__file__).parent.parent / "examples"
 COMMAND = [sys.executable, "-m", "abos_cli"]
 WITH_TORCH = "embedder", "losses", "memory_attention", "network", "runtimes", "training", "recipes"
 
-collect_ignore = [] if has_extra("torch") else [f"test_{name}.py" for name in WITH_TORCH]
+collect_ignore = [] if has_extra("torch") else [f"models/test_{name}.py" for name in WITH_TORCH]
 
 
 @dataclass
@@ -108,10 +108,10 @@ def film(store, name, frames):
         for number, frame in enumerate(frames):
             boxes = np.array([toys.box_at(x, y) for x, y, _ in frame], np.float32).reshape(-1, 4)
             people = People(boxes, np.ones(len(frame)), unit(np.array([view for *_, view in frame]).reshape(-1, 16)))
-            found = Found(number, number / 2, Mark(0, 0, 0), False, True, people, (jpeg,) * len(frame))
+            found = FrameResult(number, number / 2, FrameRef(0, 0, 0), False, True, people, (jpeg,) * len(frame))
             writer.add_frame(content, found)
         writer.finish(content, Outcome("indexed", None, length=len(frames) / 2))
-    track(store, content)
+    track_video(store, content)
 
 
 def everything(store):

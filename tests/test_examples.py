@@ -60,7 +60,7 @@ def test_the_shipped_models_answers_are_pinned(model):
     assert all(map(shows_her, abos("search", QUERY, "--json", "--top", 6, "--rerank").rows))
 
 
-def test_a_box_an_id_and_stdin_find_her_too(example_store):
+def test_a_box_an_id_and_stdin_find_the_same_person(example_store):
     first = abos("search", QUERY, "--json").rows
     assert [row["id"] for row in abos("search", "-", "--json", stdin=QUERY.read_bytes()).rows] == [
         r["id"] for r in first
@@ -104,7 +104,7 @@ def test_small_people_are_found_in_4k_and_tall_ones_close_up(example_store):
 
 
 @pytest.mark.skipif(os.name == "nt", reason="a POSIX shell script")
-def test_the_pipeline_copies_her_pictures():
+def test_the_pipeline_example_copies_the_red_jackets_pictures():
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     subprocess.run(["sh", EXAMPLES / "pipeline.sh", "my results"], env=os.environ | {"PATH": path}, check=True)
     copied = {int(path.stem[-3:]) for path in Path("my results").glob("*.jpg")}

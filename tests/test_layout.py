@@ -3,27 +3,27 @@
 import ast
 import re
 from configparser import ConfigParser
+from graphlib import TopologicalSorter
+from importlib import import_module
 from pathlib import Path
 
+import pytest
+
+from abos.lazy import exports
+
 ROOT = Path(__file__).parent.parent
+STAGES = "export", "casework", "search", "index", "tracking", "model", "store", "media"
 # Each may import those after it, and none before it.
 LAYERS = [
     "abos_cli",
     "abos.case",
-    "abos.index_run",
-    "abos.searching",
-    "abos.viewing",
-    "abos.evaluating",
+    "abos.evaluation",
     "abos.training",
-    "abos.upgrading",
-    "abos.repairing",
-    "abos.handover",
-    "abos.search",
-    "abos.indexing",
-    "abos.binding",
-    "abos.model",
-    "abos.store",
-    "abos.media",
+    "abos.maintenance",
+    *(f"abos.{stage}" for stage in STAGES),
+    "abos.progress",
+    "abos.text",
+    "abos.lazy",
     "abos_models",
 ]
 SQL = re.compile(r"\b(SELECT .*FROM|INSERT .*INTO|DELETE FROM|UPDATE \w+ SET|PRAGMA \w)", re.DOTALL)
@@ -54,9 +54,30 @@ def importers_of(package):
 def test_imports_run_one_way():
     for place, layer in enumerate(LAYERS[1:], 1):
         allowed = {name for name in SOURCES if any(within(name, above) for above in LAYERS[: place + 1])}
-        assert importers_of(layer) <= allowed | {"abos.__init__", "abos.text"}, layer
+        assert importers_of(layer) <= allowed | {"abos.__init__"}, layer
+    assert {name for name in SOURCES if not any(within(name, layer) for layer in LAYERS)} == {"abos.__init__"}
     assert all(within(name, "abos_cli") for name in importers_of("abos_cli"))
     assert not any(within(name, "abos_models") for name in importers_of("abos"))
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    graph = {name: {used.rpartition(".")[0] for used in imports(tree)} for name, tree in SOURCES.items()}
+    TopologicalSorter({name: used for name, used in graph.items() if within(name, "abos")}).prepare()
+
+
+@pytest.mark.parametrize("package", [f"abos.{stage}" for stage in STAGES])
+def test_a_stage_is_imported_only_through_its_package_which_exports_just_what_is_used(package):
+    outside = (tree for name, tree in SOURCES.items() if not within(name, package))
+    used = {name.removeprefix(f"{package}.") for tree in outside for name in imports(tree) if within(name, package)}
+    module = import_module(package)
+    assert used - {"audit"} == exports(package).keys()  # `audit` is used as a namespace
+    assert all(hasattr(module, name) for name in exports(package))
+
+
+def test_tracking_works_on_arrays_alone():
+    assert not any(
+        within(name, "abos.tracking") for x in ("model", "store", "media") for name in importers_of(f"abos.{x}")
+    )
 
 
 def test_only_the_store_speaks_sql():
@@ -70,9 +91,9 @@ def test_only_the_store_speaks_sql():
     assert {name.rpartition(".")[0] for name in speakers} == {"abos.store"}
 
 
-def test_only_the_doors_to_a_model_pick_runtimes():
+def test_only_the_model_package_and_ray_workers_pick_runtimes():
     pickers = {name for name in importers_of("abos_models.runtimes") if not within(name, "abos_models")}
-    assert pickers == {"abos.model", "abos.binding", "abos.indexing.cluster"}
+    assert pickers == {"abos.model.loader", "abos.model.store_model", "abos.index.ray"}
 
 
 def test_every_package_is_installed():

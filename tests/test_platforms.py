@@ -5,7 +5,7 @@ from types import SimpleNamespace
 from unittest.mock import patch
 
 import toys
-from abos.media.walking import signature
+from abos.media.discovery import signature
 from conftest import abos, refused, states
 
 
@@ -20,9 +20,9 @@ def test_on_windows_a_file_has_one_signature_by_path_and_when_open():
     same = {"st_size": 9, "st_mtime_ns": 200}
     under_3_11 = SimpleNamespace(**same, st_ctime_ns=100)
     by_path, when_open = (SimpleNamespace(**same, st_ctime_ns=ctime, st_birthtime_ns=100) for ctime in (100, 300))
-    with patch("abos.media.walking.sys", platform="win32"):
+    with patch("abos.media.discovery.sys", platform="win32"):
         assert signature(by_path) == signature(when_open) == signature(under_3_11)
-    with patch("abos.media.walking.sys", platform="darwin"):
+    with patch("abos.media.discovery.sys", platform="darwin"):
         assert signature(by_path) != signature(when_open)
 
 

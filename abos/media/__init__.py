@@ -1,1 +1,39 @@
 """Files to upright RGB frames, and the clocks that date them."""
+
+from typing import TYPE_CHECKING
+
+from abos.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from abos.media.clocks import Period, Source, later, parse_zone, readings, seconds_between, time_origin
+    from abos.media.decoding import NO_STAMPS, Decoded
+    from abos.media.discovery import (
+        PICTURES,
+        FileListing,
+        Unopened,
+        begins_with,
+        is_named_as_no_media,
+        modified_in,
+        signature,
+        size_in,
+        still_holds,
+        walk_files,
+    )
+    from abos.media.display import DisplayTransform, is_grey, rotated
+    from abos.media.frames import (
+        ASSUMED_RATE,
+        NOT_CONVERTED,
+        Frame,
+        FrameRef,
+        NotMediaError,
+        UnreadableError,
+        sample_time,
+    )
+    from abos.media.motion import FULL_PASS_INTERVAL, NO_BOXES, FrameSelector, MotionGate, RateSampler
+    from abos.media.probing import Picture, label_of, open_media, open_video, read_picture
+    from abos.media.sources import SourcesRow, SourcesTable, path_parts, read_name, read_sources
+    from abos.media.spans import SpanMismatchError, SpanReader, VideoSpan, split_into_spans
+    from abos.media.stills import OWN_MARK, Still, decode_thumbnail, is_decodable, media_type, thumbnail, webp_thumbnail
+    from abos.media.video import OWN_COMMENT, Video
+else:
+    __getattr__ = lazy_exports(__name__)

@@ -35,7 +35,7 @@ ADVICE = "write it like 2026-03-14 15:09:26"
 
 @dataclass(frozen=True)
 class Source:
-    """What the user has said of a file's clock."""
+    """A file's clock, as a sources table gives it."""
 
     start: str | None = None  # ISO 8601, by the camera's clock
     zone: str | None = None
@@ -55,21 +55,21 @@ class Source:
 
 
 def readings(moment: datetime, zone: tzinfo | None) -> list[datetime]:
-    """A local time in a zone: two instants, the earlier first, if the clocks change around it."""
+    """The instants that a local time may mean in a zone: two, the earlier first, if the clocks change around it."""
     if moment.tzinfo or not zone:
         return [moment]
     return sorted({moment.replace(tzinfo=zone, fold=fold).astimezone(UTC) for fold in (0, 1)})
 
 
 def later(moment: datetime, seconds: float) -> datetime:
-    """By elapsed time, across a change to or from summer time too."""
+    """Add elapsed seconds, correctly across a change to or from summer time."""
     if moment.tzinfo is None:
         return moment + timedelta(seconds=seconds)
     return (moment.astimezone(UTC) + timedelta(seconds=seconds)).astimezone(moment.tzinfo)
 
 
 def time_origin(times: Iterable[datetime]) -> datetime | None:
-    """The time to measure the others from: one with a zone if there is any, which it then lends to the rest."""
+    """A time to measure the others from. It prefers one with a zone, in which those without one are then read."""
     return max(times, key=lambda time: time.tzinfo is not None, default=None)
 
 
@@ -127,7 +127,7 @@ def _clock(rest: str, iso: bool, text: str) -> time:
 
 
 def parse_time(text: str, needs_clock: bool = False) -> datetime:
-    """One of the stated forms, if it has only one meaning."""
+    """Parse a date and time in one of the forms above. An ambiguous one is refused."""
     plain = " ".join(text.replace("\N{MINUS SIGN}", "-").lower().split())
     weekday = re.match(rf"({'|'.join(WEEKDAYS)})[a-z]*\.?,? ", plain)
     plain = re.sub(
@@ -153,7 +153,7 @@ def parse_time(text: str, needs_clock: bool = False) -> datetime:
 
 
 def _limit(given: str | datetime | None, days: Callable[[], Iterable[date]]) -> datetime | None:
-    """A time of day alone is on the one day that the footage covers."""
+    """Parse --after or --before. A time of day without a date is allowed if the footage covers only one day."""
     if not isinstance(given, str):
         return given
     if not re.match(r"\s*\d\d?(:\d\d|h|\s*[ap]\.?m)", given, re.IGNORECASE) or re.search(r"[ /.-]\d{4}\s*$", given):
@@ -200,7 +200,7 @@ class Period:
         return seconds_between(self.after, self.before) if self.after and self.before else math.inf
 
     def window(self, began: datetime) -> tuple[float, float]:
-        """In seconds from a file's start. A local time in the hour that summer time repeats is both of its moments."""
+        """The period in seconds from a file's start. A limit in the hour that summer time repeats takes in both."""
         return (
             seconds_between(began, readings(self.after, began.tzinfo)[0]) if self.after else -math.inf,
             seconds_between(began, readings(self.before, began.tzinfo)[-1]) if self.before else math.inf,

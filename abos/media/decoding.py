@@ -1,4 +1,4 @@
-"""One pass over a video stream: its packets and pictures, their timestamps, and the damage on the way."""
+"""Decoding: one pass over a video stream's packets and frames, with their timestamps and any damage."""
 
 import math
 from collections import deque
@@ -12,43 +12,47 @@ import numpy as np
 from av.container import InputContainer
 from av.video.plane import VideoPlane
 
+from abos.media.display import DisplayTransform, in_standard_colours, is_standard
 from abos.media.frames import ASSUMED_RATE, Frame
-from abos.media.showing import Layout, in_standard_colours, is_standard
 from abos.text import position
 from abos_models.pictures import Pixels, resize
 
 RAW_STREAMS = ("h264", "hevc", "vvc", "mjpeg", "mpjpeg", "m4v", "mpegvideo", "obu")
-ONLY_SLOTS = ("avi", "asf")  # they date frames in the order of storing
-# Their timestamps may begin anew anywhere, so a leap forward says nothing of the time that has passed.
+ONLY_SLOTS = ("avi", "asf")  # these containers stamp frames in storage order, and not in display order
+# In these containers timestamps may restart anywhere, so a jump forward does not mean that time has passed.
 RESTARTING = ("mpegts", "mpeg", "hxvs")
-UNCONCEALED = ("hevc", "vvc", "mjpeg")  # codecs whose decoders pass over damage in silence, unless told to stop at it
+UNCONCEALED = ("hevc", "vvc", "mjpeg")  # these decoders hide damage, unless they are told to stop at it
 LONGEST_KEY_GAP = 10  # seconds; a transport stream seeks to any frame, and can be decoded only from the next key frame
-MOST_REORDERED = 17  # frames that H.264 may hold back, and the next
-JITTER, BACK, LEAP, LONGEST_PAUSE = 0.25, 1, 10, 366 * 86400  # seconds
+MOST_REORDERED = 17  # the most frames that H.264 may reorder, plus one
+# Seconds: how long timestamps may stall, how far they may go back, and how far forward in RESTARTING and in other
+# containers.
+JITTER, BACK, LEAP, LONGEST_PAUSE = 0.25, 1, 10, 366 * 86400
 YCGCO = 8
 NO_STAMPS = "its frames have no timestamps"
 
 
 class Timestamps:
-    """Tells each frame's seconds since the first, for as long as the stream's stamps can be believed."""
+    """Converts pts to seconds since the first frame, for as long as the stream's timestamps are plausible."""
 
     def __init__(self, decoding: "Decoding") -> None:
         self.decoding = decoding
-        self.origin: int | None = None  # the stamp of
-        self.before = 0.0  # this moment
-        self.last = self.pace = -decoding.step  # the latest true seconds; and where the latest frame stands, if untimed
+        self.origin: int | None = None  # the first pts
+        self.before = 0.0  # the seconds at that pts
+        self.last = -decoding.step  # the latest seconds that were trusted
+        self.sample_time = self.last  # the latest frame's seconds, or an estimate of them
         self.stalled, self.lost = 0, False
         self.fault: str | None = None  # why some frames have no time
 
     def tell(self, stamp: int | None) -> float | None:
+        """The next frame's seconds, or None if its timestamp is missing or implausible."""
         step = self.decoding.step
         seconds = None if self.lost else self._counted() if stamp is None else self._stamped(stamp)
-        self.pace = self.pace + step if seconds is None else seconds
+        self.sample_time = self.sample_time + step if seconds is None else seconds
         self.last = self.last if seconds is None else seconds
         return None if seconds is None else round(seconds, 6)
 
     def _counted(self) -> float | None:
-        """A program stream stamps only some frames, and the others follow at its stated rate."""
+        """Seconds for a frame without a pts. An MPEG program stream stamps only some, and has a fixed rate."""
         if self.decoding.form == "mpeg" and self.decoding.stream.codec_context.framerate:
             return self.last + 1 / float(self.decoding.stream.codec_context.framerate) if self.last >= 0 else 0
         self.fault = self.fault or (NO_STAMPS if self.origin is None else "some of its frames have no timestamp")
@@ -56,7 +60,7 @@ class Timestamps:
 
     def _stamped(self, stamp: int) -> float | None:
         if self.origin is None:
-            self.origin, self.before = stamp, self.pace + self.decoding.step
+            self.origin, self.before = stamp, self.sample_time + self.decoding.step
         seconds, at = self.before + self.decoding.seconds(stamp - self.origin), position(None, max(0, self.last))
         if not -BACK <= seconds - self.last <= (LEAP if self.decoding.form in RESTARTING else LONGEST_PAUSE):
             self.lost, self.fault = True, f"its timestamps jump after {at}, so later frames have no time"
@@ -70,28 +74,29 @@ class Timestamps:
 
 @dataclass(frozen=True)
 class Decoded:
-    """A frame whose pixels are not converted yet."""
+    """A decoded frame that is not converted to RGB yet, since most frames never need to be."""
 
     picture: av.VideoFrame
-    layouts: tuple[Layout, Layout]
+    transforms: tuple[DisplayTransform, DisplayTransform]
     number: int
     seconds: float | None = None
-    pace: float = 0  # its seconds, or a guess at them that serves for sampling
+    sample_time: float = 0  # its seconds; without a timestamp, an estimate that is good enough for sampling
     pts: int | None = None
 
-    def shown(self, turn: int | None) -> Frame:
-        if turn is None:
-            pixels = self.layouts[1].show(np.asarray(self.picture.to_ndarray(format="rgb24"), np.uint8))
+    def shown(self, rotation: int | None) -> Frame:
+        """Convert to upright RGB. `rotation` is as in `FrameRef`."""
+        if rotation is None:
+            pixels = self.transforms[1].show(np.asarray(self.picture.to_ndarray(format="rgb24"), np.uint8))
         else:
-            pixels = self.layouts[0].turned(turn).show(_rgb(self.picture))
-        return Frame(pixels, self.number, self.seconds, self.pts, turn, self.layouts)
+            pixels = self.transforms[0].rotated(rotation).show(_rgb(self.picture))
+        return Frame(pixels, self.number, self.seconds, self.pts, rotation, self.transforms)
 
-    def coarse(self, side: int, turn: int) -> Pixels:
-        """Laid out as it is shown, with a YCrCb pixel for each square of that side. Most video has that already."""
-        layout, picture = self.layouts[0].turned(turn), self.picture
-        small = replace(layout, width=layout.width // side, height=layout.height // side)
+    def coarse(self, side: int, rotation: int) -> Pixels:
+        """A small upright YCrCb image, with a pixel for each square of that side. It rarely needs RGB on the way."""
+        transform, picture = self.transforms[0].rotated(rotation), self.picture
+        small = replace(transform, width=transform.width // side, height=transform.height // side)
         usual = picture.colorspace != YCGCO and is_standard(picture.color_primaries, picture.color_trc)
-        if not (usual and picture.format.name in ("yuv420p", "yuvj420p") and layout.width == picture.width):
+        if not (usual and picture.format.name in ("yuv420p", "yuvj420p") and transform.width == picture.width):
             return np.asarray(cv2.cvtColor(small.show(_rgb(picture)), cv2.COLOR_RGB2YCrCb), np.uint8)
         y, u, v = (
             resize(levels_of(plane)[: small.height * side // n, : small.width * side // n], small.height, small.width)
@@ -103,7 +108,7 @@ class Decoded:
 
 
 def levels_of(plane: VideoPlane) -> Pixels:
-    """One of 8 bits, without a copy."""
+    """An 8-bit plane as an array, without a copy."""
     return np.frombuffer(plane, np.uint8).reshape(-1, abs(plane.line_size))[: plane.height, : plane.width]  # type: ignore[call-overload]
 
 
@@ -121,30 +126,31 @@ def _rgb(picture: av.VideoFrame) -> Pixels:
 
 
 class Decoding:
-    """It yields each picture with its pts, past any damage, and notes what was wrong."""
+    """Iterates over a stream's frames with their pts, carries on past damage, and counts it."""
 
     def __init__(self, container: InputContainer, stream: av.VideoStream, strict: bool) -> None:
-        """A `strict` one finds more damage, and may lose frames to it."""
+        """With `strict`, the decoder reports more damage, and may drop frames because of it."""
         self.container, self.stream, self.form = container, stream, container.format.name.split(",")[0]
         self.raw = self.form in RAW_STREAMS or not stream.time_base
         self.strict = strict and stream.codec_context.name in UNCONCEALED
-        stream.codec_context.thread_count = 1  # with more, a lost slice does not show
+        stream.codec_context.thread_count = 1  # with more threads, a lost slice goes unreported
         if self.strict:
             stream.codec_context.options = {"err_detect": "explode"}
         rate = 0 if self.raw else stream.guessed_rate or 0
         self.step = 1 / float(rate if 0.01 <= rate <= 240 else ASSUMED_RATE)
-        self.damaged, self.reached, self.furthest = 0, 0.0, 0  # the last in bytes
-        # FFmpeg shortens a broken-off AVI's duration to fit, but leaves its count of frames.
+        # Damaged packets; the latest second and the last byte that were read.
+        self.damaged, self.reached, self.furthest = 0, 0.0, 0
+        # FFmpeg shortens a truncated AVI's duration to fit, but leaves its count of frames.
         avi = self.form == "avi"
         self.stated = float(
             stream.frames * (stream.time_base or 0) if avi else (container.duration or 0) / av.time_base
         )
-        self._layouts: dict[tuple[int, int, int], tuple[Layout, Layout]] = {}
+        self._transforms: dict[tuple[int, int, int], tuple[DisplayTransform, DisplayTransform]] = {}
 
     def __iter__(self) -> Iterator[tuple[av.VideoFrame, int | None]]:
-        # Where frames are reordered and only slots are dated, the nth one shown takes the nth slot.
+        # With B-frames in such a container, the nth frame that is shown takes the nth timestamp that is stored.
         slots: deque[int | None] = deque(maxlen=MOST_REORDERED)
-        for packet in chain(self.packets(), [None]):  # None draws out the frames that the decoder still holds
+        for packet in chain(self.packets(), [None]):  # None flushes the decoder
             if self.form in ONLY_SLOTS and packet is not None:
                 slots.append(packet.dts)
             try:
@@ -160,31 +166,31 @@ class Decoding:
                 by_slot = self.form in ONLY_SLOTS and self.stream.codec_context.has_b_frames
                 yield picture, None if self.raw else slot if by_slot else picture.pts
 
-    def layouts(self, picture: av.VideoFrame) -> tuple[Layout, Layout]:
-        """As a player has it; and as stores of format 1 and 2 do, without a mirror or the shape of a pixel."""
+    def transforms(self, picture: av.VideoFrame) -> tuple[DisplayTransform, DisplayTransform]:
+        """The display transform; and the one for `FrameRef.rotation` None, without mirroring or pixel aspect."""
         width, height, _ = key = picture.width, picture.height, picture.rotation
-        if key not in self._layouts:
+        if key not in self._transforms:
             shape = float(self.stream.sample_aspect_ratio or self.stream.codec_context.sample_aspect_ratio or 1)
             wide = round(width * shape) if 1 / 4 <= shape <= 4 and abs(shape - 1) > 0.01 else width
             matrix = picture.side_data.get("DISPLAYMATRIX")
             a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist() if matrix else (1, 0, 0, 0, 1)
             sign = -1 if a * d < b * c else 1
-            turns = round(math.atan2(sign * b, sign * a) / (math.pi / 2)) % 4
-            plain = Layout(width, height).turned(-round(picture.rotation / 90))
-            self._layouts[key] = Layout(max(1, wide), height, sign < 0, turns), plain
-        return self._layouts[key]
+            rotation = round(math.atan2(sign * b, sign * a) / (math.pi / 2)) % 4
+            plain = DisplayTransform(width, height).rotated(-round(picture.rotation / 90))
+            self._transforms[key] = DisplayTransform(max(1, wide), height, sign < 0, rotation), plain
+        return self._transforms[key]
 
     def seconds(self, ticks: int) -> float:
         return round(float(ticks * (self.stream.time_base or 0)), 6)
 
     def seeks(self, pts: int) -> Iterator[None]:
-        """Each step seeks to a place from which decoding may reach that frame, the quicker one first."""
+        """Each step seeks to a point from which decoding may reach that pts: first a near one, then an earlier one."""
         for early in 0, round(LONGEST_KEY_GAP / (self.stream.time_base or 1)):
             self.container.seek(pts - early, stream=self.stream)
             yield
 
     def packets(self) -> Iterator[av.Packet]:
-        """The stream's own. The others show how far the file goes, since its sound may outlast its picture."""
+        """The video stream's packets. Other streams count towards `reached`, since sound may run longer."""
         try:
             for packet in self.container.demux():
                 if packet.time_base and (at := packet.dts if packet.pts is None else packet.pts) is not None:

@@ -1,16 +1,16 @@
-"""What reading a file gives: frames, or the reason for having none."""
+"""A frame, a reference by which it is found again, and the errors for a file that gives none."""
 
 import zlib
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from abos.media.showing import Layout
+from abos.media.display import DisplayTransform
 from abos_models.errors import AbosError
 from abos_models.pictures import Pixels
 
 MAX_PIXELS = 250_000_000  # phone cameras reach 200 million
 TOO_LARGE = f"larger than the limit of {MAX_PIXELS // 1_000_000} million pixels"
-UNSEEN = -1
+NOT_CONVERTED = -1
 ASSUMED_RATE = 25  # frames a second, for a stream that states none
 
 
@@ -22,12 +22,14 @@ class NotMediaError(AbosError):
     """It is plainly neither a picture nor a video."""
 
 
-class Mark(NamedTuple):
-    """How a frame was when it was examined, by which it is found again."""
+class FrameRef(NamedTuple):
+    """What the store keeps of an examined frame, to seek to it and to check that it is the same."""
 
     pts: int | None
-    checksum: int | None  # None for a still, and UNSEEN for a frame that was never converted
-    turn: int | None  # clockwise quarter turns beyond the file's own. None: as a store of format 1 or 2 has it
+    checksum: int | None  # of its RGB pixels. None for a still, and NOT_CONVERTED for a frame that was never converted
+    # Clockwise quarter turns beyond the file's own. None: read without display corrections, as in store formats 1 and
+    # 2.
+    rotation: int | None
 
 
 @dataclass(frozen=True)
@@ -36,24 +38,25 @@ class Frame:
     number: int | None = None  # among the decoded frames, from 0; None for a still picture
     seconds: float | None = None  # since the first frame; None where the timestamps cannot tell
     pts: int | None = None  # in the stream's own units, for seeking
-    turn: int | None = 0
-    layouts: tuple[Layout, Layout] | None = None  # of a video's frame, at the turns 0 and None
+    rotation: int | None = 0
+    # Of a video's frame, for the rotations 0 and None.
+    transforms: tuple[DisplayTransform, DisplayTransform] | None = None
 
     @property
     def checksum(self) -> int:
         return zlib.crc32(self.pixels.data)
 
     @property
-    def mark(self) -> Mark:
-        return Mark(self.pts, None if self.number is None else self.checksum, self.turn)
+    def ref(self) -> FrameRef:
+        return FrameRef(self.pts, None if self.number is None else self.checksum, self.rotation)
 
-    def layout_at(self, turn: int | None) -> Layout:
-        if self.layouts is None:
-            height, width = self.pixels.shape[1::-1] if (self.turn or 0) % 2 else self.pixels.shape[:2]
-            return Layout(width, height).turned(turn or 0)
-        return self.layouts[1] if turn is None else self.layouts[0].turned(turn)
+    def transform_at(self, rotation: int | None) -> DisplayTransform:
+        if self.transforms is None:
+            height, width = self.pixels.shape[1::-1] if (self.rotation or 0) % 2 else self.pixels.shape[:2]
+            return DisplayTransform(width, height).rotated(rotation or 0)
+        return self.transforms[1] if rotation is None else self.transforms[0].rotated(rotation)
 
 
-def pace(number: int, seconds: float | None) -> float:
-    """Where a frame stands in time, for following people."""
+def sample_time(number: int, seconds: float | None) -> float:
+    """A frame's seconds; without a timestamp, an estimate from its number."""
     return number / ASSUMED_RATE if seconds is None else seconds

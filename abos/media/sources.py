@@ -1,4 +1,7 @@
-"""The sources table: a CSV that gives files their camera, start time, zone, clock offset and rotation."""
+"""The sources table: a CSV that gives files their camera, start time, zone, clock offset and rotation.
+
+A row's path may be a pattern such as `{camera}_{start}.mp4`, which reads those from the files' own names.
+"""
 
 import csv
 import io
@@ -6,11 +9,11 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import UTC
+from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
 
 from abos.media.clocks import parse_time, parse_zone
-from abos.media.names import compiled, is_pattern
 from abos_models.errors import AbosError
 
 HEADINGS = {
@@ -38,22 +41,32 @@ LARGEST_OFFSET = 100 * 365 * 86400  # a recorder that has lost its time starts a
 Value = str | float | None  # None for an empty cell
 Column = tuple[str, str]  # what it holds, and its qualifier; two empty strings if it is not used
 
+GAP = r"[^\d/]?"
+FIELDS = {name: rf"(?P<{name}>\d\d)" for name in ("month", "day", "hour", "minute", "second")}
+FIELDS |= {"year": r"(?P<year>\d{4})", "camera": r"(?P<camera>[^/]+?)", "unix": r"(?P<unix>\d{10})(?:\d{3})?"}
+FIELDS["date"] = r"\D?".join(FIELDS[name] for name in ("year", "month", "day"))
+FIELDS["time"] = f"{FIELDS['hour']}{GAP}{FIELDS['minute']}(?:{GAP}{FIELDS['second']})?"
+FIELDS["start"] = rf"{FIELDS['date']}\D{{0,4}}{FIELDS['time']}"
+TOKEN = re.compile(r"(\{\w+\}|\*+)")
+CLOCK = "year", "month", "day", "hour", "minute"
+MOST_OPEN = 6  # the most stars and fields of any length in a pattern, which bounds backtracking
+
 
 @dataclass(frozen=True)
-class Row:
+class SourcesRow:
     place: str  # the table and line, for messages
     path: str  # as written
     cells: dict[str, Value]  # by column
 
 
 @dataclass(frozen=True)
-class Table:
-    rows: list[Row]
+class SourcesTable:
+    rows: list[SourcesRow]
     unused: list[str]  # a note for each column that was not read
 
 
 def path_parts(path: str) -> tuple[str, ...]:
-    """Comparable whichever system wrote the path."""
+    """A path's parts, normalised so that they compare equal whichever system wrote them."""
     parts = re.split(r"[/\\]", unicodedata.normalize("NFKC", path).casefold())
     return tuple(part for part in parts if part not in ("", ".", ".."))
 
@@ -74,7 +87,7 @@ def _offset(text: str, unit: str, delimiter: str) -> float:
 
 
 def _rotation(text: str) -> int:
-    """In quarters."""
+    """Degrees as clockwise quarter turns."""
     if not (found := re.fullmatch(r"([+-]?(?:0|90|180|270|360))(?:[.,]0+)?\s*(?:°|deg\w*)?", text)):
         raise AbosError(f'the rotation "{text}" is unclear; write 0, 90, 180 or 270, the degrees to turn it clockwise')
     return int(found[1]) // 90 % 4
@@ -103,7 +116,7 @@ def _column(heading: str) -> Column:
 
 
 def _columns(headings: list[str]) -> list[Column]:
-    """Of two columns for the camera, such as its id and its name, the name is used. A date alone may be the start."""
+    """What each heading means. Of a camera's id and its name, the name is used. A "start date" alone is the start."""
     columns = [_column(heading) for heading in headings]
     names = [name for name, _ in columns]
     for place, heading in enumerate(headings):
@@ -114,7 +127,7 @@ def _columns(headings: list[str]) -> list[Column]:
     return columns
 
 
-def read_sources(path: Path) -> Table:
+def read_sources(path: Path) -> SourcesTable:
     if path.stat().st_size > LARGEST:
         raise AbosError(f"{path} is over the limit of {LARGEST // 1_000_000} MB for a sources table")
     try:
@@ -133,12 +146,12 @@ def read_sources(path: Path) -> Table:
     )
 
 
-def _table(path: Path, delimiter: str, headings: list[str], lines: Iterable[tuple[int, list[str]]]) -> Table:
+def _table(path: Path, delimiter: str, headings: list[str], lines: Iterable[tuple[int, list[str]]]) -> SourcesTable:
     columns = _columns(headings)
     names, qualifiers = [name for name, _ in columns], dict(columns)
     if twice := next((name for name in HEADINGS if names.count(name) > 1), None):
         raise AbosError(f"{path} has two columns for the {twice}")
-    rows: dict[tuple[str, ...], Row] = {}
+    rows: dict[tuple[str, ...], SourcesRow] = {}
     unread = set()
     for line, values in lines:
         place = f"{path}, line {line}"
@@ -158,11 +171,57 @@ def _table(path: Path, delimiter: str, headings: list[str], lines: Iterable[tupl
         try:
             cells = {name: _value(name, x, qualifiers[name], delimiter) if x else None for name, x in texts.items()}
             if is_pattern(written):
-                compiled(written)
+                compile_pattern(written)
                 cells["pattern"] = written
         except AbosError as error:
             raise AbosError(f"{place}: {error}") from error
-        if rows.setdefault(parts, Row(place, written, cells)).cells != cells:
+        if rows.setdefault(parts, SourcesRow(place, written, cells)).cells != cells:
             raise AbosError(f"{place}: {written} is listed before, with other values")
     unused = [f'{path}: the column "{headings[n].strip() or n + 1}" is not used' for n in sorted(unread)]
-    return Table(list(rows.values()), unused)
+    return SourcesTable(list(rows.values()), unused)
+
+
+def is_pattern(written: str) -> bool:
+    return any(token.lower()[1:-1] in FIELDS or token[0] == "*" for token in TOKEN.findall(written))
+
+
+@cache
+def compile_pattern(written: str) -> re.Pattern[str]:
+    """A regular expression that matches the end of a file's path, with or without its suffix, or of a parent's."""
+    parts = re.split(r"[/\\]", unicodedata.normalize("NFKC", written))
+    tokens = TOKEN.split("/".join(part for part in parts if part not in ("", ".", "..")))
+    fields = ["[^/]*" if token[0] == "*" else FIELDS.get(token.lower()[1:-1]) for token in tokens[1::2]]
+    if None in fields:
+        known = ", ".join(f"{{{name}}}" for name in FIELDS)
+        raise AbosError(f"{tokens[1::2][fields.index(None)]} is not a field of a pattern; those are {known}")
+    if sum("[^/]" in str(field) for field in fields) > MOST_OPEN:
+        raise AbosError(f"a pattern may have at most {MOST_OPEN} stars")
+    body = "".join(re.escape(text) + str(field) for text, field in zip(tokens[::2], [*fields, ""], strict=True))
+    try:
+        pattern = re.compile(rf"/{body}(?:(?:\.\w+)?$|/)", re.IGNORECASE)
+    except re.error as error:
+        raise AbosError("the pattern has a field twice; write * for the second") from error
+    if 0 < sum(name in pattern.groupindex for name in CLOCK) < len(CLOCK):
+        raise AbosError("the pattern gives a part of a start; it needs a date and a time of day")
+    return pattern
+
+
+def read_name(written: str, file: Path) -> dict[str, str] | None:
+    """The `camera` and the `start` that the pattern finds in the file's path. None if it does not fit."""
+    path = unicodedata.normalize("NFKC", file.as_posix())
+    fits = (compile_pattern(written).match(path, slash.start()) for slash in reversed(list(re.finditer("/", path))))
+    if not (found := next(filter(None, fits), None)):
+        return None
+    fields = found.groupdict("0")
+    cells = {"camera": fields["camera"].encode(errors="replace").decode()} if "camera" in fields else {}
+    if "unix" in fields:
+        cells["start"] = datetime.fromtimestamp(int(fields["unix"]), UTC).isoformat()
+    elif "year" in fields:
+        year, month, day, hour, minute, second = (int(fields.get(name, 0)) for name in (*CLOCK, "second"))
+        try:
+            cells["start"] = datetime(
+                range(1901, 9000).index(year) + 1901, month, day, hour, minute, second
+            ).isoformat()
+        except ValueError:
+            return None
+    return cells

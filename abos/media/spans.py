@@ -1,7 +1,7 @@
-"""Cutting a long video into spans that can be decoded apart, and that give the very frames of one pass through it.
+"""Splitting a long video into spans that can be decoded in parallel, and give exactly the frames of one pass.
 
-The packets say which frames there should be. Seeking is not to be trusted, so a span is checked against that list, and
-its first frame against the one that the span before it ran on to.
+The packets' timestamps say which frames there should be. Seeking is unreliable, so each span is checked against that
+list, and its first frame against the same frame as decoded by the span before it.
 """
 
 from bisect import insort
@@ -12,18 +12,18 @@ from itertools import chain, dropwhile, pairwise, zip_longest
 import av
 
 from abos.media.decoding import MOST_REORDERED, Decoded, Decoding, Timestamps
-from abos.media.sampling import Sampler
+from abos.media.motion import RateSampler
 from abos.media.video import Video
 
-SHORTEST = 3  # frames in the last span, whose last one is judged by the two before it
+SHORTEST = 3  # the fewest frames in the last span, since frame selection compares its last frame with two before it
 
 
-class MisfitError(Exception):
-    """Decoded apart, the span is not as one pass through the video would have it."""
+class SpanMismatchError(Exception):
+    """A span, decoded alone, differs from the same frames in one pass through the video."""
 
 
 @dataclass(frozen=True)
-class Span:
+class VideoSpan:
     number: int  # of its first frame
     stamps: list[int]  # each frame's pts, and then that of the next span's first
     origin: int  # the pts of the video's first frame
@@ -38,7 +38,7 @@ class Span:
 
 
 def _stamps(decoding: Decoding) -> list[int]:
-    """In the order of showing. Nothing, if the video's clock is absent, stands still or jumps back."""
+    """All pts in display order. Empty if timestamps are missing, repeat or jump back."""
     stamps: list[int] = []
     for packet in decoding.packets():
         if packet.pts is None or packet.is_corrupt:
@@ -48,26 +48,26 @@ def _stamps(decoding: Decoding) -> list[int]:
     return stamps if all(a < b for a, b in pairwise(stamps)) else []
 
 
-def split(video: Video, fps: float, seconds: float) -> list[Span]:
-    """Each begins with the first frame that is sampled in its stretch of so many seconds. Nothing, if in doubt."""
+def split_into_spans(video: Video, fps: float, seconds: float) -> list[VideoSpan]:
+    """Spans of about `seconds`, each beginning at a sampled frame. Empty if the video cannot safely be split."""
     with video.decoding() as decoding:
         stamps, clock = [] if decoding.raw or decoding.form == "dhav" else _stamps(decoding), Timestamps(decoding)
         times = [clock.tell(pts) or 0 for pts in stamps]
     if not stamps or clock.fault or video.gap_after(decoding):
         return []
-    sampler, stretches = Sampler(fps), Sampler(1 / seconds)
+    sampler, stretches = RateSampler(fps), RateSampler(1 / seconds)
     starts = [number for number, time in enumerate(times) if sampler.takes(time) and stretches.takes(time)]
     starts = starts[:-1] if starts[-1] and len(stamps) - starts[-1] < SHORTEST else starts
     return [
-        Span(a, stamps[a : b + 1], stamps[0], b == len(stamps), times[a], times[min(b, len(times) - 1)])
+        VideoSpan(a, stamps[a : b + 1], stamps[0], b == len(stamps), times[a], times[min(b, len(times) - 1)])
         for a, b in pairwise([*starts, len(stamps)])
     ]
 
 
 class SpanReader:
-    def __init__(self, video: Video, span: Span) -> None:
+    def __init__(self, video: Video, span: VideoSpan) -> None:
         self.video, self.span = video, span
-        self.ends: list[int] = []  # once `decoded` has run: the checksums of its first frame and of the next span's
+        self.ends: list[int] = []  # after `decoded`: the checksums of its first frame and of the next span's
         self.length = 0.0  # and the seconds at its end
 
     def decoded(self) -> Iterator[Decoded]:
@@ -77,10 +77,10 @@ class SpanReader:
             try:
                 for place, (pts, decoded) in enumerate(zip_longest(span.stamps, self._from_its_start(decoding))):
                     if decoded is None or decoded[1] != pts or decoding.damaged:
-                        raise MisfitError
+                        raise SpanMismatchError
                     seconds = decoding.seconds(pts - span.origin)
                     frame = Decoded(
-                        decoded[0], decoding.layouts(decoded[0]), span.number + place, seconds, seconds, pts
+                        decoded[0], decoding.transforms(decoded[0]), span.number + place, seconds, seconds, pts
                     )
                     self.length = round(seconds + decoding.step, 6)
                     if not place or frame.number == span.beyond:
@@ -89,9 +89,9 @@ class SpanReader:
                     if frame.number == span.beyond:
                         return
                 if decoding.damaged:
-                    raise MisfitError
+                    raise SpanMismatchError
             except av.FFmpegError as error:
-                raise MisfitError from error
+                raise SpanMismatchError from error
 
     def _from_its_start(self, decoding: Decoding) -> Iterator[tuple[av.VideoFrame, int | None]]:
         if not self.span.number:
@@ -100,6 +100,6 @@ class SpanReader:
         for _ in decoding.seeks(start):
             rest = dropwhile(lambda decoded: decoded[1] is not None and decoded[1] < start, decoding)
             if (first := next(rest, None)) and first[1] == start:
-                decoding.damaged = 0  # frames on the way here may lack the ones that they refer to
+                decoding.damaged = 0  # frames before the start may have lacked their references
                 return chain([first], rest)
-        raise MisfitError
+        raise SpanMismatchError

@@ -1,4 +1,4 @@
-"""A still picture in any common format, as upright 8-bit RGB; and the small one that a store keeps of a detection."""
+"""Still pictures in any common format as upright 8-bit RGB, with damage detection; and the store's thumbnails."""
 
 import io
 import re
@@ -11,12 +11,12 @@ from typing import BinaryIO
 
 import cv2
 import numpy as np
+import simplejpeg
 from PIL import ExifTags, Image, ImageCms, ImageFile, ImageOps, UnidentifiedImageError
 
-from abos.media import jpeg
 from abos.media.clocks import parse_time
+from abos.media.display import in_standard_colours, is_standard, rotated
 from abos.media.frames import MAX_PIXELS, TOO_LARGE, Frame, UnreadableError
-from abos.media.showing import in_standard_colours, is_standard, turned
 from abos_models.errors import AbosError
 from abos_models.pictures import Pixels
 
@@ -24,18 +24,25 @@ from abos_models.pictures import Pixels
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "JPEG2000", "PPM")
 OWN_MARK = ("Software", "abos")  # a text chunk in every picture that abos writes
 THUMBNAIL = (160, 160)
-LARGEST_SEARCHED = 2**28  # bytes of a file, for what lies beside its picture
-CODED_COLOURS = re.compile(rb"colrnclx\0(.)\0(.)|\0\0\0\x04cICP(.)(.)", re.DOTALL)  # HEIF's and AVIF's, and PNG's
+LARGEST_SEARCHED = 2**28  # bytes of a file that are searched for further pictures or a video
+# Colour code points in HEIF, AVIF and PNG.
+CODED_COLOURS = re.compile(rb"colrnclx\0(.)\0(.)|\0\0\0\x04cICP(.)(.)", re.DOTALL)
 INNER_VIDEO = re.compile(rb"ftyp(?:mp4[12]|iso[2-9m]|qt  |avc1|3gp.|M4V )")
 # Pairs of EXIF tags, a moment and its offset from UTC, by falling trust. DateTime is when the file was last edited.
 DATED_BY = ("DateTimeOriginal", "OffsetTimeOriginal"), ("DateTimeDigitized", "OffsetTimeDigitized")
 
+JPEG_MARKER = re.compile(rb"\xff[^\x00\xd0-\xd8\xff]")  # a marker that ends a scan or begins a segment
+JPEG_START, JPEG_END, JPEG_FRAMES = b"\xff\xd8\xff", 0xD9, (0xC0, 0xC1, 0xC2)
+JPEG_GAP = 4096  # the most bytes between two frames of Motion JPEG
+JPEG_LOSS = re.compile(r"premature end|bad (Huffman|arithmetic) code|instead of RST|(\d+) extraneous bytes")
+JPEG_PADDING = 32  # bytes that cameras leave ahead of a marker
+
 
 class _PillowSettings:
-    """Pillow has one pixel limit and one switch for damaged pictures, for the whole process.
+    """A context that sets Pillow's process-wide pixel limit and LOAD_TRUNCATED_IMAGES while a picture is read.
 
-    Ours stand in only while some thread is reading a picture. The switch is then this object, which gives each reading
-    thread its own answer, so that none misses its damage, and any other thread the program's.
+    The flag is replaced by this object, whose truth depends on the thread. So one thread can salvage a damaged picture
+    without hiding damage from another, and the host program's threads see their own setting.
     """
 
     def __init__(self) -> None:
@@ -82,7 +89,7 @@ def _identify(file: BinaryIO) -> Image.Image:
 
 
 def upright_rgb(image: Image.Image) -> Pixels:
-    """Of a caller's picture, which stays as it is."""
+    """A caller's PIL image as upright RGB. The image itself is not changed."""
     return np.asarray(_rgb(ImageOps.exif_transpose(image)))
 
 
@@ -99,7 +106,7 @@ def _rgb(image: Image.Image) -> Image.Image:
 
 
 def _white(top: float) -> float:
-    """A sensor's 10, 12 or 14 bits are often stored as they are, in a file of 16."""
+    """The white level for a maximum value. A sensor's 10, 12 or 14 bits are often stored unscaled in 16."""
     return next((2**bits - 1 for bits in (8, 10, 12, 14, 16) if top < 2**bits), top)
 
 
@@ -116,15 +123,15 @@ def _profile(image: Image.Image) -> ImageCms.ImageCmsProfile | None:
 
 
 class Still:
-    """Opening reads the header alone. A decoder meets damage with errors of every kind, so all are caught."""
+    """A still picture. Opening reads only the header. Decoders raise any error on damage, so all are caught."""
 
     def __init__(self, file: BinaryIO) -> None:
         self.file = file
-        self.gap: str | None = None  # what `read` could not give
+        self.gap: str | None = None  # what `read` had to leave out
         self.damaged = False
-        self.corrected = False  # whether `read` gave other colours than a store of format 1 or 2 has seen
+        self.corrected = False  # whether `read` applied colour management or rescaled the levels
         self.image = self._open()
-        # Of colours with 16 bits, Pillow keeps the upper eight.
+        # Pillow keeps only the upper 8 of 16 bits, which is black for a 10-bit sensor.
         self.deep = any(re.search("RGB.?;16", str(tile[3])) for tile in getattr(self.image, "tile", ()))
 
     @classmethod
@@ -152,6 +159,7 @@ class Still:
 
     @property
     def own(self) -> bool:
+        """Whether abos wrote it."""
         return self.image.info.get(OWN_MARK[0]) == OWN_MARK[1]
 
     @cached_property
@@ -162,10 +170,10 @@ class Still:
 
     def is_first_of_many(self) -> bool:
         """Whether it is a frame of Motion JPEG."""
-        return self.image.format == "JPEG" and "mp" not in self.image.info and jpeg.is_followed(self.content)
+        return self.image.format == "JPEG" and "mp" not in self.image.info and _is_motion_jpeg(self.content)
 
-    def read(self, turn: int = 0) -> Frame:
-        """As much as can be decoded. `gap` then says what was left."""
+    def read(self, rotation: int = 0) -> Frame:
+        """Decode as much as possible. `gap` then says what was left out."""
         form = self.image.format
         try:
             with _reading():
@@ -174,7 +182,7 @@ class Still:
             raise
         except Exception as error:
             self._salvage(error)
-        if form in ("JPEG", "MPO") and not self.damaged and (fault := jpeg.damage_in(self.content)):
+        if form in ("JPEG", "MPO") and not self.damaged and (fault := _jpeg_damage(self.content)):
             self.damaged, self.gap = True, f"damaged, and readable only in part: {fault}"
         if (inner := INNER_VIDEO.search(self.content, 16)) and b"moov" in self.content[inner.end() :]:
             self.gap = self.gap or "a motion photo: its still picture was examined, but not the video inside it"
@@ -186,7 +194,7 @@ class Still:
                 self.gap = f"only the first of its {count} pictures was read"
         with suppress(Exception):  # damaged EXIF leaves the picture as it is stored
             ImageOps.exif_transpose(self.image, in_place=True)
-        return Frame(turned(self._shown(form), turn), turn=turn)
+        return Frame(rotated(self._shown(form), rotation), rotation=rotation)
 
     def _deepen(self) -> None:
         if np.asarray(self.image)[..., :3].max() < 64:
@@ -238,8 +246,8 @@ def thumbnail(crop: Pixels, size: tuple[int, int] = THUMBNAIL) -> bytes:
     return file.getvalue()
 
 
-def compact(crop: Pixels) -> bytes:
-    """A video's many small pictures are WebP, which takes under half the room."""
+def webp_thumbnail(crop: Pixels) -> bytes:
+    """A thumbnail for a video's many detections. WebP takes under half the room of JPEG."""
     image, file = Image.fromarray(crop), io.BytesIO()
     image.thumbnail(THUMBNAIL)
     image.save(file, "WEBP", quality=75, method=6)
@@ -250,11 +258,51 @@ def media_type(small: bytes) -> str:
     return "image/webp" if small.startswith(b"RIFF") else "image/jpeg"
 
 
-def is_sound(small: bytes | None) -> bool:
+def is_decodable(small: bytes | None) -> bool:
     if small and media_type(small) == "image/webp":
         return cv2.imdecode(np.frombuffer(small, np.uint8), cv2.IMREAD_COLOR) is not None
-    return jpeg.is_whole(small)
+    return _is_whole_jpeg(small)
 
 
-def pixels_of(small: bytes) -> Pixels:
+def decode_thumbnail(small: bytes) -> Pixels:
     return np.asarray(cv2.imdecode(np.frombuffer(small, np.uint8), cv2.IMREAD_COLOR_RGB))
+
+
+def _jpeg_extent(content: bytes, place: int = 0) -> tuple[bytes, int]:
+    """The coded size of the JPEG that begins at `place`, and the offset of its end."""
+    size = b""
+    while marker := JPEG_MARKER.search(content, place):
+        kind, place = marker[0][1], marker.end()
+        if kind == JPEG_END:
+            return size, place
+        size = content[place + 3 : place + 7] if kind in JPEG_FRAMES else size
+        place += int.from_bytes(content[place : place + 2])
+    return size, len(content)
+
+
+def _is_motion_jpeg(content: bytes) -> bool:
+    """Whether the JPEG is followed by another of the same size."""
+    size, end = _jpeg_extent(content)
+    start = content.find(JPEG_START, end, end + JPEG_GAP)
+    return start > 0 and _jpeg_extent(content, start)[0] == size
+
+
+def _jpeg_damage(content: bytes) -> str | None:
+    """libjpeg's warning, if it means that pixels were lost. Pillow does not report those."""
+    scans = content[: _jpeg_extent(content)[1]].removesuffix(bytes([0xFF, JPEG_END]))
+    try:
+        simplejpeg.decode_jpeg(
+            scans[: len(scans.rstrip(b"\0")) + JPEG_PADDING // 2] + bytes([0xFF, JPEG_END]), "GRAY", min_height=1
+        )
+    except ValueError as error:
+        if (lost := JPEG_LOSS.search(str(error))) and int(lost[2] or JPEG_PADDING) >= JPEG_PADDING:
+            return str(error)
+    return None
+
+
+def _is_whole_jpeg(content: object) -> bool:
+    """Whether a stored thumbnail decodes."""
+    try:
+        return isinstance(content, bytes) and simplejpeg.decode_jpeg(content, "GRAY", min_height=1).size > 0
+    except (ValueError, MemoryError):
+        return False

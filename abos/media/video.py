@@ -11,7 +11,7 @@ import av
 from av.container import InputContainer
 
 from abos.media.decoding import RAW_STREAMS, Decoded, Decoding, Timestamps
-from abos.media.frames import MAX_PIXELS, TOO_LARGE, UNSEEN, Frame, Mark, UnreadableError
+from abos.media.frames import MAX_PIXELS, NOT_CONVERTED, TOO_LARGE, Frame, FrameRef, UnreadableError
 
 WITH_HEADER = ("mov", "matroska", "avi", "asf", "flv", "ogg", "mxf", "hxvs", "ifv", "ivf", "nut", "rm", "yuv4mpegpipe")
 # Only formats that hold their own frames: no playlists or concatenation lists. With no protocol allowed, nothing
@@ -33,7 +33,7 @@ HEADER = re.compile(  # of MP4, AVI, FLV, ASF and Matroska
 
 
 class _Nameless:
-    """A file without its name, so that its content alone decides how it is read."""
+    """Hides a file's name from FFmpeg, so that its content alone decides how it is read."""
 
     def __init__(self, file: BinaryIO) -> None:
         self.read, self.tell, self._seek = file.read, file.tell, file.seek
@@ -48,8 +48,8 @@ class _Nameless:
 class Video:
     def __init__(self, file: BinaryIO, form: str | None = None) -> None:
         self.file, self.form = file, form
-        # Once `decoded` has run to its end:
-        self.gap: str | None = None  # what it could not give
+        # These are set once `decoded` has run to its end:
+        self.gap: str | None = None  # what could not be read
         self.untimed: str | None = None  # why some frames have no time
         self.length: float | None = None  # in seconds, as far as they can be told
         self.taken: datetime | None = None  # the first frame's time by the recorder's clock, where the file has that
@@ -89,7 +89,7 @@ class Video:
             raise UnreadableError(f"a video that cannot be decoded: {error.strerror}") from error
 
     def decoded(self) -> Iterator[Decoded]:
-        """Every frame. Where strict decoding meets damage, lenient decoding goes on, so that no frame is lost to it."""
+        """Every frame. It decodes strictly to detect damage, and then leniently, so that the damage costs no frames."""
         given = 0
         for strict in True, False:
             with self.decoding(strict) as decoding:
@@ -100,7 +100,7 @@ class Video:
                     seconds = stamps.tell(stamp)
                     if number >= given:
                         given += 1
-                        yield Decoded(picture, decoding.layouts(picture), number, seconds, stamps.pace, stamp)
+                        yield Decoded(picture, decoding.transforms(picture), number, seconds, stamps.sample_time, stamp)
             if not (decoding.strict and decoding.damaged):
                 break
         if not given:
@@ -111,10 +111,11 @@ class Video:
         if decoding.form == "dhav" and stamps.origin:
             self.taken = datetime(1970, 1, 1) + timedelta(milliseconds=stamps.origin)
 
-    def frames(self, wanted: Callable[[Decoded], bool] = lambda _: True, turn: int | None = 0) -> Iterator[Frame]:
-        return (decoded.shown(turn) for decoded in self.decoded() if wanted(decoded))
+    def frames(self, wanted: Callable[[Decoded], bool] = lambda _: True, rotation: int | None = 0) -> Iterator[Frame]:
+        return (decoded.shown(rotation) for decoded in self.decoded() if wanted(decoded))
 
     def gap_after(self, decoding: Decoding, jumped: bool = False) -> str | None:
+        """What a finished pass had to leave out, in words, if anything."""
         damaged, reached, stated = int(decoding.damaged), decoding.reached, decoding.stated
         gaps = {
             f"damaged in {damaged} place{'s' * (damaged > 1)}": damaged,
@@ -132,51 +133,53 @@ class Video:
         pages = iter(lambda: self.file.read(2**20), b"")
         return any(HEADER.search(last[-32:] + page) for last, page in pairwise(chain([b""], pages)))
 
-    def find(self, marks: dict[int, Mark]) -> Iterator[Frame]:
-        """In order, frames that were examined earlier, by their numbers."""
-        waiting = sorted(marks)
-        while waiting and (frame := self._seek(waiting[0], marks[waiting[0]])):
+    def find(self, refs: dict[int, FrameRef]) -> Iterator[Frame]:
+        """Read examined frames again, in order. It seeks where that works, and decodes from the start otherwise."""
+        waiting = sorted(refs)
+        while waiting and (frame := self._seek(waiting[0], refs[waiting[0]])):
             waiting.pop(0)
             yield frame
         for decoded in self.decoded() if waiting else ():
             if decoded.number == waiting[0]:
-                yield decoded.shown(marks[waiting.pop(0)].turn)
+                yield decoded.shown(refs[waiting.pop(0)].rotation)
             if not waiting:
                 return
 
-    def run(self, marks: dict[int, Mark], anchor: tuple[int, float | None]) -> Iterator[Frame]:
-        """Every frame from the first of some examined ones on. `anchor` is one of those, with its seconds.
+    def run(self, refs: dict[int, FrameRef], anchor: tuple[int, float | None]) -> Iterator[Frame]:
+        """Every frame from the first of `refs` on. `anchor` is the number of one of those, with its seconds.
 
-        It seeks if it can, and goes by one pass from the start as soon as an examined frame is not as it was.
+        It seeks if it can, and falls back to one pass from the start as soon as a checksum differs.
         """
-        number, (pts, _, turn) = min(marks), marks[anchor[0]]
-        if (start := marks[number].pts) is not None and pts is not None and anchor[1] is not None:
+        number, (pts, _, rotation) = min(refs), refs[anchor[0]]
+        if (start := refs[number].pts) is not None and pts is not None and anchor[1] is not None:
             with self.decoding() as decoding, suppress(av.FFmpegError):
                 for _ in decoding.seeks(start):
                     for picture, stamp in dropwhile(lambda pair: pair[1] is not None and pair[1] < start, decoding):
                         if stamp is None:
                             break
                         seconds = anchor[1] + decoding.seconds(stamp - pts)
-                        frame = Decoded(picture, decoding.layouts(picture), number, seconds, seconds, stamp).shown(turn)
-                        if number in marks and marks[number].checksum not in (UNSEEN, frame.checksum):
+                        frame = Decoded(picture, decoding.transforms(picture), number, seconds, seconds, stamp).shown(
+                            rotation
+                        )
+                        if number in refs and refs[number].checksum not in (NOT_CONVERTED, frame.checksum):
                             break
                         number += 1
                         yield frame
                     else:
-                        if number > min(marks):
+                        if number > min(refs):
                             return
-                    if number > min(marks):
+                    if number > min(refs):
                         break
-        yield from self.frames(lambda decoded: decoded.number >= number, turn)
+        yield from self.frames(lambda decoded: decoded.number >= number, rotation)
 
-    def _seek(self, number: int, mark: Mark) -> Frame | None:
-        """Seeking lands on the wrong frame in many files, so what it finds is checked."""
-        if mark.pts is None:
+    def _seek(self, number: int, ref: FrameRef) -> Frame | None:
+        """The frame, or None. Seeking lands on the wrong frame in many files, so the checksum is compared."""
+        if ref.pts is None:
             return None
         with self.decoding() as decoding, suppress(av.FFmpegError):
-            for _ in decoding.seeks(mark.pts):
-                if picture := next((picture for picture, pts in decoding if pts is None or pts >= mark.pts), None):
-                    frame = Decoded(picture, decoding.layouts(picture), number).shown(mark.turn)
-                    if frame.checksum == mark.checksum:
+            for _ in decoding.seeks(ref.pts):
+                if picture := next((picture for picture, pts in decoding if pts is None or pts >= ref.pts), None):
+                    frame = Decoded(picture, decoding.transforms(picture), number).shown(ref.rotation)
+                    if frame.checksum == ref.checksum:
                         return frame
         return None

@@ -1,14 +1,14 @@
 """What a search returns."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, overload
 
-from abos.search.false_matches import STANDS_OUT, Basis
-from abos.search.listing import Listed
-from abos.search.queries import Query
-from abos.store.records import Detection, Sighting
+from abos.search.calibration import STANDS_OUT, Basis
+from abos.search.filters import Scope
+from abos.search.query import Query
+from abos.store import Detection, Reader, Sighting, last_rowid
 from abos.text import counted, listed
 
 
@@ -33,6 +33,7 @@ class Candidate(Detection):
 
     @property
     def stands_out(self) -> bool | None:
+        """Whether strangers rarely score as high. None if that is not known."""
         return (
             None
             if self.strangers is None
@@ -42,17 +43,17 @@ class Candidate(Detection):
 
 @dataclass(frozen=True)
 class Answer:
-    """To one query."""
+    """The candidates for one query."""
 
     query: Query = field(repr=False)
     candidates: list[Candidate]
-    unrated: str | None = None  # why some have no rate of strangers, although the store has one
+    unrated: str | None = None  # why some candidates' `strangers` is None, although the store is calibrated
 
     @property
     def _others(self) -> list[Candidate]:
-        """Those that are not the query, nor in its own sighting."""
-        own = {view.walk for view in self.query.views} | {c.walk for c in self.candidates if c.is_query}
-        return [c for c in self.candidates if not c.is_query and not (c.walk and c.walk in own)]
+        """The candidates that are neither the query's own picture nor in its sighting."""
+        own = {view.track_id for view in self.query.views} | {c.track_id for c in self.candidates if c.is_query}
+        return [c for c in self.candidates if not c.is_query and not (c.track_id and c.track_id in own)]
 
     @property
     def nobody_stands_out(self) -> bool:
@@ -102,6 +103,11 @@ class Unsearched:
     uncovered: str | None  # why nothing could pass the filters, if no footage does
     partly_covered: str | None  # how much of the time that was asked for the footage covers, if not all
 
+    @staticmethod
+    def of(reader: Reader, scope: Scope | None) -> "Unsearched":
+        facts = (scope.untimed, scope.unplaced, scope.gap, scope.partial_gap) if scope else (0, 0, None, None)
+        return Unsearched(reader.gap_count(), not last_rowid(reader.store), *facts)
+
     @property
     def remarks(self) -> list[str]:
         gaps, untimed, unplaced = (counted(count, "file") for count in (self.gaps, self.untimed, self.unplaced))
@@ -119,16 +125,6 @@ class Unsearched:
 
 
 @dataclass(frozen=True)
-class Listing(Unsearched):
-    """The rows of `abos list`, to be read once."""
-
-    rows: Iterator[Listed]
-
-    def __iter__(self) -> Iterator[Listed]:
-        return self.rows
-
-
-@dataclass(frozen=True)
 class Results(Unsearched, Sequence[Candidate]):
     """Every query's candidates, one query after another."""
 
@@ -140,13 +136,13 @@ class Results(Unsearched, Sequence[Candidate]):
         return [candidate for answer in self.answers for candidate in answer.candidates]
 
     @overload
-    def __getitem__(self, place: int) -> Candidate: ...
+    def __getitem__(self, index: int) -> Candidate: ...
 
     @overload
-    def __getitem__(self, place: slice) -> list[Candidate]: ...
+    def __getitem__(self, index: slice) -> list[Candidate]: ...
 
-    def __getitem__(self, place: Any) -> Any:
-        return self._candidates[place]
+    def __getitem__(self, index: Any) -> Any:
+        return self._candidates[index]
 
     def __len__(self) -> int:
         return len(self._candidates)

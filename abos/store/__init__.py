@@ -1,1 +1,45 @@
-"""The store: a SQLite record, a FAISS index derived from it, and the model that made both."""
+"""The store: a SQLite database, the FAISS index derived from it, and a copy of the model that made both."""
+
+from typing import TYPE_CHECKING
+
+from abos.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from abos.store.cameras import Cameras, mean_from
+    from abos.store.catalogue import MICROSECONDS, UNKNOWN, Catalogue, FileSelection, on_the_clock
+    from abos.store.database import (
+        DATABASE,
+        PARTS,
+        DamageError,
+        Store,
+        no_store_at,
+        open_store,
+        read_graph,
+        store_folder,
+    )
+    from abos.store.embeddings import (
+        Detections,
+        NextEmbeddings,
+        all_detections,
+        damaged_rowids,
+        embeddings_of,
+        first_rowid,
+        grey_flags,
+        is_grey_detection,
+        last_rowid,
+        mend,
+        pack,
+        unpack,
+    )
+    from abos.store.erasure import Forgotten, erase, files_to_erase, pictures_at, scrub
+    from abos.store.files import FORGOTTEN, OUTSIDE, FileRow, Files, Parts, Rule, Rules
+    from abos.store.legacy import still_is_unchanged
+    from abos.store.marks import Marks, SubjectPicture, checked_name, marks_of
+    from abos.store.originals import SourceError, opened_source, original_frames
+    from abos.store.reader import Reader
+    from abos.store.records import STATES, Box, Detection, FileExtent, FileStatus, SampledDetection, Sighting, Totals
+    from abos.store.sightings import Sightings, TrackSummary, VideoDetections
+    from abos.store.vectors import BATCH, Vectors, discard_index, full_shards, refresh_index
+    from abos.store.writer import Chunk, FrameResult, Outcome, Writer
+else:
+    __getattr__ = lazy_exports(__name__)

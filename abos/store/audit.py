@@ -1,6 +1,7 @@
-"""The log of what was done with a store. Each entry's hash covers the entry before it.
+"""The audit log: a hash chain of everything that was done with a store.
 
-An entry that cannot wait for the record's writer is put in a file beside the record, and the next command chains it.
+An entry that cannot wait for the database's writer goes into a file beside it, and the next command adds it to the
+chain.
 """
 
 import getpass
@@ -20,7 +21,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from abos import __version__
-from abos.store.store import Store
+from abos.store.database import Store
 from abos_models.files import write_atomically
 
 FIRST = "0" * 64  # what the first entry follows
@@ -59,7 +60,7 @@ def _new_file(store: Store) -> Path:
 
 
 def _waiting(store: Store) -> Iterator[tuple[Path, Entry]]:
-    """Oldest first. One whose command is still at work is passed over; a folder that another left half made goes."""
+    """Entries in files, oldest first. Skips one whose command still runs, and removes a dead one's partial folder."""
     chained = json.loads(store.get("chained") or "[]")
     for path in sorted(store.folder.glob(WAITING)):
         with suppress(Timeout, FileNotFoundError, ValueError):
@@ -74,7 +75,7 @@ def _waiting(store: Store) -> Iterator[tuple[Path, Entry]]:
 
 
 def _note_chained(store: Store, paths: list[Path]) -> None:
-    """Their files are deleted only after the transaction, so the record says which of them it has."""
+    """Note which files are in the chain now, since they can only be deleted after the transaction."""
     kept = [name for name in json.loads(store.get("chained") or "[]") if (store.folder / name).exists()]
     store.put("chained", json.dumps(kept + [path.name for path in paths]))
 
@@ -86,8 +87,8 @@ def _chain_waiting(store: Store) -> None:
         _note_chained(store, [path for path, _ in waiting])
 
 
-def settle(store: Store) -> None:
-    """Chain the entries that wait, unless a writer is at work."""
+def flush_pending(store: Store) -> None:
+    """Add the entries that wait in files to the chain, unless a writer is at work."""
     if not store.read_only and any(store.folder.glob(WAITING)):
         with suppress(sqlite3.OperationalError), store.transaction(wait=False):
             _chain_waiting(store)
@@ -97,13 +98,13 @@ def settle(store: Store) -> None:
 
 
 def append(store: Store, action: str, reason: str | None, **details: object) -> str:
-    """Within a transaction. Returns the chain's new head."""
+    """Add an entry, within the caller's transaction. Returns the hash of the chain's new head."""
     _chain_waiting(store)
     return _chain(store, _entry(store, action, reason, details))
 
 
 def append_soon(store: Store, action: str, reason: str | None, **details: object) -> None:
-    """Outside a transaction. It never waits."""
+    """Add an entry without waiting: into a file, if the database is busy. Call it outside a transaction."""
     try:
         with store.transaction(wait=False):
             append(store, action, reason, **details)
@@ -111,12 +112,12 @@ def append_soon(store: Store, action: str, reason: str | None, **details: object
         write_atomically(_new_file(store), json.dumps([_entry(store, action, reason, details), None]).encode())
 
 
-class Begun:
+class PendingEntry:
     def __init__(self, store: Store, path: Path, entry: Entry) -> None:
         self.store, self.path, self.entry = store, path, entry
 
     def finish(self, **details: object) -> str:
-        """Returns the chain's new head."""
+        """Log the action as finished. Returns the hash of the chain's new head."""
         with self.store.transaction():
             _chain_waiting(self.store)
             head = _chain(self.store, self.entry | details)
@@ -125,16 +126,16 @@ class Begun:
 
 
 @contextmanager
-def begun(store: Store, action: str, reason: str | None, unfinished: Path, **details: object) -> Iterator[Begun]:
-    """For an act that fills a folder. However it is broken off, it is logged as not `finished`, and the folder goes."""
+def begun(store: Store, action: str, reason: str | None, unfinished: Path, **details: object) -> Iterator[PendingEntry]:
+    """Log an action that fills a folder. If it is interrupted, it is logged as unfinished and the folder is removed."""
     path, entry = _new_file(store), _entry(store, action, reason, details)
     try:
         with FileLock(path.with_suffix(".lock"), mode=0o600):
             write_atomically(path, json.dumps([entry | {"finished": False}, str(unfinished)]).encode())
-            yield Begun(store, path, entry | {"finished": True})
+            yield PendingEntry(store, path, entry | {"finished": True})
     finally:
         shutil.rmtree(unfinished, ignore_errors=True)
-        settle(store)
+        flush_pending(store)
 
 
 def entries(store: Store) -> Iterator[Entry]:

@@ -1,6 +1,6 @@
-"""What each camera's people have in common. A file's `place` is a hash that stands for its camera.
+"""Camera statistics in the database. A camera key (the column `place`) is a hash that stands for a camera.
 
-Triggers take a file's place away when its camera, clock, content or path is set, and mark that camera as stale.
+Triggers clear a file's camera key when its camera, clock, content or path changes, and mark that camera as stale.
 """
 
 import hashlib
@@ -10,13 +10,13 @@ import os
 
 import numpy as np
 
-from abos.media.clocks import Source
+from abos.media import Source
 from abos.store.catalogue import on_the_clock
+from abos.store.database import DamageError, Store
 from abos.store.embeddings import pack
-from abos.store.store import DamageError, Store
 from abos_models.pictures import Floats
 
-_PLACE = """
+_CATALOGUE_FILE = """
     UPDATE files SET place = ?2, examined = ?3, clock = ?4, ahead = ?5,
         (first_key, last_key) = (SELECT min(detection), max(detection) FROM detection_paths WHERE file = ?1)
     WHERE id = ?1
@@ -38,8 +38,8 @@ _NEAREST = """
 """
 
 
-def _place(camera: str | None, video: str | None, path: bytes) -> int:
-    """Without a sources table, a video stands for its camera, and so does a folder of pictures."""
+def _camera_key(camera: str | None, video: str | None, path: bytes) -> int:
+    """Without a camera's name, each video counts as a camera, and so does each folder of stills."""
     name = ascii((camera and camera.casefold(), None if camera else video or os.path.dirname(path)))
     return int.from_bytes(hashlib.sha256(name.encode()).digest()[:6])
 
@@ -50,36 +50,36 @@ class Cameras:
     def __init__(self, store: Store) -> None:
         self.store, self.db = store, store.db
 
-    def place_files(self) -> None:
-        """Those that have none. Their cameras become stale."""
+    def assign_camera_keys(self) -> None:
+        """Give a camera key to each file without one, and fill in its catalogue columns. Its camera becomes stale."""
         rows = self.db.execute("""
             SELECT files.id, camera, iif(fps, sha256, NULL), path, contents.state, start, zone, clock_offset, taken
             FROM files JOIN contents ON contents.id = content WHERE place IS NULL AND content NOTNULL
         """)
-        placed = []
+        catalogued = []
         for number, camera, video, path, state, *clock, taken in rows:
             began, examined = Source(*clock).began(taken), 0 if state == "failed" else 2 if video else 1
-            placed.append(
-                (number, _place(camera, video, path), examined, *(on_the_clock(began) if began else [None] * 2))
+            catalogued.append(
+                (number, _camera_key(camera, video, path), examined, *(on_the_clock(began) if began else [None] * 2))
             )
-        self.db.executemany(_PLACE, placed)
-        self.db.executemany("REPLACE INTO cameras VALUES (?, NULL, NULL)", {(row[1],) for row in placed})
+        self.db.executemany(_CATALOGUE_FILE, catalogued)
+        self.db.executemany("REPLACE INTO cameras VALUES (?, NULL, NULL)", {(row[1],) for row in catalogued})
 
-    def site(self) -> bytes | None:
-        """What `search.site` has learned of all cameras together."""
+    def statistics(self) -> bytes | None:
+        """The packed `SiteStatistics`, if there are any."""
         return self.store.value("SELECT CAST(value AS BLOB) FROM meta WHERE key = 'site'")
 
     def stale(self) -> list[int]:
-        return [place for (place,) in self.db.execute("SELECT place FROM cameras WHERE people IS NULL")]
+        return [camera_key for (camera_key,) in self.db.execute("SELECT place FROM cameras WHERE people IS NULL")]
 
     def forget_all(self) -> None:
-        """After the embeddings have changed."""
+        """Mark all statistics as stale, after the embeddings have changed."""
         self.db.execute("UPDATE cameras SET people = NULL, mean = NULL")
         self.db.execute("DELETE FROM meta WHERE key = 'site'")
 
-    def sample(self, place: int, most: int, least_confidence: float) -> list[tuple[int, int | None]]:
-        """Keys, each with its sighting, spread over the camera's files and over each file."""
-        spans = self.db.execute(_SPANS, (place, most)).fetchall()
+    def sample(self, camera_key: int, most: int, least_confidence: float) -> list[tuple[int, int | None]]:
+        """Pairs of row id and track id, spread evenly over the camera's files and within each file."""
+        spans = self.db.execute(_SPANS, (camera_key, most)).fetchall()
         points = [
             (file, number)
             for file, first, last in spans
@@ -87,15 +87,15 @@ class Cameras:
         ]
         return self.db.execute(_NEAREST, (json.dumps(points), least_confidence)).fetchall()
 
-    def put(self, place: int, people: float, mean: Floats) -> None:
-        self.db.execute("DELETE FROM cameras WHERE place = ?", (place,))
+    def put(self, camera_key: int, people: float, mean: Floats) -> None:
+        self.db.execute("DELETE FROM cameras WHERE place = ?", (camera_key,))
         if people:
-            self.db.execute("INSERT INTO cameras VALUES (?, ?, ?)", (place, people, pack(mean)))
+            self.db.execute("INSERT INTO cameras VALUES (?, ?, ?)", (camera_key, people, pack(mean)))
 
-    def get(self, place: int | None) -> tuple[float, Floats] | None:
+    def get(self, camera_key: int | None) -> tuple[float, Floats] | None:
         """About how many different people it has seen, and their mean embedding."""
         query = "SELECT people, CAST(mean AS BLOB) FROM cameras WHERE place = ? AND people NOTNULL"
-        if not (row := self.db.execute(query, (place,)).fetchone()):
+        if not (row := self.db.execute(query, (camera_key,)).fetchone()):
             return None
         return row[0], mean_from(self.store, row[1])
 

@@ -1,6 +1,7 @@
-"""Many files at once, as arrays, for what must not take a step for each of a million pictures.
+"""The catalogue: columns of the `files` table as arrays, so that filtering a million pictures needs no Python loop.
 
-A file with a `place` also has its clock and its range of keys in its row. Whatever takes the place away outdates those.
+A file with a camera key also has its start time and its range of row ids cached in its row. Clearing the key
+invalidates them.
 """
 
 import json
@@ -9,7 +10,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING
 
-from abos.store.store import Store
+from abos.store.database import Store
 
 if TYPE_CHECKING:
     import numpy as np
@@ -21,19 +22,20 @@ UNKNOWN = -(2**62)
 
 
 def on_the_clock(moment: datetime) -> tuple[int, int | None]:
-    """Microseconds by the local clock, and by how many that is ahead of UTC."""
+    """Microseconds since 1970 in local time, and the UTC offset in microseconds if there is one."""
     ahead, since = moment.utcoffset(), moment.replace(tzinfo=None) - EPOCH
     return since // since.resolution, None if ahead is None else ahead // ahead.resolution
 
 
 @dataclass(frozen=True)
-class Choice:
-    """Of examined files."""
+class FileSelection:
+    """A choice of examined files. None means any."""
 
     cameras: Sequence[str] | None = None  # empty for the files that have none
     files: Sequence[int] | None = None
 
     def clause(self) -> tuple[str, list[str]]:
+        """SQL conditions to append to a WHERE, and their parameters."""
         given = {"camera": self.cameras, "files.id": self.files}
         chosen = {column: json.dumps(list(values)) for column, values in given.items() if values}
         clauses = [f" AND {column} IN (SELECT value FROM json_each(?))" for column in chosen]
@@ -41,15 +43,15 @@ class Choice:
 
 
 class Catalogue:
-    """Of the files that have a place, and are stills unless `videos` is set."""
+    """The selected files that have a camera key: only the stills, unless `videos` is set."""
 
-    def __init__(self, store: Store, choice: Choice, videos: bool = False) -> None:
-        clause, self.parameters = choice.clause()
+    def __init__(self, store: Store, selection: FileSelection, videos: bool = False) -> None:
+        clause, self.parameters = selection.clause()
         self.store, self.where = store, f"FROM files WHERE place NOTNULL AND examined {'' if videos else '= 1'}{clause}"
 
     @staticmethod
     def _clock(limit: datetime | None) -> str:
-        """A limit without a zone is compared with the local clock, and a file without one is in the limit's."""
+        """SQL for a file's start in the zone of `limit`. If either has no zone, local times are compared."""
         ahead = limit and on_the_clock(limit)[1]
         return "clock" if ahead is None else f"clock - coalesce(ahead - {ahead}, 0)"
 
@@ -60,7 +62,7 @@ class Catalogue:
     def columns(
         self, names: str, after: datetime | None = None, before: datetime | None = None
     ) -> "list[NDArray[np.int64]]":
-        """With UNKNOWN for NULL."""
+        """An array for each of the space-separated column names, with UNKNOWN for NULL."""
         import numpy as np
 
         lists = ", ".join(f"group_concat(coalesce({name}, {UNKNOWN}))" for name in names.split())
@@ -71,7 +73,7 @@ class Catalogue:
         return self.store.value(f"SELECT count(*) {self.where} AND clock IS NULL", *self.parameters)
 
     def ends(self, after: datetime | None = None, before: datetime | None = None) -> list[int]:
-        """The earliest file and the latest."""
+        """The ids of the earliest and the latest file."""
         rest = f"({self._clock(after or before)}) {self.where}{self._limits(after, before)}"
         queries = (f"SELECT id, {end}{rest}" for end in ("min", "max"))
         rows = (self.store.db.execute(query, self.parameters).fetchone() for query in queries)

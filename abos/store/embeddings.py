@@ -1,4 +1,4 @@
-"""Embeddings as the record holds them, by their detections' keys; and those that wait to replace them in an upgrade."""
+"""Embeddings in the database, by row id: packing, reading and repair, and the staging table of an upgrade."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -8,9 +8,9 @@ from itertools import compress
 import numpy as np
 from numpy.typing import NDArray
 
-from abos.media.stills import is_sound
-from abos.store.reading import Reader
-from abos.store.store import DamageError, Store
+from abos.media import is_decodable
+from abos.store.database import DamageError, Store
+from abos.store.reader import Reader
 from abos_models.pictures import Floats
 
 PAGE = 4096  # rows that are read at a time
@@ -34,22 +34,23 @@ class Detections:
 
 
 def pack(embedding: Floats) -> bytes:
+    """As float16, for stills and sightings."""
     return embedding.astype("<f2").tobytes()
 
 
 def pack_view(embedding: Floats) -> bytes:
-    """For a video's many: a step in float16, and each number as so many steps. A cosine moves by about 0.0005."""
+    """As int8 with a float16 scale, for a video's many detections. It moves a cosine by about 0.0005."""
     step = np.abs(embedding).max(keepdims=True) / 127
     return pack(step) + (embedding / step.clip(1e-6)).round().astype(np.int8).tobytes()
 
 
-def pack_for(store: Store, key: int, embedding: Floats) -> bytes:
-    still = store.value("SELECT frame IS NULL FROM detections WHERE id = ?", key)
+def pack_for(store: Store, rowid: int, embedding: Floats) -> bytes:
+    still = store.value("SELECT frame IS NULL FROM detections WHERE id = ?", rowid)
     return pack(embedding) if still else pack_view(embedding)
 
 
 def _unpacked(store: Store, vectors: Sequence[object]) -> tuple[Floats, NDArray[np.bool_]]:
-    """With whether each is whole. Damage shows in its length, or in the length of the vector."""
+    """Unit vectors, and whether each is intact. Damage shows in the size of the blob or in the vector's norm."""
     count, blobs = store.dimensions if vectors else 1, [x if isinstance(x, bytes) else b"" for x in vectors]
     sizes, rows = np.array(list(map(len, blobs))), np.zeros((len(blobs), count), np.float32)
 
@@ -66,21 +67,22 @@ def _unpacked(store: Store, vectors: Sequence[object]) -> tuple[Floats, NDArray[
         return rows / lengths.clip(1e-6), np.abs(lengths[:, 0] - 1) < TOLERANCE
 
 
-def unpack(store: Store, keys: Sequence[int], vectors: Sequence[object]) -> Floats:
-    """As rows of unit length."""
+def unpack(store: Store, rowids: Sequence[int], vectors: Sequence[object]) -> Floats:
+    """[N, D] unit vectors. Raises DamageError if any is damaged."""
     rows, whole = _unpacked(store, vectors)
     if not whole.all():
-        raise DamageError(f"the embedding of {Reader(store).name_of(keys[int(whole.argmin())])}")
+        raise DamageError(f"the embedding of {Reader(store).name_of(rowids[int(whole.argmin())])}")
     return rows
 
 
-def embeddings_of(store: Store, keys: Sequence[int]) -> Floats:
+def embeddings_of(store: Store, rowids: Sequence[int]) -> Floats:
+    """[N, D] unit vectors, own or borrowed, in the order of `rowids`."""
     query = "SELECT (SELECT vector FROM vectors WHERE detection = value) FROM json_each(?) ORDER BY key"
-    return unpack(store, keys, [vector for (vector,) in store.db.execute(query, (json.dumps(list(keys)),))])
+    return unpack(store, rowids, [vector for (vector,) in store.db.execute(query, (json.dumps(list(rowids)),))])
 
 
-def damaged_keys(store: Store) -> tuple[set[int], set[int]]:
-    """Those whose embedding is, and those whose small picture is."""
+def damaged_rowids(store: Store) -> tuple[set[int], set[int]]:
+    """The detections whose embedding is damaged, and those whose thumbnail is."""
     vectors, pictures = set(), set()
     rows = store.db.execute("""
         SELECT id, CAST(vector AS BLOB), CAST(jpeg AS BLOB) FROM detections
@@ -89,52 +91,52 @@ def damaged_keys(store: Store) -> tuple[set[int], set[int]]:
     """)
     while page := rows.fetchmany(PAGE):
         vectors |= {page[row][0] for row in np.flatnonzero(~_unpacked(store, [row[1] for row in page])[1])}
-        pictures |= {key for key, _, jpeg in page if not is_sound(jpeg)}
+        pictures |= {rowid for rowid, _, jpeg in page if not is_decodable(jpeg)}
     return vectors, pictures
 
 
-def mend(store: Store, key: int, embedding: Floats, jpeg: bytes | None) -> None:
-    store.db.execute("INSERT OR REPLACE INTO embeddings VALUES (?, ?)", (key, pack_for(store, key, embedding)))
+def mend(store: Store, rowid: int, embedding: Floats, jpeg: bytes | None) -> None:
+    store.db.execute("INSERT OR REPLACE INTO embeddings VALUES (?, ?)", (rowid, pack_for(store, rowid, embedding)))
     if jpeg:
-        store.db.execute("INSERT OR REPLACE INTO thumbnails VALUES (?, ?)", (key, jpeg))
+        store.db.execute("INSERT OR REPLACE INTO thumbnails VALUES (?, ?)", (rowid, jpeg))
 
 
-def _grey_run(store: Store, key: int) -> tuple[int, int]:
-    """The last that begins at or before the key."""
+def _grey_range(store: Store, rowid: int) -> tuple[int, int]:
+    """The last range of grey row ids that begins at or before this one."""
     query = "SELECT first, last FROM grey WHERE first <= ? ORDER BY first DESC"
-    return store.db.execute(query, (key,)).fetchone() or (key, -1)
+    return store.db.execute(query, (rowid,)).fetchone() or (rowid, -1)
 
 
-def is_grey_key(store: Store, key: int) -> bool:
-    return key <= _grey_run(store, key)[1]
+def is_grey_detection(store: Store, rowid: int) -> bool:
+    return rowid <= _grey_range(store, rowid)[1]
 
 
-def add_grey(store: Store, key: int) -> None:
-    first, last = _grey_run(store, key)
-    if last < key:
-        store.db.execute("INSERT OR REPLACE INTO grey VALUES (?, ?)", (first if last == key - 1 else key, key))
+def add_grey(store: Store, rowid: int) -> None:
+    first, last = _grey_range(store, rowid)
+    if last < rowid:
+        store.db.execute("INSERT OR REPLACE INTO grey VALUES (?, ?)", (first if last == rowid - 1 else rowid, rowid))
 
 
-def grey_keys(store: Store) -> NDArray[np.bool_] | None:
-    """A flag for each key: whether its frame has no colour. None if every frame has."""
+def grey_flags(store: Store) -> NDArray[np.bool_] | None:
+    """A mask over row ids of the detections in frames without colour. None if there are none."""
     if not (runs := store.db.execute("SELECT first, last FROM grey").fetchall()):
         return None
-    flags = np.zeros(last_key(store) + 1, np.bool_)
+    flags = np.zeros(last_rowid(store) + 1, np.bool_)
     for first, last in runs:
         flags[first : last + 1] = True
     return flags
 
 
-def first_key(store: Store) -> int:
+def first_rowid(store: Store) -> int:
     return store.value("SELECT min(id) FROM detections") or 0
 
 
-def last_key(store: Store) -> int:
+def last_rowid(store: Store) -> int:
     return store.value("SELECT max(id) FROM detections") or 0
 
 
 def all_detections(store: Store) -> Detections:
-    """Within a transaction."""
+    """Call it within a transaction."""
     count, reader = store.value("SELECT count(*) FROM detection_paths"), Reader(store)
     dimensions = store.dimensions if store.get("model_name") else 0
     numbers, embeddings = np.empty((count, 9)), np.empty((count, dimensions), np.float32)
@@ -153,10 +155,10 @@ def all_detections(store: Store) -> Detections:
 
 
 class NextEmbeddings:
-    """Those of the model that a store is moving to."""
+    """The staging table for the embeddings of the model that a store is being upgraded to."""
 
     def __init__(self, store: Store, model_sha256: str) -> None:
-        """What a broken-off upgrade to the same model left is kept."""
+        """What an interrupted upgrade to the same model has staged is kept."""
         self.store, self.db = store, store.db
         if store.get("upgrading_to") != model_sha256:
             with store.transaction():
@@ -173,17 +175,20 @@ class NextEmbeddings:
             SELECT id FROM detections WHERE id > ? AND stand_in IS NULL
             AND id NOT IN (SELECT detection FROM next_embeddings) ORDER BY id LIMIT ?
         """
-        keys = [0]
-        while keys := [key for (key,) in self.db.execute(query, (keys[-1], batch))]:
-            yield keys
+        rowids = [0]
+        while rowids := [rowid for (rowid,) in self.db.execute(query, (rowids[-1], batch))]:
+            yield rowids
 
-    def add(self, keys: Sequence[int], embeddings: Floats, from_source: bool) -> None:
+    def add(self, rowids: Sequence[int], embeddings: Floats, from_source: bool) -> None:
         with self.store.transaction():
-            rows = [(key, pack_for(self.store, key, x), from_source) for key, x in zip(keys, embeddings, strict=True)]
+            rows = [
+                (rowid, pack_for(self.store, rowid, x), from_source)
+                for rowid, x in zip(rowids, embeddings, strict=True)
+            ]
             self.db.executemany("INSERT INTO next_embeddings VALUES (?, ?, ?)", rows)
 
     def take_over(self) -> tuple[int, int]:
-        """Within a transaction. Returns how many there were, and how many of them are of a thumbnail."""
+        """Swap the staged embeddings in, within a transaction. Returns their number, and how many are of thumbnails."""
         count, small = self.db.execute("SELECT count(*), total(NOT from_source) FROM next_embeddings").fetchone()
         self.db.execute(
             "UPDATE embeddings SET vector = n.vector FROM next_embeddings n WHERE n.detection = embeddings.detection"

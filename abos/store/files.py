@@ -1,4 +1,7 @@
-"""What the record notes of paths and their contents. The caller holds a transaction around each change."""
+"""Files in the database: their paths, their contents, and the sources-table rules that describe them.
+
+The caller holds a transaction around each change.
+"""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -6,40 +9,50 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from abos.media.walking import Unopened
-from abos.store.catalogue import Choice
-from abos.store.store import Store
+from abos.media import Unopened
+from abos.store.catalogue import FileSelection
+from abos.store.database import Store
 
 NOT_READ = "not read yet; run `abos index` again"
 INTERRUPTED = "not read to its end yet; run `abos index` again"
 OUTSIDE = "not examined outside the time that was asked for; run `abos index` for that too"
 FORGOTTEN = "forgotten earlier; `abos index --include-forgotten` brings it back"
 
+COLUMNS = {"camera": "camera", "start": "start", "zone": "zone", "offset": "clock_offset", "rotation": "rotation"}
+
+Parts = tuple[str, ...]
+
 
 @dataclass(frozen=True)
 class Content:
+    """A row of `contents`: the bytes of a file, which copies share."""
+
     id: int
     finished: bool
     fps: float | None
-    turn: int | None
+    rotation: int | None
     examined: bool  # in whole or in part
     whole: bool
     spans: str  # the seconds that were examined, as JSON pairs, if it was read only for a period
 
-    def needs_reading(self, fps: float, rotation: int | None) -> bool:
-        return not self.finished or (self.fps is not None and self.fps < fps) or rotation not in (None, self.turn)
+    def needs_reading(self, fps: float, stated_rotation: int | None) -> bool:
+        return (
+            not self.finished
+            or (self.fps is not None and self.fps < fps)
+            or stated_rotation not in (None, self.rotation)
+        )
 
 
-class Placed(NamedTuple):
-    """A row that has a content."""
+class FileRow(NamedTuple):
+    """A row of `files` that has a content."""
 
     id: int
     path: Path
     signature: str | None
     replaced: bool
     sha256: str
-    rotation: int | None
-    media: bool  # it was not refused
+    stated_rotation: int | None
+    media: bool  # it is a picture or a video
 
 
 def _ranges_under(roots: Iterable[Path]) -> list[tuple[bytes, bytes]]:
@@ -64,7 +77,7 @@ class Files:
         return (number for (number,) in self._under(roots, "files.id"))
 
     def signatures_under(self, roots: Iterable[Path], fps: float) -> Iterator[tuple[bytes, str | None]]:
-        """Each path, with its signature if reading it at that rate would add nothing."""
+        """Each path, with its signature if it needs no reading at that rate, or else None."""
         read = f"finished AND coalesce(fps, {fps}) >= {fps} AND coalesce(rotation, turn) IS turn"
         settled = f"NOT replaced AND (files.state IS NOT NULL OR {read})"
         return self._under(roots, f"path, iif({settled}, signature, NULL)")
@@ -81,7 +94,7 @@ class Files:
         return self.db.execute("SELECT id, path FROM files")
 
     def cameras(self) -> list[str]:
-        """It steps from one name to the next in the catalogue."""
+        """The cameras' names. The query skips along the index from one name to the next, instead of scanning."""
         query = """
             WITH RECURSIVE names (name) AS (
                 SELECT min(camera) FROM files WHERE place NOTNULL
@@ -92,7 +105,7 @@ class Files:
         """
         return [name for (name,) in self.db.execute(query) if name]
 
-    def unlearned(self) -> bool:
+    def needs_calibration(self) -> bool:
         """Whether the statistics of the site or of a camera are out of date."""
         query = """
             SELECT EXISTS (SELECT 1 FROM files WHERE place IS NULL AND content NOTNULL)
@@ -112,27 +125,29 @@ class Files:
         row = self.db.execute(query, (INTERRUPTED, sha256)).fetchone()
         return Content(*row) if row else None
 
-    def _placed(self, clause: str, *parameters: object) -> list[Placed]:
+    def _rows(self, clause: str, *parameters: object) -> list[FileRow]:
         columns = "files.id, path, signature, replaced, sha256, rotation, files.state IS NULL"
         rows = self.db.execute(
             f"SELECT {columns} FROM files JOIN contents ON contents.id = content {clause}", parameters
         )
-        return [Placed(number, Path(os.fsdecode(path)), *rest) for number, path, *rest in rows]
+        return [FileRow(number, Path(os.fsdecode(path)), *rest) for number, path, *rest in rows]
 
-    def at(self, path: Path) -> Placed | None:
-        return next(iter(self._placed("WHERE path = ? AND NOT replaced", os.fsencode(path))), None)
+    def at(self, path: Path) -> FileRow | None:
+        """The row of what the path holds now."""
+        return next(iter(self._rows("WHERE path = ? AND NOT replaced", os.fsencode(path))), None)
 
-    def holders(self, sha256: str) -> list[Placed]:
-        return self._placed("WHERE sha256 = ? ORDER BY files.id", sha256)
+    def holders(self, sha256: str) -> list[FileRow]:
+        """The rows of all paths that hold, or held, a content."""
+        return self._rows("WHERE sha256 = ? ORDER BY files.id", sha256)
 
-    def examined_under(self, folder: Path, most: int) -> list[Placed]:
-        """A sample."""
+    def examined_under(self, folder: Path, most: int) -> list[FileRow]:
+        """A sample of at most `most` files under the folder."""
         clause = "WHERE path >= ? AND path < ? AND signature NOTNULL ORDER BY sha256 LIMIT ?"
-        return self._placed(clause, *_ranges_under([folder])[1], most)
+        return self._rows(clause, *_ranges_under([folder])[1], most)
 
     def without_camera(self, among: Sequence[int] | None) -> int:
         """How many examined files have none."""
-        clause, parameters = Choice(files=among).clause()
+        clause, parameters = FileSelection(files=among).clause()
         queries = (
             "files WHERE place NOTNULL AND examined",
             "files CROSS JOIN contents ON contents.id = content "
@@ -143,7 +158,7 @@ class Files:
         )
 
     def _current(self, path: Path) -> tuple[int, int | None]:
-        """The path's row and content. A new row says that the file waits, so a broken-off run shows its gaps."""
+        """The path's row id and content id. A new row is marked as waiting, so an interrupted run shows its gaps."""
         name = os.fsencode(path)
         return (
             self.db.execute("SELECT id, content FROM files WHERE path = ? AND NOT replaced", (name,)).fetchone()
@@ -154,10 +169,11 @@ class Files:
         )
 
     def expect(self, path: Path) -> None:
+        """Mark a path as waiting to be read, if it is new."""
         self._current(path)
 
     def leave_for_later(self, path: Path) -> None:
-        """A file that waits. What the record has from its path stays as it is."""
+        """Mark a waiting file as outside the requested period. An earlier content at its path stays as it is."""
         self.db.execute(
             "UPDATE files SET reason = ? WHERE id = ? AND content IS NULL", (OUTSIDE, self._current(path)[0])
         )
@@ -168,11 +184,11 @@ class Files:
         return dict(zip(("start", "zone", "offset", "taken"), row, strict=True))
 
     def drop_folder(self, path: bytes) -> None:
-        """A folder has a row only for as long as it cannot be entered."""
+        """Remove a folder's row. It has one only for as long as it cannot be entered."""
         self.db.execute("DELETE FROM files WHERE path = ? AND content IS NULL AND signature IS NULL", (path,))
 
     def _vacate(self, path: Path) -> int:
-        """A row for new content at the path. What was examined there before stays, as replaced."""
+        """A row for new content at the path. The row of an examined earlier content stays, marked as replaced."""
         number, content = self._current(path)
         if content is None or self.store.value("SELECT state FROM contents WHERE id = ?", content) == "failed":
             self.db.execute("UPDATE files SET start = NULL WHERE id = ? AND content NOTNULL", (number,))
@@ -181,24 +197,24 @@ class Files:
         return self._current(path)[0]
 
     def record_unopened(self, path: Path, reason: str) -> None:
-        """The next run tries again. Anything found in the file before stays."""
+        """Mark a path as failed. The next run tries again, and its earlier detections stay."""
         query = "UPDATE files SET signature = NULL, state = 'failed', reason = ? WHERE id = ?"
         self.db.execute(query, (reason, self._current(path)[0]))
 
     def record_skipped(self, path: Path, reason: str) -> None:
-        """Without any content. The next run looks at the path again."""
+        """Mark a path as skipped, without a content. The next run looks at it again."""
         query = "UPDATE files SET signature = NULL, content = NULL, state = 'skipped', reason = ? WHERE id = ?"
         self.db.execute(query, (reason, self._vacate(path)))
 
     def record_refused(self, path: Path, signature: str, sha256: str, moved: int | None, why: Unopened) -> int:
-        """The verdict is the path's, since it may rest on the name: the same bytes may be read under another."""
+        """Mark a file as not media, or unreadable. That is kept on the path, since it may depend on the name."""
         self.db.execute("INSERT OR IGNORE INTO contents (sha256, state) VALUES (?, 'failed')", (sha256,))
         number, _ = self.attach(path, signature, sha256, moved)
         self.db.execute("UPDATE files SET state = ?, reason = ? WHERE id = ?", (why.state, why.reason, number))
         return number
 
     def attach(self, path: Path, signature: str, sha256: str, moved: int | None) -> tuple[int, int]:
-        """Note what the path holds, and return its row and content. A row that has `moved` here keeps its ids."""
+        """Record what a path holds, and return its row id and content id. A `moved` row is reused, with its ids."""
         query = "INSERT OR IGNORE INTO contents (sha256, state, reason) VALUES (?, 'partial', ?)"
         self.db.execute(query, (sha256, INTERRUPTED))
         content = self.content(sha256)
@@ -222,8 +238,58 @@ class Files:
         return number, content.id
 
     def inherit(self, earlier: int, number: int) -> None:
-        """What was said of a recording holds for it when it has grown longer."""
+        """Copy the camera, clock and rotation to the row of the same recording, grown longer."""
         columns = "camera, start, zone, clock_offset, rotation"
         self.db.execute(
             f"UPDATE files SET ({columns}) = (SELECT {columns} FROM files WHERE id = ?) WHERE id = ?", (earlier, number)
         )
+
+
+@dataclass(frozen=True)
+class Rule:
+    """One cell of a sources table, kept so that it also applies to files that are indexed later."""
+
+    id: int  # a later table's are higher
+    batch: int  # the same for all rules of one table
+    scope: Path  # the folder that was being indexed when it was given
+    parts: Parts  # the parts of the path in the table's row
+    column: str
+    value: str | float
+    spent_on: str | None  # a start time applies to one recording only: the hash of the first that took it
+    named: bool = False  # the value was parsed from the file's name, by a pattern
+
+
+class Rules:
+    """The caller holds a transaction around each change."""
+
+    def __init__(self, store: Store) -> None:
+        self.store, self.db = store, store.db
+
+    def all(self) -> list[Rule]:
+        return [
+            Rule(number, batch, Path(os.fsdecode(scope)), tuple(path.split("/")), *rest)
+            for number, batch, scope, path, *rest in self.db.execute("SELECT * FROM rules")
+        ]
+
+    def add(self, batch: int, scope: Path, parts: Parts, column: str, value: str | float, spent_on: str | None) -> None:
+        row = batch, os.fsencode(scope), "/".join(parts), column, value, spent_on
+        self.db.execute("INSERT INTO rules VALUES (NULL, ?, ?, ?, ?, ?, ?)", row)
+
+    def remove(self, rules: Iterable[Rule]) -> None:
+        self.db.executemany("DELETE FROM rules WHERE id = ?", [(rule.id,) for rule in rules])
+
+    def spend(self, rule: Rule, sha256: str) -> bool:
+        """Claim a start time for a recording. False if another has claimed it."""
+        query = "UPDATE rules SET spent_on = ?1 WHERE id = ?2 AND coalesce(spent_on, ?1) = ?1"
+        return bool(self.db.execute(query, (sha256, rule.id)).rowcount)
+
+    def transfer(self, earlier: str, sha256: str) -> None:
+        """Move a recording's claims to the same recording, grown longer."""
+        self.db.execute("UPDATE rules SET spent_on = ? WHERE spent_on = ?", (sha256, earlier))
+
+    def set(self, file: int, column: str, value: str | float | None, overrule: bool = True) -> None:
+        name = COLUMNS[column]
+        self.db.execute(f"UPDATE files SET {name} = ? WHERE id = ? AND (? OR {name} IS NULL)", (value, file, overrule))
+
+    def has_start(self, file: int) -> bool:
+        return bool(self.store.value("SELECT start FROM files WHERE id = ?", file))

@@ -4,11 +4,14 @@ A mark is kept on the detection by which it was made, and holds for that detecti
 """
 
 import json
+import unicodedata
 from dataclasses import dataclass
 from typing import Any
 
-from abos.store.store import Store
+from abos.store.database import Store
 from abos_models.errors import AbosError
+
+LONGEST_NAME = 80
 
 _OF_SUBJECT = """
     SELECT id, coalesce(sighting, key), accepted FROM (
@@ -20,8 +23,10 @@ _OF_SUBJECT = """
 
 @dataclass(frozen=True)
 class Mark:
+    """A reviewer's verdict on one sighting, for one subject."""
+
     id: int  # of the detection, as users see it
-    row: int  # its sighting; or for a still, its key
+    row: int  # its track id; or for a still, its row id
     accepted: bool
 
 
@@ -45,7 +50,7 @@ class Marks:
         return dict(self.db.execute("SELECT name, id FROM subjects ORDER BY id"))
 
     def find(self, name: str) -> tuple[str, int] | None:
-        """In any case of its letters."""
+        """A subject's stored name and id, ignoring case."""
         return next((pair for pair in self.subjects().items() if pair[0].casefold() == name.casefold()), None)
 
     def named(self, name: str) -> tuple[str, int]:
@@ -68,7 +73,7 @@ class Marks:
         return {row[0] for row in self.db.execute("SELECT subject FROM marks UNION SELECT subject FROM pictures")}
 
     def of(self, subject: int) -> list[Mark]:
-        """Oldest first. A sighting may have several, which agree."""
+        """A subject's marks, oldest first. A sighting may have several, which agree."""
         return [Mark(number, row, bool(accepted)) for number, row, accepted in self.db.execute(_OF_SUBJECT, (subject,))]
 
     def put(self, subject: int, number: int, accepted: bool | None) -> None:
@@ -77,26 +82,27 @@ class Marks:
         else:
             self.db.execute("INSERT OR IGNORE INTO marks VALUES (?, ?, ?)", (subject, number, accepted))
 
-    def keys_in(self, content: int) -> set[int]:
+    def rowids_in(self, content: int) -> set[int]:
+        """The marked detections of a content."""
         query = """
             SELECT detection FROM marks CROSS JOIN detection_paths USING (id)
             CROSS JOIN detections ON detections.id = detection WHERE content = ?
         """
-        return {key for (key,) in self.db.execute(query, (content,))}
+        return {rowid for (rowid,) in self.db.execute(query, (content,))}
 
-    def hand_on(self, key: int) -> None:
-        """From a detection that is about to go, to the nearest other view of its sighting."""
+    def transfer(self, rowid: int) -> None:
+        """Move the marks of a detection that is about to be deleted to the nearest other one in its sighting."""
         query = """
             SELECT other.id FROM detections own JOIN detections other USING (sighting)
             WHERE own.id = ? AND other.id != own.id AND EXISTS (
                 SELECT 1 FROM marks JOIN detection_paths USING (id) WHERE detection = own.id
             ) ORDER BY abs(other.frame - own.frame)
         """
-        if heir := self.store.value(query, key):
+        if heir := self.store.value(query, rowid):
             self.db.execute(
                 "INSERT OR IGNORE INTO marks SELECT subject, new.id, accepted FROM marks JOIN detection_paths old "
                 "USING (id) JOIN detection_paths new USING (file) WHERE old.detection = ? AND new.detection = ?",
-                (key, heir),
+                (rowid, heir),
             )
 
     def pictures(self, subject: int | None = None) -> list[SubjectPicture]:
@@ -115,3 +121,18 @@ class Marks:
 
     def remove_pictures(self, pictures: list[int]) -> None:
         self.db.execute("DELETE FROM pictures WHERE id IN (SELECT value FROM json_each(?))", (json.dumps(pictures),))
+
+
+def checked_name(name: str) -> str:
+    name = unicodedata.normalize("NFC", " ".join(name.split()))
+    if not (0 < len(name) <= LONGEST_NAME and name.isprintable()):
+        raise AbosError(f"a subject is a label of 1 to {LONGEST_NAME} printable characters, such as red-jacket")
+    return name
+
+
+def marks_of(store: Store, name: str) -> list[Mark]:
+    """A subject's marks, one for each sighting, oldest first."""
+    marks, firsts = Marks(store), dict[int, Mark]()
+    for mark in marks.of(marks.named(checked_name(name))[1]):
+        firsts.setdefault(mark.row, mark)
+    return list(firsts.values())

@@ -1,4 +1,4 @@
-"""Going back to a detection's source, for its whole frame."""
+"""Reading a detection's full frame from its source file."""
 
 import os
 from collections.abc import Iterator
@@ -6,11 +6,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from itertools import groupby
 from typing import BinaryIO
 
-from abos.media.frames import NotMediaError, UnreadableError
-from abos.media.opening import open_media
-from abos.media.stills import Still
-from abos.media.walking import signature
-from abos.store.reading import Reader
+from abos.media import NotMediaError, Still, UnreadableError, open_media, signature
+from abos.store.reader import Reader
 from abos.store.records import Detection, File
 from abos_models.errors import AbosError
 from abos_models.files import sha256_of
@@ -23,7 +20,7 @@ class SourceError(AbosError):
 
 @contextmanager
 def opened_source(source: File, rehash: bool) -> Iterator[BinaryIO]:
-    """A file whose size and dates are as they were is hashed again only if `rehash` is set."""
+    """Open a source, if it is unchanged. With the same size and dates, it is hashed again only if `rehash` is set."""
     if not source.path.is_file():
         raise SourceError("missing")
     with ExitStack() as stack:
@@ -43,7 +40,7 @@ def opened_source(source: File, rehash: bool) -> Iterator[BinaryIO]:
 def original_frames(
     reader: Reader, detections: list[Detection], rehash: bool
 ) -> Iterator[tuple[Detection, Pixels | str]]:
-    """Each detection, file by file, with its frame or with why there is none, as a `SourceError` has it."""
+    """Each detection, file by file, with its frame, or with a `SourceError`'s message if there is none."""
     ordered = sorted(detections, key=lambda found: (found.file.id, found.frame or 0))
     for source, group in groupby(ordered, key=lambda found: found.file):
         waiting, problem = list(group), "unreadable"
@@ -51,11 +48,11 @@ def original_frames(
             with suppress(OSError), opened_source(source, rehash) as file:
                 media = open_media(file, source.path)
                 if isinstance(media, Still) or waiting[0].frame is None:
-                    pixels = (media if isinstance(media, Still) else Still(file)).read(source.turn or 0).pixels
+                    pixels = (media if isinstance(media, Still) else Still(file)).read(source.rotation or 0).pixels
                     while waiting:
                         yield waiting.pop(0), pixels
                 else:
-                    for frame in media.find({found.frame or 0: reader.mark_of(found) for found in waiting}):
+                    for frame in media.find({found.frame or 0: reader.frame_ref(found) for found in waiting}):
                         while waiting and waiting[0].frame == frame.number:
                             yield waiting.pop(0), frame.pixels
         except SourceError as error:

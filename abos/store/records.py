@@ -1,4 +1,4 @@
-"""What the record says of a file, a detection and a sighting."""
+"""The records that are read from the database: files, detections and sightings."""
 
 import os
 from dataclasses import dataclass, field
@@ -7,8 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from abos.media.clocks import Source, later
-from abos.media.walking import holds
+from abos.media import Source, later, still_holds
 
 STATES = ("indexed", "partial", "failed", "skipped", "missing")
 
@@ -17,13 +16,15 @@ Box = tuple[float, float, float, float]  # x1, y1, x2, y2
 
 @dataclass(frozen=True)
 class File:
+    """A path with its content. Its `state` is the `outcome` of reading it, unless it is missing now."""
+
     id: int
     path: Path
     signature: str | None
     replaced: bool
     content: int | None
     sha256: str | None
-    outcome: str  # of reading it, wherever it is now
+    outcome: str
     remark: str | None
     fps: float | None
     camera: str | None
@@ -33,13 +34,13 @@ class File:
     untimed: str | None  # why some of its frames have no time
     lapse: bool
     length: float | None
-    turn: int | None
-    place: int | None  # its camera, among the statistics
+    rotation: int | None
+    camera_key: int | None
 
     @cached_property
     def missing(self) -> bool:
-        """Looked up when asked, so unplugging a drive and plugging it in again change nothing in the record."""
-        return self.replaced or not holds(self.path, self.signature, self.sha256)
+        """Checked on disk and never stored, so unplugging a drive and plugging it in again changes nothing."""
+        return self.replaced or not still_holds(self.path, self.signature, self.sha256)
 
     @property
     def overwritten(self) -> bool:
@@ -85,19 +86,19 @@ class Detection:
     """One box under one path. It has the keys of `abos list --json` as attributes."""
 
     id: int
-    key: int = field(repr=False)  # of its embedding and thumbnail, which the file's copies share
+    rowid: int = field(repr=False)  # of its embedding and thumbnail, which the file's copies share
     file: File = field(repr=False)
     box: Box
     confidence: float
     frame: int | None
     seconds: float | None
     sighting_id: int | None  # the id of its sighting's first detection; None for a still
-    walk: int | None = field(repr=False)  # the key of that detection
+    track_id: int | None = field(repr=False)  # the row id of that detection
 
     @property
     def row(self) -> int:
-        """What a mark holds for, and what a search lists once."""
-        return self.walk or self.key
+        """Identifies its row in a result, and what a mark applies to: its sighting, or itself if it is in a still."""
+        return self.track_id or self.rowid
 
     @property
     def path(self) -> Path:
@@ -123,7 +124,7 @@ class Detection:
 
 @dataclass(frozen=True)
 class Sighting:
-    """One walk past a camera."""
+    """One track: a person's passage through a camera's view."""
 
     first_frame: int
     last_frame: int
@@ -147,22 +148,22 @@ class Totals:
         )
 
 
-class Sampled(NamedTuple):
-    """What the statistics need of a detection."""
+class SampledDetection(NamedTuple):
+    """What calibration needs of a detection."""
 
-    key: int
-    walk: int | None
+    rowid: int
+    track_id: int | None
     confidence: float
-    place: int | None
+    camera_key: int | None
     box: Box
 
     @property
     def row(self) -> int:
-        return self.walk or self.key
+        return self.track_id or self.rowid
 
 
-class Extent(NamedTuple):
-    """The little that a filter needs of each file, of which there may be millions."""
+class FileExtent(NamedTuple):
+    """The little that a filter needs to know of a file. It is a tuple, since there may be millions."""
 
     file: int
     content: int
@@ -173,7 +174,7 @@ class Extent(NamedTuple):
     spans: str | None  # `contents.spans`
     camera: str | None
     clock: list[Any]  # a `Source`'s start, zone and offset
-    first: int | None  # its lowest key, and its highest
+    first: int | None  # its lowest row id; `last` is the highest
     last: int
 
     @property

@@ -1,4 +1,4 @@
-"""Sightings as the record holds them. Each is known by its `walk`: the key of its first detection."""
+"""Sightings in the database. A sighting's `track_id` is the row id of its first detection."""
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
@@ -7,33 +7,32 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from abos.store.database import Store
 from abos.store.embeddings import pack, unpack
-from abos.store.store import Store
 from abos_models.pictures import Floats
 
 
 @dataclass(frozen=True)
-class Views:
+class VideoDetections:
     """A video's N detections, frame by frame."""
 
-    keys: NDArray[np.int64]  # [N]
-    walks: NDArray[np.int64]  # [N], 0 until it is tracked
+    rowids: NDArray[np.int64]  # [N]
+    track_ids: NDArray[np.int64]  # [N], 0 until it is tracked
     frames: NDArray[np.int64]  # [N]
     seconds: NDArray[np.float64]  # [N], NaN without a timestamp
     confidences: Floats  # [N]
     boxes: Floats  # [N, 4]
-    own: NDArray[np.bool_]  # [N]: its embedding and picture are its own, and no stand-in's
-
-    def by_frame(self) -> list[NDArray[np.intp]]:
-        return np.split(np.arange(len(self.keys)), np.flatnonzero(np.diff(self.frames)) + 1) if len(self.keys) else []
+    keyframes: NDArray[np.bool_]  # [N]: it has its own embedding and thumbnail
 
 
 @dataclass(frozen=True)
-class Tracked:
-    keys: list[int]  # in order of time
+class TrackSummary:
+    """What is stored of a track."""
+
+    rowids: list[int]  # in order of time
     clearest: int
     embedding: Floats
-    fixed: bool  # it stays in one place for nearly all of the video
+    static: bool  # it stays in one place for nearly all of the video
 
 
 class Sightings:
@@ -50,58 +49,58 @@ class Sightings:
         query = "SELECT fps, (SELECT max(number) FROM frames WHERE content = ?1) FROM contents WHERE id = ?1"
         return self.db.execute(query, (content,)).fetchone()
 
-    def views(self, content: int, first: int = 0, last: int = 2**62, untracked: bool = False) -> Views:
-        """Those between two frames; if `untracked`, as far as they are in no sighting."""
+    def detections(self, content: int, first: int = 0, last: int = 2**62, untracked: bool = False) -> VideoDetections:
+        """A video's detections between two frames; if `untracked`, only those that are in no sighting."""
         query = """
             SELECT id, coalesce(sighting, 0), frame, seconds, confidence, x1, y1, x2, y2, stand_in IS NULL
             FROM detections
             WHERE content = ?1 AND frame BETWEEN ?2 AND ?3 AND (NOT ?4 OR sighting IS NULL) ORDER BY frame, id
         """
         rows: np.ndarray = np.fromiter(self.db.execute(query, (content, first, last, untracked)), np.dtype((float, 10)))
-        keys, walks, frames = rows[:, :3].T.astype(np.int64)
+        rowids, track_ids, frames = rows[:, :3].T.astype(np.int64)
         confidences, boxes = rows[:, 4].astype(np.float32), rows[:, 5:9].astype(np.float32)
-        return Views(keys, walks, frames, rows[:, 3], confidences, boxes, rows[:, 9] > 0)
+        return VideoDetections(rowids, track_ids, frames, rows[:, 3], confidences, boxes, rows[:, 9] > 0)
 
-    def put(self, content: int, sightings: Iterable[Tracked], alone: bool) -> bool:
-        """If `alone`, they take the place of all that the video had. Returns whether any record differs now."""
+    def put(self, content: int, sightings: Iterable[TrackSummary], replace: bool) -> bool:
+        """Store sightings; with `replace`, instead of all that the video had. Returns whether anything changed."""
         query = "SELECT * FROM sightings WHERE content = ? ORDER BY id"
         before = self.db.execute(query, (content,)).fetchall()
-        if alone:
+        if replace:
             self.db.execute("DELETE FROM sightings WHERE content = ?", (content,))
         for each in sightings:
             self.db.execute(
                 "UPDATE detections SET sighting = ?1 "
                 "WHERE id IN (SELECT value FROM json_each(?2)) AND sighting IS NOT ?1",
-                (each.keys[0], json.dumps(each.keys)),
+                (each.rowids[0], json.dumps(each.rowids)),
             )
             self.db.execute(
                 "INSERT INTO sightings SELECT ?1, ?2, min(frame), max(frame), min(seconds), max(seconds), count(*), "
                 "?3, ?4, ?5 FROM detections WHERE id IN (SELECT value FROM json_each(?6))",
-                (each.keys[0], content, each.clearest, each.fixed, pack(each.embedding), json.dumps(each.keys)),
+                (each.rowids[0], content, each.clearest, each.static, pack(each.embedding), json.dumps(each.rowids)),
             )
         return before != self.db.execute(query, (content,)).fetchall()
 
-    def embeddings(self, walks: Iterable[int | None]) -> dict[int, Floats]:
-        """Of those that have one. Those of a store from 0.2.0 have none until they are tracked anew."""
+    def embeddings(self, track_ids: Iterable[int | None]) -> dict[int, Floats]:
+        """By track id, for the sightings that have one."""
         query = "SELECT id, vector FROM sightings WHERE id IN (SELECT value FROM json_each(?)) AND vector NOTNULL"
-        rows = self.db.execute(query, (json.dumps(list(set(walks))),)).fetchall()
-        keys = [key for key, _ in rows]
-        return dict(zip(keys, unpack(self.store, keys, [vector for _, vector in rows]), strict=True))
+        rows = self.db.execute(query, (json.dumps(list(set(track_ids))),)).fetchall()
+        rowids = [rowid for rowid, _ in rows]
+        return dict(zip(rowids, unpack(self.store, rowids, [vector for _, vector in rows]), strict=True))
 
-    def is_fixed(self, walk: int) -> bool:
-        return bool(self.store.value("SELECT fixed AND vector NOTNULL FROM sightings WHERE id = ?", walk))
+    def is_static(self, track_id: int) -> bool:
+        return bool(self.store.value("SELECT fixed AND vector NOTNULL FROM sightings WHERE id = ?", track_id))
 
     def with_embeddings(self) -> list[int]:
-        """The videos whose sightings have them."""
+        """The videos whose sightings have embeddings."""
         return [row[0] for row in self.db.execute("SELECT DISTINCT content FROM sightings WHERE vector NOTNULL")]
 
     def drop_embeddings(self) -> None:
         self.db.execute("UPDATE sightings SET vector = NULL")
 
-    def beside(self, walks: Sequence[int], keys: Sequence[int]) -> Iterator[tuple[int, int, Floats, Floats]]:
-        """Each pair in one frame of which the first is in one of the sightings, or among the keys.
+    def beside(self, track_ids: Sequence[int], rowids: Sequence[int]) -> Iterator[tuple[int, int, Floats, Floats]]:
+        """Pairs of detections in one frame, of which the first is in one of the tracks or among the row ids.
 
-        It gives the first's key, the other's sighting or else its key, and the two boxes.
+        Yields the first's row id, the other's track id or else its row id, and the two boxes.
         """
         query = """
             SELECT a.id, coalesce(b.sighting, b.id), a.x1, a.y1, a.x2, a.y2, b.x1, b.y1, b.x2, b.y2
@@ -111,5 +110,5 @@ class Sightings:
             ) JOIN detections a USING (id)
             CROSS JOIN detections b ON b.content = a.content AND b.frame IS a.frame AND b.id != a.id
         """
-        for key, other, *boxes in self.db.execute(query, (json.dumps(walks), json.dumps(keys))):
-            yield key, other, np.array(boxes[:4], np.float32), np.array(boxes[4:], np.float32)
+        for rowid, other, *boxes in self.db.execute(query, (json.dumps(track_ids), json.dumps(rowids))):
+            yield rowid, other, np.array(boxes[:4], np.float32), np.array(boxes[4:], np.float32)

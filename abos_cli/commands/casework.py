@@ -6,7 +6,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 import abos
-from abos.text import counted, inert, listed, sighting_cells
+from abos.export import sighting_cells
+from abos.text import counted, inert, listed
 from abos_cli.commands.options import (
     CsvOption,
     Exit,

@@ -8,7 +8,7 @@ from typer import Option
 import abos
 from abos.text import counted, inert
 from abos_cli.commands.options import Dataset, DeviceOption, Exit, Float32Option, RootOption
-from abos_cli.output.progress import following
+from abos_cli.output.progress import progress_meter
 from abos_cli.output.terminal import print_json_lines, print_table
 
 TITLES = {
@@ -63,7 +63,7 @@ def evaluate(
     float32: Float32Option = False,
 ) -> Exit:
     """Score a model on a benchmark, or on your own labelled data."""
-    with following("Embedding", "pictures") as progress:
+    with progress_meter("Embedding", "pictures") as progress:
         evaluations = abos.evaluate(
             dataset,
             root,

@@ -10,7 +10,7 @@ from typer import Argument, Option
 import abos
 from abos.text import counted, inert, listed
 from abos_cli.commands.options import Exit, ReasonOption, StoreOption, expanded, ids_in
-from abos_cli.output.progress import following
+from abos_cli.output.progress import progress_meter
 from abos_cli.output.terminal import say
 from abos_models.errors import AbosError
 
@@ -35,7 +35,7 @@ def export(
     if labels and ids:
         raise AbosError("--labels writes subjects' accepted sightings, and takes no --id")
     case, chosen = abos.Case(store), ids_in(ids, "--id")
-    with following("Exporting", "clips") as progress:
+    with progress_meter("Exporting", "clips") as progress:
         if labels:
             done = case.export_labels(out, subject, reason=reason)
         else:

@@ -19,7 +19,7 @@ from abos_cli.commands.options import (
     StoreOption,
     expanded,
 )
-from abos_cli.output.progress import following
+from abos_cli.output.progress import progress_meter
 from abos_cli.output.terminal import say
 from abos_models.errors import AbosError
 
@@ -56,7 +56,7 @@ def index(
     names, listed = expanded(name for name in paths if name != "-"), _piped_paths() if "-" in paths else []
     if not names and not listed:
         raise AbosError("stdin held no paths")
-    with following("Indexing", "frames", "file ") as progress:
+    with progress_meter("Indexing", "frames", "file ") as progress:
         summary = abos.Case(store, create=True).index(
             *names,
             model=model,
@@ -92,7 +92,7 @@ def _piped_paths() -> list[str]:
 
 
 def _report(summary: "abos.IndexSummary") -> None:
-    from abos.store.files import FORGOTTEN
+    from abos.store import FORGOTTEN
     from abos_cli.output.rows import tally
 
     if not summary.states:

@@ -55,7 +55,7 @@ RootOption = Annotated[
 
 
 def expanded(names: Iterable[str]) -> list[str]:
-    """Windows's shells leave * and ? to the program. No name there can hold either, but it can hold brackets."""
+    """Expand * and ? on Windows, whose shells leave that to the program. File names there cannot hold them."""
     if sys.platform != "win32":
         return list(names)
     return [path for name in names for path in sorted(glob.glob(name.replace("[", "[[]"))) or [name]]
@@ -69,7 +69,7 @@ def numbers_in(box: str | None, option: str) -> list[float] | None:
 
 
 def ids_in(given: list[str] | None, option: str) -> list[int]:
-    """Each is one id, several as 1,2,3, or - for those on stdin."""
+    """Parse id options. Each is one id, several as 1,2,3, or - for those on stdin."""
     ids: list[int] = []
     for text in given or ():
         if text == "-" and sys.stdin.isatty():

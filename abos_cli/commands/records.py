@@ -8,8 +8,9 @@ from typing import Annotated, Any
 from typer import Option
 
 import abos
-from abos.media.clocks import seconds_between
-from abos.text import clock, counted, detection_cells, duration, iso, listed, sighting_cells
+from abos.export import detection_cells, sighting_cells
+from abos.media import seconds_between
+from abos.text import clock, counted, duration, iso, listed
 from abos_cli.commands.options import (
     AfterOption,
     BeforeOption,

@@ -8,7 +8,7 @@ from typer import Option
 import abos
 from abos.text import inert
 from abos_cli.commands.options import Dataset, DeviceOption, Exit, RootOption
-from abos_cli.output.progress import following
+from abos_cli.output.progress import progress_meter
 from abos_models.errors import AbosError
 
 
@@ -26,7 +26,7 @@ def train(
     """
     if (dataset is None) == (recipe is None):
         raise AbosError("give --dataset NAME or --recipe NAME|FILE")
-    with following("Training", "steps") as progress:
+    with progress_meter("Training", "steps") as progress:
         model = abos.train(dataset or recipe or "", root, out=out, resume=resume, device=device, progress=progress)
     if model:
         print(inert(model))

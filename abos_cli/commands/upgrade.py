@@ -7,7 +7,7 @@ from typer import Option
 import abos
 from abos.text import counted
 from abos_cli.commands.options import DeviceOption, Exit, ReasonOption, StoreOption
-from abos_cli.output.progress import following
+from abos_cli.output.progress import progress_meter
 from abos_cli.output.terminal import say
 
 
@@ -21,7 +21,7 @@ def upgrade(
 
     The store answers as before until this has finished. If it is broken off, run it again.
     """
-    with following("Upgrading", "people") as progress:
+    with progress_meter("Upgrading", "people") as progress:
         done = abos.Case(store).upgrade(model, device=device, reason=reason, progress=progress)
     has = f"The store has the model {done.model['name']} ({done.model['sha256'][:12]})"
     again = f"{counted(done.detections, 'person', 'people')} with the same ids as before"

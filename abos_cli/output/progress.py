@@ -64,8 +64,8 @@ class Meter:
 
 
 @contextmanager
-def following(title: str, unit: str, item: str = "") -> Iterator[Callable[["abos.Progress"], None]]:
-    """A `progress` for the library. Its meter appears only if there is work to do."""
+def progress_meter(title: str, unit: str, item: str = "") -> Iterator[Callable[["abos.Progress"], None]]:
+    """A `progress` callback for the library. Its meter appears only if there is work to do."""
     with ExitStack() as stack:
         meter = cache(lambda: stack.enter_context(Meter(title, 1, unit)))
         yield lambda now: meter().update(

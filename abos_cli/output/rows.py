@@ -7,14 +7,14 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import abos
-from abos.handover.tables import write_csv
-from abos.text import Row, candidate_cells, counted, inert, iso, shell_word, short_path
+from abos.export import candidate_cells, write_csv
+from abos.text import Row, counted, inert, iso, shell_word, short_path
 from abos_cli.output.terminal import print_json_lines, print_table, say
 from abos_models.errors import AbosError
 
 
 def tally(states: Counter[str], detections: int) -> str:
-    from abos.store.records import STATES
+    from abos.store import STATES
 
     if not states:
         return "The store holds no files."
@@ -47,8 +47,12 @@ def detection_json(found: "abos.Detection") -> Row:
     }
 
 
-def sighting_json(walk: "abos.Sighting | None") -> Row | None:
-    return vars(walk) | {"first_time": iso(walk.first_time), "last_time": iso(walk.last_time)} if walk else None
+def sighting_json(sighting: "abos.Sighting | None") -> Row | None:
+    return (
+        vars(sighting) | {"first_time": iso(sighting.first_time), "last_time": iso(sighting.last_time)}
+        if sighting
+        else None
+    )
 
 
 def listed_json(row: "abos.Listed", sightings: bool = True) -> Row:
@@ -102,7 +106,7 @@ def print_exactly(rows: Iterable[Row], as_csv: bool) -> None:
 
 
 def print_paths(results: "abos.Results", null: bool) -> None:
-    """A file whose path holds other content now is left out, since the next program would get the wrong file."""
+    """Print each result's path once. A path that holds other content now is left out."""
     files = list(dict.fromkeys(candidate.file for candidate in results))
     if replaced := sum(file.overwritten for file in files):
         say(f"Left out {counted(replaced, 'path')} that other content has taken.")

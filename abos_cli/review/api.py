@@ -12,11 +12,10 @@ import msgspec
 from flask import Blueprint, Response, request
 
 import abos
-from abos.handover.timeline import timeline
-from abos.media.stills import media_type
-from abos.search.subjects import DoubtError
-from abos.text import Row, clock, entry_and_exit, how_often, in_sight, inert, position, short_path
-from abos.viewing import Viewer
+from abos.export import Previews, entry_and_exit, how_often, in_sight, timeline_of
+from abos.media import media_type
+from abos.search import AmbiguousQueryError
+from abos.text import Row, clock, inert, position, short_path
 from abos_cli.commands.options import numbers_in
 from abos_models.colours import NAMES
 from abos_models.errors import AbosError
@@ -78,7 +77,7 @@ def _row(row: abos.Listed | abos.Candidate) -> Row:
     entry, left = map(clock, entry_and_exit(row))
     cells = _view(row) | {"camera": row.camera, "entry": entry, "exit": left, "in_sight": in_sight(row.sighting)}
     cells |= {"path": inert(short_path(row.path)), "name": inert(row.path.name), "missing": row.missing}
-    if (walk := row.sighting) and (stay := round((walk.last_seconds or 0) - (walk.first_seconds or 0))):
+    if (sighting := row.sighting) and (stay := round((sighting.last_seconds or 0) - (sighting.first_seconds or 0))):
         cells["stay"] = f"{stay} s" if stay < 120 else f"{round(stay / 60)} min"
     if isinstance(row, abos.Candidate):
         cells |= {name: getattr(row, name) for name in ("rank", "similarity", "stands_out", "beside_query", "repeats")}
@@ -96,10 +95,10 @@ def _free_folder(subject: str) -> Path:
 
 
 def api(case: abos.Case, reason: str | None) -> Blueprint:
-    routes, viewer = Blueprint("api", __name__), Viewer(case.folder)
+    routes, previews = Blueprint("api", __name__), Previews(case.folder)
 
     def subject_now(name: str) -> Row:
-        """A subject that nothing has been kept for yet is an empty one."""
+        """The subject; or an empty one, if nothing has been stored for it yet."""
         known = next((each for each in case.subjects() if each.casefold() == name.casefold()), None)
         if not known:
             return {"name": name, "pictures": [], "accepted": [], "marks": {}}
@@ -108,12 +107,12 @@ def api(case: abos.Case, reason: str | None) -> Blueprint:
             "name": known,
             "pictures": list(subject.pictures),
             "accepted": subject.accepted,
-            "marks": viewer.marks(known),
+            "marks": previews.marks(known),
         }
 
     @routes.get("/case")
     def about() -> Row:
-        return {"store": inert(short_path(case.folder)), "cameras": viewer.cameras(), "colours": NAMES}
+        return {"store": inert(short_path(case.folder)), "cameras": previews.cameras(), "colours": NAMES}
 
     @routes.get("/subject")
     def subject() -> Row:
@@ -138,11 +137,11 @@ def api(case: abos.Case, reason: str | None) -> Blueprint:
     @routes.post("/route")
     def route() -> Row:
         rows = case.route(_body(_Asked).subject)
-        return {"rows": list(map(_row, rows)), "timeline": msgspec.to_builtins(timeline(rows))}
+        return {"rows": list(map(_row, rows)), "timeline": msgspec.to_builtins(timeline_of(rows))}
 
     @routes.post("/rejected")
     def rejected() -> Row:
-        return {"rows": list(map(_row, viewer.rejected(_body(_Asked).subject)))}
+        return {"rows": list(map(_row, previews.rejected(_body(_Asked).subject)))}
 
     @routes.post("/mark")
     def mark() -> Row:
@@ -155,8 +154,8 @@ def api(case: abos.Case, reason: str | None) -> Blueprint:
         try:
             box = numbers_in(request.args.get("box"), "box")
             return subject_now(case.mark(name, picture=io.BytesIO(content), box=box, reason=reason).name)
-        except DoubtError as doubt:
-            return viewer.picture(io.BytesIO(content)) | {"choices": doubt.boxes.tolist()}
+        except AmbiguousQueryError as ambiguity:
+            return previews.picture(io.BytesIO(content)) | {"choices": ambiguity.boxes.tolist()}
 
     @routes.post("/export")
     def export() -> Row:
@@ -174,26 +173,26 @@ def api(case: abos.Case, reason: str | None) -> Blueprint:
 
     @routes.get("/small/<int:number>")
     def small(number: int) -> Response:
-        return Response(picture := viewer.small_picture(number), mimetype=media_type(picture))
+        return Response(picture := previews.thumbnail(number), mimetype=media_type(picture))
 
     @routes.get("/picture/<int:number>")
     def kept_picture(number: int) -> Response:
-        return Response(viewer.subject_picture(number), mimetype="image/jpeg")
+        return Response(previews.subject_picture(number), mimetype="image/jpeg")
 
     @routes.get("/sighting/<int:number>")
     def sighting(number: int) -> Row:
-        row, views = viewer.sighting(number)
+        row, views = previews.sighting(number)
         return {"row": _row(row), "views": list(map(_view, views))}
 
     @routes.get("/scene/<int:number>")
     def scene(number: int) -> Row:
-        frame, people = viewer.scene(number)
+        frame, people = previews.scene(number)
         return frame | {"people": list(map(_view, people))}
 
     @routes.get("/play/<int:number>")
     def play(number: int) -> Response:
-        frames = viewer.play(number)
-        first = list(islice(frames, 1))  # so that a source which is gone is an error, and no empty answer
+        frames = previews.play(number)
+        first = list(islice(frames, 1))  # so that a missing source is an error, and not an empty response
         lines: Iterator[str] = (json.dumps(frame) + "\n" for frame in chain(first, frames))
         return Response(lines, mimetype="application/x-ndjson")
 

@@ -36,7 +36,7 @@ HEADERS = {
 
 class _Quiet(WSGIRequestHandler):
     def log(self, *_: object) -> None:
-        """Addresses hold the token."""
+        """Log nothing, since URLs hold the token."""
 
 
 def make_app(case: abos.Case, port: int, token: str, reason: str | None, tickets: set[str]) -> Flask:

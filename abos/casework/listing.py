@@ -1,0 +1,119 @@
+"""Listing without a query: the detections or sightings that pass some filters, by time or by colour."""
+
+import heapq
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import count, islice
+
+import numpy as np
+
+from abos.media import decode_thumbnail
+from abos.search import Filters, Scope, StaticObjects, Unsearched, scope_of
+from abos.store import MICROSECONDS, UNKNOWN, Catalogue, Detection, Reader, Sighting, on_the_clock
+from abos_models.colours import NAMES, Part, colours_of, nearness
+from abos_models.errors import AbosError
+
+COLOUR_VIEWS = 5  # views of a sighting by which its colours are judged
+MOST_BY_COLOUR = 50_000  # rows
+
+
+@dataclass(frozen=True)
+class Listed(Detection):
+    """A row of `abos list --sightings` or `abos route`, with their keys as attributes."""
+
+    sighting: Sighting | None = None
+    upper: str | None = None  # the apparent colours of its clothes, if colours were asked for
+    lower: str | None = None
+
+
+@dataclass(frozen=True)
+class Listing(Unsearched):
+    """The rows of `abos list`, to be read once."""
+
+    rows: Iterator[Listed]
+
+    def __iter__(self) -> Iterator[Listed]:
+        return self.rows
+
+
+def as_listed(reader: Reader, found: Detection) -> Listed:
+    return Listed(**vars(found), sighting=reader.sighting(found))
+
+
+def detections_in(reader: Reader, scope: Scope | None) -> Iterator[Detection]:
+    if scope is None:
+        return reader.detections()
+    files = sorted([*scope.listed.tolist(), *scope.began])
+    return (found for file in files for found in reader.in_file(file) if scope.lets_through(found))
+
+
+def _sightings_of(reader: Reader, scope: Scope, file: int) -> list[Listed]:
+    """A file's sightings, each by its clearest view; or if that is filtered out, by its most confident other one."""
+    rows = {found.row: found for found in reader.clearest_in(reader.file(file))}
+    if scope.by_box or scope.began.get(file):
+        passing = sorted(filter(scope.lets_through, reader.in_file(file)), key=lambda found: found.confidence)
+        clearest = {found.id for found in rows.values()}
+        rows = {found.row: found for found in sorted(passing, key=lambda found: found.id in clearest)}
+    return [as_listed(reader, found) for found in rows.values()]
+
+
+def _by_start(reader: Reader, scope: Scope) -> Iterator[tuple[float, int]]:
+    """The files that pass, by start time in seconds. A time without a zone is taken to be in the others'."""
+    catalogue, limits = Catalogue(reader.store, scope.selection, not scope.period), vars(scope.period).values()
+    others = [
+        [file, *(UNKNOWN if x is None else x for x in (on_the_clock(began) if began else (None, None)))]
+        for file, began in ((file, reader.file(file).began) for file in scope.began)
+    ]
+    listed = np.array(catalogue.columns("id clock ahead", *limits))
+    files, clocks, ahead = np.hstack([listed, np.array(others, np.int64).reshape(-1, 3).T])
+    ahead = np.where(ahead == UNKNOWN, next(iter(ahead[ahead != UNKNOWN]), 0), ahead)
+    starts = np.where(clocks == UNKNOWN, math.inf, (clocks - ahead) / MICROSECONDS)
+    order = np.lexsort([files, starts])
+    return zip(map(float, starts[order]), map(int, files[order]), strict=True)
+
+
+def sightings_in(reader: Reader, scope: Scope) -> Iterator[Listed]:
+    """Sightings in order of entry; then those without a time, file by file. Files are read lazily."""
+    files, order, static_objects = _by_start(reader, scope), count(), StaticObjects(reader)
+    coming, waiting = next(files, None), list[tuple[float, int, Listed]]()
+    while coming or waiting:
+        while coming and (not waiting or coming[0] < waiting[0][0]):
+            for row in sorted(_sightings_of(reader, scope, coming[1]), key=lambda row: row.sighting_id or row.id):
+                entry = row.sighting.first_seconds if row.sighting else row.seconds
+                heapq.heappush(waiting, (coming[0] + (entry or 0) if row.time else math.inf, next(order), row))
+            coming = next(files, None)
+        if waiting and static_objects.is_new(row := heapq.heappop(waiting)[-1]):
+            yield row
+
+
+def by_colour(reader: Reader, rows: Iterable[Listed], wanted: dict[Part, str]) -> list[Listed]:
+    """All the rows, sorted so that the nearest to the wanted colours come first."""
+    if len(rows := list(islice(rows, MOST_BY_COLOUR + 1))) > MOST_BY_COLOUR:
+        raise AbosError(f"colour can order at most {MOST_BY_COLOUR:,} rows; give a camera, a time or a region too")
+    scored = []
+    for row in rows:
+        rowids = {
+            row.rowid,
+            *(reader.spread_over(row.track_id, COLOUR_VIEWS - 1) if row.track_id and row.sighting else ()),
+        }
+        crops = [decode_thumbnail(reader.thumbnail(rowid)) for rowid in rowids]
+        shares = {part: np.mean([colours_of(crop, part) for crop in crops], axis=0) for part in wanted}
+        seems = {part: NAMES[int(own.argmax())] for part, own in shares.items()}
+        score = math.prod(0.02 + nearness(shares[part], name) for part, name in wanted.items())
+        scored.append((score, replace(row, upper=seems.get("upper"), lower=seems.get("lower"))))
+    return [row for _, row in sorted(scored, key=lambda pair: -pair[0])]
+
+
+def list_rows(
+    reader: Reader, filters: Filters, *, sightings: bool, colours: dict[Part, str], top: int | None
+) -> Listing:
+    """The rows of `abos list`. They are read lazily, so the caller's transaction has to last until the end."""
+    scope = scope_of(reader, filters) if filters or sightings else None
+    rows: Iterator[Listed]
+    if scope and sightings:
+        rows = sightings_in(reader, scope)
+    else:
+        rows = (Listed(**vars(found)) for found in detections_in(reader, scope))
+    rows = islice(by_colour(reader, rows, colours) if colours else rows, top)
+    return Listing(**vars(Unsearched.of(reader, scope if filters else None)), rows=rows)

@@ -1,0 +1,134 @@
+"""Box interpolation: where a sighting's person, and everyone else, is in every frame of its video.
+
+Only sampled frames have detections. Boxes between them are interpolated linearly, where that can be trusted.
+"""
+
+import math
+from bisect import bisect_left
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import BinaryIO
+
+import numpy as np
+
+from abos.media import Frame, open_video, sample_time
+from abos.store import Detection, Reader, Sightings, embeddings_of
+from abos_models.pictures import Floats
+
+# Seconds: the longest gap that is interpolated, and how long a box is held beside a longer one.
+LONGEST_STEP, HELD = 1.1, 0.15
+# A view is dropped if its cosine with the chosen one is this far below the model's `same_sighting`.
+UNLIKE_THE_CHOSEN = 0.25
+DOUBTFUL = 0.15  # a view may be occluded if its cosine with its sighting is less than this above `same_sighting`
+AROUND = 12  # examined frames on each side, in which to look for someone who is hidden now
+
+LOST, COVERED = "the person was not seen for sure, so nobody is shown", "something may be in front of the person"
+
+
+@dataclass(frozen=True)
+class TrackedFrame:
+    frame: Frame
+    box: Floats | None  # None where the person is absent, or uncertain
+    others: list[Floats]
+    doubt: str | None
+
+
+@dataclass(frozen=True)
+class Appearance:
+    """The embeddings of the subject, and of those who are known to be someone else."""
+
+    chosen: Floats  # of the thumbnail that the reviewer saw
+    sighting: Floats
+    rivals: Floats  # [M, D] of those who share a frame with the subject
+    least: float
+
+    @classmethod
+    def of(cls, reader: Reader, found: Detection) -> "Appearance":
+        sightings, (chosen,) = Sightings(reader.store), embeddings_of(reader.store, [found.rowid])
+        beside = {other.track_id for view in reader.views_of(found) for other in reader.beside(view)}
+        track_ids = sightings.embeddings(beside)
+        own = track_ids.pop(found.row, chosen)
+        rivals = np.array(list(track_ids.values()), np.float32).reshape(-1, len(own))
+        return cls(chosen, own, rivals, reader.store.info().inference.same_sighting)
+
+    def fits(self, embedding: Floats) -> bool:
+        alike, as_chosen = embedding @ self.sighting, embedding @ self.chosen
+        return bool(alike >= (self.rivals @ embedding).max(initial=self.least) and as_chosen >= self.least)
+
+
+@dataclass(frozen=True)
+class _Trajectory:
+    frames: list[int]
+    boxes: Floats
+
+    def at(self, number: float) -> Floats:
+        """The box at a frame. Beyond the ends, it is extrapolated at a constant size."""
+        if len(self.frames) == 1:
+            return self.boxes[0]
+        after = min(max(bisect_left(self.frames, number), 1), len(self.frames) - 1)
+        share = (number - self.frames[after - 1]) / (self.frames[after] - self.frames[after - 1])
+        moved = (self.boxes[after] - self.boxes[after - 1]) * np.float32(share)
+        steady = moved if 0 <= share <= 1 else np.tile(moved.reshape(2, 2).mean(0), 2)
+        return self.boxes[after - 1] + steady
+
+
+class InterpolatedTrack:
+    """A sighting's frames with their boxes. Once it is made, it needs the source file and not the store."""
+
+    def __init__(
+        self, reader: Reader, found: Detection, lead: float, since: int | None = None, *, one_view: bool = False
+    ) -> None:
+        """With `lead` seconds around the sighting, or around this `one_view`; or from the frame `since` on."""
+        assert found.file.content
+        views, sightings, self.file = reader.views_of(found), Sightings(reader.store), found.file
+        own, chosen = np.split(embeddings_of(reader.store, [view.rowid for view in (*views, found)]), [-1])
+        alike = own @ sightings.embeddings([found.track_id]).get(found.row, chosen[0])
+        least = reader.store.info().inference.same_sighting
+        sure = ((alike >= least) & (own @ chosen[0] >= least - UNLIKE_THE_CHOSEN)) | [v.id == found.id for v in views]
+        self.views = {view.frame or 0: view for view, trusted in zip(views, sure, strict=True) if trusted}
+        self.doubtful = {view.frame for view, cosine in zip(views, alike, strict=True) if cosine < least + DOUBTFUL}
+        views = [found] if one_view else views
+        self.first = next(view for view in views if (view.frame or 0) >= (since or 0))
+        self.last, self.lead, self.before = views[-1], lead, 0 if since is not None else lead
+        span = self.first.frame or 0, self.last.frame or 0
+        self.refs = reader.examined(found.file.content, *span, math.ceil(lead * (found.file.fps or 1)) + 1)
+        self.refs = {number: ref for number, ref in self.refs.items() if self.before or number >= span[0]}
+        self.numbers = list(
+            around := reader.examined(found.file.content, *span, AROUND + math.ceil(lead * (found.file.fps or 1)))
+        )
+        people, paths = sightings.detections(found.file.content, min(around), max(around)), dict[int, list[int]]()
+        for row, (rowid, track_id) in enumerate(zip(people.rowids.tolist(), people.track_ids.tolist(), strict=True)):
+            if (track_id or rowid) != found.row:
+                paths.setdefault(track_id or rowid, []).append(row)
+        self.others = [_Trajectory(people.frames[rows].tolist(), people.boxes[rows]) for rows in paths.values()]
+
+    def _own(self, frame: Frame, before: int, after: int) -> Floats | None:
+        """The person's box between two examined frames, which are the same if this frame was examined."""
+        ends = [self.views[number] for number in (before, after) if number in self.views]
+        times = [sample_time(view.frame or 0, view.seconds) for view in ends]
+        boxes, number = np.array([view.box for view in ends], np.float32), frame.number or 0
+        if len(ends) == 2 and times[1] - times[0] <= LONGEST_STEP:
+            return boxes[0] if before == after else _Trajectory([before, after], boxes).at(number)
+        near = np.abs(np.subtract(times, sample_time(number, frame.seconds))) <= HELD
+        return boxes[near.argmax()] if near.any() else None
+
+    def _shown(self, frame: Frame) -> TrackedFrame:
+        number = frame.number or 0
+        index = min(bisect_left(self.numbers, number), len(self.numbers) - 1)
+        after = self.numbers[index]
+        before = after if after <= number else self.numbers[max(0, index - 1)]
+        box = self._own(frame, before, after) if before <= number <= after else None
+        others = [path.at(number) for path in self.others if path.frames[0] <= after and before <= path.frames[-1]]
+        lost = box is None and (self.first.frame or 0) < number < (self.last.frame or 0)
+        covered = box is not None and min(before, after, key=lambda each: abs(each - number)) in self.doubtful
+        return TrackedFrame(frame, box, others, LOST if lost else COVERED if covered else None)
+
+    def frames(self, file: BinaryIO) -> Iterator[TrackedFrame]:
+        start, end = (sample_time(view.frame or 0, view.seconds) for view in (self.first, self.last))
+        anchor = self.first.frame or 0, None if self.file.untimed else self.first.seconds
+        for frame in open_video(file, self.file.path).run(self.refs, anchor):
+            now = sample_time(number := frame.number or 0, frame.seconds)
+            if number > (self.last.frame or 0) and not end <= now <= end + self.lead:
+                return
+            if number >= anchor[0] or start - self.before <= now <= start:
+                yield self._shown(frame)

@@ -1,0 +1,106 @@
+"""Previews for the review page: thumbnails, whole frames and playback. Each is asked for by id, never by path."""
+
+import base64
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from abos.casework import Listed, as_listed, route_of
+from abos.export.interpolation import InterpolatedTrack
+from abos.media import Picture, read_picture, thumbnail
+from abos.store import (
+    Detection,
+    Files,
+    Marks,
+    Reader,
+    SourceError,
+    marks_of,
+    open_store,
+    opened_source,
+    original_frames,
+)
+from abos.text import Row
+from abos_models.errors import AbosError
+from abos_models.pictures import Pixels
+
+SCENE, MOVING = (2560, 2560), (1280, 1280)  # the largest sizes at which a frame is sent
+AFTER = 0.5  # seconds of playback after a sighting ends
+
+
+def _frame(pixels: Pixels, size: tuple[int, int]) -> Row:
+    picture = "data:image/jpeg;base64," + base64.b64encode(thumbnail(pixels, size)).decode()
+    return {"picture": picture, "width": pixels.shape[1], "height": pixels.shape[0]}
+
+
+def _gone(cause: object) -> AbosError:
+    return AbosError(f"the source file is {cause}, so only the store's small pictures can be shown")
+
+
+class Previews:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    @contextmanager
+    def _reading(self) -> Iterator[Reader]:
+        with open_store(self.folder) as store, store.transaction("DEFERRED"):
+            yield Reader(store)
+
+    def cameras(self) -> list[str]:
+        with self._reading() as reader:
+            return Files(reader.store).cameras()
+
+    def marks(self, subject: str) -> dict[int, bool]:
+        """Whether each reviewed row is accepted."""
+        with self._reading() as reader:
+            return {mark.row: mark.accepted for mark in marks_of(reader.store, subject)}
+
+    def thumbnail(self, number: int) -> bytes:
+        with self._reading() as reader:
+            return reader.thumbnail(reader.detection(number).rowid)
+
+    def subject_picture(self, number: int) -> bytes:
+        with self._reading() as reader:
+            for picture in Marks(reader.store).pictures():
+                if picture.id == number:
+                    return picture.jpeg
+        raise AbosError(f"no subject has the picture {number}")
+
+    @staticmethod
+    def picture(given: Picture) -> Row:
+        """A preview of a picture that is not in the store, as abos reads it."""
+        return _frame(read_picture(given)[0].pixels, MOVING)
+
+    def rejected(self, subject: str) -> list[Listed]:
+        with self._reading() as reader:
+            return route_of(reader, subject, accepted=False)
+
+    def sighting(self, number: int) -> tuple[Listed, list[Detection]]:
+        """A detection as a row, and all of its sighting's views."""
+        with self._reading() as reader:
+            return as_listed(reader, found := reader.detection(number)), reader.views_of(found)
+
+    def scene(self, number: int) -> tuple[Row, list[Detection]]:
+        """A detection's whole frame, and everyone in it."""
+        with self._reading() as reader:
+            ((found, pixels),) = original_frames(reader, [reader.detection(number)], rehash=False)
+            if isinstance(pixels, str):
+                raise _gone(pixels)
+            return _frame(pixels, SCENE), reader.beside(found)
+
+    def play(self, number: int) -> Iterator[Row]:
+        """Every frame from a detection's to the end of its sighting. The store is closed meanwhile."""
+        with self._reading() as reader:
+            if (found := reader.detection(number)).frame is None:
+                raise AbosError("a still picture cannot be played")
+            track = InterpolatedTrack(reader, found, AFTER, since=found.frame)
+        try:
+            with opened_source(found.file, rehash=False) as source:
+                for shown in track.frames(source):
+                    place = {"frame": shown.frame.number, "seconds": shown.frame.seconds}
+                    yield (
+                        _frame(shown.frame.pixels, MOVING)
+                        | place
+                        | {"box": None if shown.box is None else shown.box.tolist()}
+                    )
+        except SourceError as error:
+            raise _gone(error) from error

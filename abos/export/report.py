@@ -1,0 +1,100 @@
+"""The report: a record to read and print. It is one HTML page, with no script, that asks the network for nothing."""
+
+import base64
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from importlib.resources import files
+
+import jinja2
+import numpy as np
+from markupsafe import Markup
+
+from abos.casework import Listed, coverage_of, route_of
+from abos.export.own_files import PAGE_MARK
+from abos.export.redaction import outlined
+from abos.export.tables import candidate_cells, sighting_cells
+from abos.export.timeline import timeline_of
+from abos.media import media_type, thumbnail
+from abos.search import Candidate, View
+from abos.store import Detection, Marks, Reader, marks_of, original_frames
+from abos.text import clock, inert, position
+from abos_models.errors import AbosError
+
+MOST_ROWS = 500
+MOST_GAPS = 200
+VIEWS = 6  # thumbnails of each sighting
+SCENE = (960, 720)
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    rows: Sequence[Listed | Candidate]
+    views: Sequence[View] = ()  # of the query
+    notes: Sequence[str] = ()
+    on_timeline: bool = True
+
+
+def subject_sections(reader: Reader, subject: str) -> list[Section]:
+    route, rejected = route_of(reader, subject), route_of(reader, subject, accepted=False)
+    rejections = [Section(f"Rejected for {subject}", rejected, on_timeline=False)] if rejected else []
+    return [Section(f"Route of {subject}", route, notes=[] if route else ["Nothing has been accepted."]), *rejections]
+
+
+def _data_url(jpeg: bytes) -> str:
+    return f"data:{media_type(jpeg)};base64," + base64.b64encode(jpeg).decode()
+
+
+def _views(reader: Reader, found: Detection) -> list[tuple[str, str]]:
+    """Thumbnails spread over a sighting, as data URLs, each with its time."""
+    own = reader.views_of(found)
+    spread = [found, *(own[n] for n in np.linspace(0, len(own) - 1, VIEWS - 1).round().astype(int))]
+    views = sorted(set(map(reader.thumbnail_source, spread)), key=lambda view: view.frame or 0)
+    moments = (
+        f"{v.time:%H:%M:%S}" if v.time else "" if v.frame is None else position(v.frame, v.seconds) for v in views
+    )
+    return [(_data_url(reader.thumbnail(view.rowid)), moment) for view, moment in zip(views, moments, strict=True)]
+
+
+def render_report(reader: Reader, sections: Sequence[Section], left_out: Sequence[str]) -> bytes:
+    """`left_out` says what this search or list could not cover, beyond the store's own gaps."""
+    if sum(len(section.rows) for section in sections) > MOST_ROWS:
+        raise AbosError(f"a report holds at most {MOST_ROWS} rows, and these are more; lower --top, or give a filter")
+    rows: dict[int, Detection] = {row.id: row for section in sections for row in section.rows}
+    scenes, absent, marks = {}, {}, defaultdict(list)
+    for found, pixels in original_frames(reader, list(rows.values()), rehash=False):
+        if isinstance(pixels, str):
+            absent[found.id] = pixels
+        else:
+            scenes[found.id] = _data_url(thumbnail(outlined(pixels, np.array(found.box, np.float32)), SCENE))
+    for subject in Marks(reader.store).subjects():
+        for mark in marks_of(reader.store, subject):
+            marks[mark.row].append(("accepted" if mark.accepted else "rejected", subject))
+    environment = jinja2.Environment(
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        finalize=lambda value: value if isinstance(value, Markup) else inert(value),
+    )
+    page = environment.from_string(files("abos.export").joinpath("report.html").read_text("utf-8")).render(
+        mark=Markup(PAGE_MARK),
+        made=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
+        model=reader.store.model(),
+        left_out=left_out,
+        sections=sections,
+        scenes=scenes,
+        absent=absent,
+        marks=marks,
+        totals=reader.totals(),
+        gaps=reader.gaps() + reader.skipped_links(),
+        hours=coverage_of(reader, MOST_GAPS + 1),
+        most_gaps=MOST_GAPS,
+        timeline=timeline_of,
+        cells=lambda row: candidate_cells(row) if isinstance(row, Candidate) else sighting_cells(row),
+        views=lambda row: _views(reader, row),
+        clock=clock,
+        data_url=_data_url,
+    )
+    return page.encode()

@@ -1,0 +1,131 @@
+"""The contact sheet: each query beside its candidates. It needs the store alone."""
+
+import io
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from PIL import Image, ImageDraw, ImageFont, ImageOps
+
+from abos.export.own_files import marked_png
+from abos.media import thumbnail
+from abos.search import Ambiguity, Answer, Candidate, View
+from abos.store import Detection, Reader
+from abos.text import drawable, format_box, position
+from abos_models.errors import AbosError
+
+if TYPE_CHECKING:
+    from abos_models.datasets.records import Crop
+    from abos_models.evaluation.scoring import Result
+
+MOST_TILES = 1000
+MOST_VIEWS = 3  # of a query
+IDS = '"id 7 in 3" is in sighting 3.'
+WORST = 10
+COLUMNS = 10
+NOBODY = "no candidate", "stands out"
+WIDTH, PICTURE, LINE, GAP = 104, 192, 15, 8
+HEIGHT = PICTURE + 6 * LINE + 2 * GAP
+INK, FAINT, PAPER, QUERY = "#1c2128", "#59636e", "#ffffff", "#e3ecfa"
+
+Tile = tuple[bytes, Sequence[str]]  # a JPEG and the lines under it
+Group = tuple[Sequence[Tile], Sequence[Tile]]  # a query's views, and its candidates
+
+
+def _draw_tile(sheet: Image.Image, left: int, top: int, tile: Tile) -> None:
+    picture = ImageOps.contain(Image.open(io.BytesIO(tile[0])), (WIDTH, PICTURE))
+    sheet.paste(picture, (left + (WIDTH - picture.width) // 2, top + PICTURE - picture.height))
+    draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(12)
+    for row, line in enumerate(tile[1]):
+        text = drawable(line)
+        while font.getlength(text) > WIDTH:
+            text = "..." + text[4:]
+        middle = left + WIDTH // 2, top + PICTURE + 4 + row * LINE
+        draw.text(middle, text, FAINT if row else INK, font, anchor="ma")
+
+
+def _draw_groups(groups: Sequence[Group], footer: str) -> bytes:
+    """A PNG."""
+    heights = [max(len(views), -(-len(tiles) // COLUMNS)) * HEIGHT + GAP for views, tiles in groups]
+    margin = any(views for views, _ in groups)  # a column for the queries
+    columns = max([5, *(min(COLUMNS, len(tiles)) for _, tiles in groups)])
+    sheet = Image.new("RGB", ((columns + margin) * (WIDTH + GAP) + 2 * GAP, sum(heights) + 2 * LINE), PAPER)
+    draw, top = ImageDraw.Draw(sheet), 0
+    for (views, tiles), height in zip(groups, heights, strict=True):
+        if margin:
+            draw.rectangle((0, top, WIDTH + 2 * GAP - 1, top + height - GAP), QUERY)
+        for row, view in enumerate(views):
+            _draw_tile(sheet, GAP, top + GAP + row * HEIGHT, view)
+        for place, tile in enumerate(tiles):
+            row, column = divmod(place, COLUMNS)
+            _draw_tile(sheet, 2 * GAP + (column + margin) * (WIDTH + GAP), top + GAP + row * HEIGHT, tile)
+        top += height
+    draw.text((GAP, top + 4), footer, FAINT, ImageFont.load_default(12))
+    return marked_png(sheet)
+
+
+def _tile(reader: Reader, found: Detection, *heading: str) -> Tile:
+    ids = f"id {found.id}" + (f" in {found.sighting_id}" if found.sighting_id else "")
+    when = [f"{time:%Y-%m-%d}", f"{time:%H:%M:%S}"] if (time := found.time) else []
+    when = when or ([] if found.frame is None else [position(found.frame, found.seconds)])
+    return reader.thumbnail(found.rowid), [*heading, ids, *filter(None, [found.camera]), *when, found.path.name]
+
+
+def _heading(candidate: Candidate) -> str:
+    return f"#{candidate.rank}   {candidate.similarity:.2f}" + " *" * bool(candidate.stands_out)
+
+
+def _check_count(count: int) -> None:
+    if count > MOST_TILES:
+        raise AbosError(f"a sheet holds at most {MOST_TILES} rows, and these are more; lower --top, or give a filter")
+
+
+def draw_list(reader: Reader, rows: Sequence[Detection], title: str) -> bytes:
+    _check_count(len(rows))
+    return _draw_groups([([], [_tile(reader, row) for row in rows])], f"{title}. {IDS}") if rows else b""
+
+
+def _taken_as(view: View) -> str:
+    return ", ".join(["query", *["upper part"] * bool(view.cut), *["grey"] * view.grey])
+
+
+def draw_sheet(reader: Reader, answers: list[Answer], ambiguities: Sequence[Ambiguity] = ()) -> bytes:
+    _check_count(sum(len(answer.candidates) for answer in answers))
+    groups = [
+        (
+            [
+                (view.jpeg, [_taken_as(view), view.label, *(NOBODY if answer.nobody_stands_out else ())])
+                for view in answer.query.views[:MOST_VIEWS]
+            ],
+            [_tile(reader, candidate, _heading(candidate)) for candidate in answer.candidates],
+        )
+        for answer in answers
+    ]
+    choices = [
+        (
+            [(ambiguity.jpeg, ["query", ambiguity.label, "which person?"])],
+            [(jpeg, ["--box", format_box(box)]) for jpeg, box in ambiguity.choices],
+        )
+        for ambiguity in ambiguities
+    ]
+    footer = f"Candidates for review: rank, similarity, and * if it stands out. {IDS}"
+    footer = footer if answers else "Search again with one of these as --box."
+    return _draw_groups([*groups, *choices], footer)
+
+
+def draw_worst(result: "Result") -> bytes:
+    """The queries of an evaluation with the lowest average precision."""
+
+    def tile(crop: "Crop", *lines: str) -> Tile:
+        return thumbnail(crop.read()), [*lines, crop.path.name]
+
+    groups = []
+    for outcome in sorted(result.outcomes, key=lambda outcome: outcome.precision)[:WORST]:
+        tiles = [
+            tile(result.candidate(row), f"#{rank}   {'right' if row in outcome.right else 'wrong'}")
+            for rank, row in enumerate(outcome.best, 1)
+        ]
+        if len(outcome.right) and outcome.misses >= len(tiles):
+            tiles.append(tile(result.candidate(outcome.right[0]), f"#{outcome.misses + 1:.0f}   right"))
+        facts = f"query, AP {100 * outcome.precision:.1f}", f"{len(outcome.right)} of {outcome.targets} found"
+        groups.append(([tile(result.query(outcome.query), *facts)], tiles))
+    return _draw_groups(groups, "The worst queries, their first candidates, and the first right one.")

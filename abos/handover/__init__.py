@@ -1,1 +1,0 @@
-"""What leaves a store for people to look at: sheets, reports and exports."""

@@ -1,0 +1,64 @@
+"""What a run of `index` was asked to do."""
+
+import hashlib
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+
+from abos.text import Row
+from abos_models.errors import AbosError
+from abos_models.files import sha256_of
+
+
+def _real(names: Iterable[str]) -> list[Path]:
+    return list(dict.fromkeys(Path(os.path.realpath(name)) for name in names))
+
+
+@dataclass(frozen=True, kw_only=True)
+class IndexOptions:
+    """The arguments of `Case.index`, checked on creation."""
+
+    paths: Sequence[str] = ()
+    listed: Sequence[str] = ()  # further paths, of which the log keeps only a count and a hash
+    model: str | os.PathLike[str] | None = None
+    sources: Path | None = None
+    fps: float = 2.0
+    after: str | datetime | None = None
+    before: str | datetime | None = None
+    include_forgotten: bool = False
+    examine_unchanged: bool = False
+    ray: str | None = None
+    device: str = "auto"
+    float32: bool = False
+    reason: str | None = None
+
+    def __post_init__(self) -> None:
+        if not 0.001 <= self.fps <= 1000:
+            raise AbosError("--fps must be between 0.001 and 1000")
+        if self.ray is not None and (self.float32 or self.device == "mps"):
+            raise AbosError("--ray takes neither --float32 nor --device mps")
+        if "" in (*self.paths, *self.listed):
+            raise AbosError("a PATH is empty")
+
+    @property
+    def limits(self) -> tuple[str | datetime | None, str | datetime | None]:
+        return self.after, self.before
+
+    @cached_property
+    def roots(self) -> list[Path]:
+        return _real([*self.paths, *self.listed])
+
+    def for_log(self) -> Row:
+        table = self.sources and {"path": os.path.abspath(self.sources), "sha256": sha256_of(self.sources)}
+        details: Row = {"paths": list(map(str, _real(self.paths))), "sources": table}
+        details |= {
+            name: vars(self)[name] for name in ("fps", "ray", "include_forgotten", "examine_unchanged", "float32")
+        }
+        details |= {name: str(limit) for name, limit in zip(("after", "before"), self.limits, strict=True) if limit}
+        if self.listed:
+            digest = hashlib.sha256(b"".join(os.fsencode(name) + b"\0" for name in self.listed)).hexdigest()
+            details["listed"] = {"count": len(self.listed), "sha256": digest}
+        return details

@@ -1,0 +1,277 @@
+"""Processing: a still, or a span of a video, through the motion gate, the detector and the embedder.
+
+A video is processed in chunks of a few seconds. Nothing here opens a store, so it can run on any thread or machine.
+"""
+
+import math
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from pathlib import Path
+from threading import Lock
+from typing import Any, BinaryIO, TypeVar
+
+import numpy as np
+
+from abos.index.roi import ScoredBoxes, detect_in_rois
+from abos.media import (
+    NO_BOXES,
+    NO_STAMPS,
+    NOT_CONVERTED,
+    Decoded,
+    Frame,
+    FrameRef,
+    FrameSelector,
+    MotionGate,
+    RateSampler,
+    SpanMismatchError,
+    SpanReader,
+    Still,
+    VideoSpan,
+    is_grey,
+    open_media,
+    signature,
+    thumbnail,
+    webp_thumbnail,
+)
+from abos.store import OUTSIDE, Chunk, FrameResult, Outcome, still_is_unchanged
+from abos.tracking import FrameCrops, ViewIndex, embed_keyframes
+from abos_models.encoder import Encoder, People
+from abos_models.pictures import Floats, cut
+from abos_models.settings import InferenceSettings
+
+CHUNK_SECONDS, CHUNK_FRAMES = 5, 12  # a chunk ends at whichever limit comes first
+
+TIME_LAPSE = "it is a time-lapse or like one, so its frames have no time"
+ROTATED = "turned {} degrees clockwise, so that its people stand upright; `rotation` in a sources table overrules that"
+
+NOBODY: ScoredBoxes = NO_BOXES, NO_BOXES[:, 0]
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Job:
+    """One file to process, with all that a worker needs to know of it."""
+
+    path: Path
+    signature: str  # the file's size and dates when it was hashed
+    fps: float
+    examine_unchanged: bool
+    done: dict[int | None, FrameRef]  # frames that the database has already, by number
+    rotation: int = 0  # clockwise quarter turns
+    stated: bool = False  # the user gave the rotation, so it is not detected
+    window: tuple[float, float] | None = None  # the seconds to examine, if not all
+
+    def admits(self, sample_time: float) -> bool:
+        """Whether a frame at that time is inside the window."""
+        return not self.window or self.window[0] <= sample_time <= self.window[1]
+
+    def outcome(self, gap: str | None, untimed: str | None = None, **facts: Any) -> Outcome:
+        """The file's final state. `gap` says what could not be read, and `facts` are further fields of `Outcome`."""
+        untimed = TIME_LAPSE if facts.get("lapse") else untimed
+        rotated = ROTATED.format(90 * self.rotation) if self.rotation and not self.stated else None
+        window = self.window and (self.window[0], max(self.window[0], min(self.window[1], facts["length"] or math.inf)))
+        reason = "; ".join(filter(None, (gap, window and OUTSIDE, None if untimed == NO_STAMPS else untimed, rotated)))
+        return Outcome(
+            "partial" if gap or window else "indexed", reason or None, untimed=untimed, window=window, **facts
+        )
+
+
+@dataclass(frozen=True)
+class Processed:
+    """The results of a still, or of a span of a video."""
+
+    events: Sequence[FrameResult | Chunk | Outcome]
+    ends: list[int]  # checksums of the span's first frame and of the next span's, to check that spans meet
+
+
+def once(make: Callable[[], T]) -> Callable[[], T]:
+    """A thread-safe lazy value: the first caller makes it, and the others wait."""
+    lock, made = Lock(), cache(make)
+
+    def get() -> T:
+        with lock:
+            return made()
+
+    return get
+
+
+def check_unchanged(file: BinaryIO, signed: str) -> None:
+    if signature(os.fstat(file.fileno())) != signed:
+        raise OSError("changed while it was being read")
+
+
+@contextmanager
+def opened(job: Job) -> Iterator[BinaryIO]:
+    """Open the job's file, and raise OSError if it changes before or while it is read."""
+    with job.path.open("rb") as file:
+        check_unchanged(file, job.signature)
+        try:
+            yield file
+        finally:
+            check_unchanged(file, job.signature)
+
+
+def _bare(frame: Frame, earlier: FrameRef | None, changed: bool = True) -> FrameResult:
+    transforms = earlier and (frame.transform_at(earlier.rotation), frame.transform_at(frame.rotation))
+    return FrameResult(frame.number, frame.seconds, frame.ref, is_grey(frame.pixels), changed, transforms=transforms)
+
+
+def _examine(encoder: Encoder, frame: Frame, bare: FrameResult) -> FrameResult:
+    people = encoder.find_people(frame.pixels)
+    return replace(bare, people=people, thumbnails=tuple(thumbnail(cut(frame.pixels, box)) for box in people.boxes))
+
+
+@dataclass
+class _Sample:
+    decoded: Decoded
+    rotation: int
+    due: bool
+    changes: Floats | None  # boxes around motion; None if the whole frame needs a detector pass
+
+    @cached_property
+    def frame(self) -> Frame:
+        return self.decoded.shown(self.rotation)
+
+    @property
+    def changed(self) -> bool:
+        return self.changes is None or bool(len(self.changes))
+
+
+class _ChunkWork:
+    """A chunk of sampled frames. Any thread may process it, and it is stored in one transaction."""
+
+    def __init__(self, job: Job, encoder: Encoder, samples: list[_Sample], before: Callable[[], ScoredBoxes]) -> None:
+        self.job, self.encoder, self.samples = job, encoder, samples
+        # Refer to the previous chunk only if its boxes are needed, or the chain would keep every frame in memory.
+        goes_on = next((sample.changes is not None for sample in samples if sample.due), False)
+        self.before = before if goes_on else lambda: NOBODY
+        self._lock, self._found = Lock(), list[ScoredBoxes]()
+
+    def boxes(self) -> list[ScoredBoxes]:
+        """The detections in each frame, computed once. The next chunk may ask too, from another thread."""
+        with self._lock:
+            self._found = self._found or self._detect()
+            return self._found
+
+    def _detect(self) -> list[ScoredBoxes]:
+        latest, found = None, []
+        for sample in self.samples:
+            if not sample.due:  # an extra frame, stored by a run at another rate
+                found.append(
+                    NOBODY if self._is_done(sample) else detect_in_rois(self.encoder, sample.frame.pixels, None, NOBODY)
+                )
+                continue
+            latest = latest or self.before()
+            latest = (
+                detect_in_rois(self.encoder, sample.frame.pixels, sample.changes, latest) if sample.changed else latest
+            )
+            found.append(latest)
+        return found
+
+    def _is_done(self, sample: _Sample) -> bool:
+        """Whether the database has this frame already, with the same pixels."""
+        if not (earlier := self.job.done.get(sample.decoded.number)):
+            return False
+        return (
+            earlier.rotation == sample.rotation
+            if earlier.checksum == NOT_CONVERTED
+            else earlier.checksum == sample.frame.checksum
+        )
+
+    def _bare(self, sample: _Sample, needed: bool) -> FrameResult:
+        """A frame's result without its people. An empty frame without motion is never converted to RGB."""
+        decoded, earlier = sample.decoded, self.job.done.get(sample.decoded.number)
+        if needed or sample.changed or (earlier and earlier.checksum != NOT_CONVERTED):
+            return _bare(sample.frame, earlier, sample.changed and sample.due)
+        return FrameResult(
+            decoded.number, decoded.seconds, FrameRef(decoded.pts, NOT_CONVERTED, sample.rotation), False, False
+        )
+
+    def examine(self) -> Chunk:
+        new = [index for index, sample in enumerate(self.samples) if not self._is_done(sample)]
+        boxes = {index: self.boxes()[index] for index in new}
+        samples, frames = [self.samples[index] for index in new], []
+        for sample, (own, _) in zip(samples, boxes.values(), strict=True):
+            frames.append(FrameCrops(sample.decoded.sample_time, own, [cut(sample.frame.pixels, box) for box in own]))
+        embeddings, borrowed = self._embed(samples, frames)
+        found = [
+            self._bare(sample, index in boxes and bool(len(boxes[index][0])))
+            for index, sample in enumerate(self.samples)
+        ]
+        for n, (index, crops) in enumerate(zip(new, frames, strict=True)):
+            views = [(n, row) for row in range(len(crops.crops))]
+            found[index] = replace(
+                found[index],
+                people=People(*boxes[index], np.array([embeddings[borrowed.get(view, view)] for view in views])),
+                thumbnails=tuple(b"" if view in borrowed else webp_thumbnail(crops.crops[view[1]]) for view in views),
+            )
+        numbers = [sample.decoded.number for sample in samples]
+        return Chunk(found, {(numbers[n], row): (numbers[m], other) for (n, row), (m, other) in borrowed.items()})
+
+    def _embed(
+        self, samples: list[_Sample], frames: list[FrameCrops]
+    ) -> tuple[dict[ViewIndex, Floats], dict[ViewIndex, ViewIndex]]:
+        if not (self.job.examine_unchanged or self.encoder.single_pass):
+            return embed_keyframes(frames, self.encoder.embed_crops, self.encoder.info.inference.same_sighting)
+        everyone = (self.encoder.embed_boxes(s.frame.pixels, g.boxes) for s, g in zip(samples, frames, strict=True))
+        return {(n, row): x for n, own in enumerate(everyone) for row, x in enumerate(own)}, {}
+
+
+def _last_of(work: _ChunkWork) -> Callable[[], ScoredBoxes]:
+    """A function that gives the detections in the chunk's last due frame."""
+    index = max(index for index, sample in enumerate(work.samples) if sample.due)
+    return lambda: work.boxes()[index]
+
+
+def _chunks(job: Job, sampled: Iterable[tuple[Decoded, bool]], settings: InferenceSettings) -> Iterator[list[_Sample]]:
+    gate, slots, samples = MotionGate(settings, job.rotation), RateSampler(1 / CHUNK_SECONDS), list[_Sample]()
+    for decoded, due in (pair for pair in sampled if job.admits(pair[0].sample_time)):
+        if (
+            afresh := due
+            and (slots.takes(decoded.sample_time) or sum(sample.due for sample in samples) >= CHUNK_FRAMES)
+        ) and samples:
+            yield samples
+            samples = []
+        changes = gate.changes(decoded, afresh) if due and not job.examine_unchanged else None
+        samples.append(_Sample(decoded, job.rotation, due, changes))
+    if samples:
+        yield samples
+
+
+def chunk_work(
+    job: Job, sampled: Iterable[tuple[Decoded, bool]], encoder: Encoder
+) -> Iterator[tuple[int, Callable[[], Chunk]]]:
+    """For each chunk, its number of pixels and a function that processes it. These may run in any order."""
+    before: Callable[[], ScoredBoxes] = lambda: NOBODY  # noqa: E731
+    for samples in _chunks(job, sampled, encoder.info.inference):
+        work = _ChunkWork(job, encoder, samples, before)
+        before = _last_of(work) if any(sample.due and sample.changed for sample in samples) else before
+        yield sum(sample.decoded.picture.width * sample.decoded.picture.height for sample in samples), work.examine
+
+
+def _examine_still(job: Job, still: Still, encoder: Encoder) -> FrameResult:
+    taken, frame, earlier = still.taken(), still.read(job.rotation), job.done.get(None)
+    bare = replace(_bare(frame, earlier), outcome=job.outcome(still.gap, taken=taken))
+    same = earlier and still_is_unchanged(earlier.rotation, job.rotation, still.corrected)
+    return bare if same else _examine(encoder, frame, bare)
+
+
+def process(job: Job, span: VideoSpan | None, encoder: Encoder) -> Processed:
+    """Process a still, or one span of a video, from the file to its embeddings."""
+    with opened(job) as file:
+        media = open_media(file, job.path)
+        if isinstance(media, Still):
+            return Processed([_examine_still(job, media, encoder)], [])
+        assert span
+        reader, sampling = SpanReader(media, span), FrameSelector(job.fps, job.done)
+        own = (pair for pair in sampling.of(reader.decoded()) if pair[0].number != span.beyond)
+        found = [work() for _, work in chunk_work(job, own, encoder)]
+        # A time-lapse can only be judged from the whole video.
+        if sampling.lapsed or sampling.like_a_time_lapse(fewest=1):
+            raise SpanMismatchError
+        final, length = span.last or bool(job.window and span.end > job.window[1]), reader.length if span.last else None
+        return Processed([*found, *([job.outcome(None, length=length)] if final else [])], reader.ends)

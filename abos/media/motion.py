@@ -1,0 +1,187 @@
+"""Frame differencing, and the two decisions that rest on it.
+
+`FrameSelector` chooses which of a video's frames are examined. `MotionGate` finds where in those something has moved,
+so that the detector runs only there. Both compare downscaled frames, whose pixels are called cells.
+"""
+
+import math
+from collections.abc import Container, Iterable, Iterator, Sequence
+
+import av
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from abos.media.decoding import Decoded, levels_of
+from abos_models.pictures import Floats, Pixels
+from abos_models.settings import InferenceSettings
+from abos_models.tiling import first_scale
+
+Cells = NDArray[np.uint8]  # a downscaled frame: [H, W] of luma, or [H, W, 3] of YCrCb
+
+ACROSS, CELL = 240, (4, 8)  # cells along a frame's longer side, as long as a cell's side in pixels stays in this range
+CONTRAST = 20  # levels of 255 by which a cell must differ
+SMALLEST, FILLED = (3, 7), 14  # the smallest person's width and height in cells, and how many of those must differ
+# A scene cut changes this share of the cells, and has a lower phase correlation than this.
+ELSEWHERE, UNRELATED = 0.15, 0.15
+QUICK = 0.13  # seconds between frames in which no real person could appear and vanish
+
+FULL_PASS_INTERVAL = 30  # seconds after which the detector gets the whole frame, even without motion
+GATE_CELL = 4  # pixels at the detector's scale. Averaging over a cell suppresses noise
+GATE_CONTRAST = 8  # levels of 255 by which a cell's luma must differ, and half that in chroma
+MIN_CONTRAST = 2  # in dim footage the threshold falls, as far as this
+# Motion needs ROWS changed rows of cells within a window. The smallest detectable person has more; a clock has fewer.
+ROWS, WINDOW = 5, (3, 10)
+
+NO_BOXES = np.empty((0, 4), np.float32)
+
+
+class RateSampler:
+    """Takes the first frame in each 1/fps of a second. Call it for every frame, in order."""
+
+    def __init__(self, fps: float) -> None:
+        self.fps = fps
+        self.slot: int | None = None
+
+    def takes(self, sample_time: float) -> bool:
+        last, self.slot = self.slot, math.floor((sample_time + 1e-6) * self.fps)
+        return self.slot != last
+
+
+def changed_cells(a: Cells, b: Cells, contrast: Sequence[int] = (CONTRAST,)) -> NDArray[np.bool_]:
+    """The frame differencer: the cells in which any channel differs by more than its `contrast`."""
+    if a.shape != b.shape:
+        return np.ones(a.shape[:2], np.bool_)
+    return cv2.inRange(cv2.absdiff(a, b), np.zeros(len(contrast)), np.array(contrast, float)) == 0
+
+
+def _cells(picture: av.VideoFrame) -> Cells:
+    side = min(max(CELL[0], round(max(picture.width, picture.height) / ACROSS)), CELL[1])
+    if not (picture.format.is_planar and picture.format.components[0].bits == 8):
+        picture = picture.reformat(format="gray", src_colorspace="ITU709", dst_colorspace="ITU709")
+    levels = levels_of(picture.planes[0])
+    return np.asarray(cv2.resize(levels, (picture.width // side or 1, picture.height // side or 1)), np.uint8)
+
+
+def _solid(cells: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """The changed cells at the centre of a patch that could be a person, standing or lying."""
+    sums = (
+        cv2.boxFilter(cells.view(np.uint8), -1, shape, normalize=False, borderType=cv2.BORDER_CONSTANT)
+        for shape in (SMALLEST, SMALLEST[::-1])
+    )
+    return (np.maximum(*sums) >= FILLED) & cells
+
+
+def _is_scene_cut(now: Cells, before: Cells, changed: int) -> bool:
+    if now.shape != before.shape or changed < ELSEWHERE * now.size or min(now.shape) < 8:
+        return now.shape != before.shape
+    window = cv2.createHanningWindow(now.shape[::-1], cv2.CV_32F)
+    return cv2.phaseCorrelate(*((x - x.mean()).astype(np.float32) for x in (now, before)), window)[1] < UNRELATED  # type: ignore[call-overload]
+
+
+def _has_transient(now: Cells, one: Cells, other: Cells, likely: bool) -> bool:
+    """Whether `now` shows something that both other frames lack, and that is not just passing through.
+
+    If a transient is `likely`, as in a time-lapse, the second condition is dropped.
+    """
+    own = changed_cells(now, one) & changed_cells(now, other)
+    if np.count_nonzero(own) < FILLED or not now.shape == one.shape == other.shape:
+        return False
+    moved = changed_cells(one, other)
+    own = own if likely else own & ~moved
+    if not (solid := _solid(own)).any() or likely:
+        return bool(solid.any())
+    _, labels, boxes, _ = cv2.connectedComponentsWithStats(own.view(np.uint8))
+    return any(
+        4 * np.count_nonzero(moved[max(0, y - 2) : y + height + 2, max(0, x - height) : x + width + height]) < area
+        for x, y, width, height, area in boxes[np.unique(labels[solid])].tolist()
+    )
+
+
+class FrameSelector:
+    """Selects the first frame in each 1/fps of a second, and two kinds of frame in between.
+
+    Those are the first after a scene cut, as in footage that switches between cameras; and one with a transient,
+    something that its neighbours lack, as in a time-lapse.
+
+    Outside a time-lapse it remembers nothing from before the last regular frame, so the spans of a video give the same
+    frames as one pass does.
+    """
+
+    def __init__(self, fps: float, also: Container[int | None]) -> None:
+        self.sampler, self.also = RateSampler(fps), also
+        # Frames between regular ones: all, those that changed, and those with a sudden transient.
+        self.between = self.changes = self.sudden = 0
+        self.lapsed = False  # it has looked like a time-lapse, so any transient is likely to be someone
+
+    def like_a_time_lapse(self, fewest: int = 3) -> bool:
+        """Whether people come and go from one frame to the next, so that the video's time is not real time."""
+        return self.sudden >= max(fewest, self.changes / 2, self.between / 6)
+
+    def of(self, stream: Iterable[Decoded]) -> Iterator[tuple[Decoded, bool]]:
+        """The selected frames with True, and those that are only in `also` with False."""
+        pictures: list[Cells] = []  # the last three distinct images, each in its latest state
+        # `held` is the first frame of the latest image, if it was not selected. The next image shows whether it has a
+        # transient.
+        held, likely, quick, sample_time = None, False, False, 0.0
+        for decoded in stream:
+            cells, due = _cells(decoded.picture), self.sampler.takes(decoded.sample_time)
+            changed = int(np.count_nonzero(changed_cells(cells, pictures[-1]))) if pictures else 0
+            new = changed >= FILLED or not pictures
+            if new and held and (likely := _has_transient(pictures[-1], pictures[-2], cells, likely or self.lapsed)):
+                self.sudden += quick
+                self.lapsed |= self.like_a_time_lapse()
+                yield held, True
+            self.between += not due
+            self.changes += new and not due
+            due = due or (new and _is_scene_cut(cells, pictures[-1], changed))
+            if due or decoded.number in self.also:
+                held, likely = None, likely and not due
+                yield decoded, due
+            elif new:
+                held, quick = decoded, decoded.seconds is not None and decoded.sample_time - sample_time <= QUICK
+            pictures, sample_time = [*(pictures[-2:] if new else pictures[:-1]), cells], decoded.sample_time
+        if held and _has_transient(pictures[-1], pictures[-2], pictures[-min(3, len(pictures))], likely or self.lapsed):
+            yield held, True
+
+
+class MotionGate:
+    """Finds motion in one video from a fixed camera. Give it the selected frames in order."""
+
+    def __init__(self, settings: InferenceSettings, rotation: int) -> None:
+        self.settings, self.rotation, self.full_passes = settings, rotation, RateSampler(1 / FULL_PASS_INTERVAL)
+        self.background: np.ndarray = np.empty(0)  # each cell as the detector last saw it
+        self.contrast, self.moved = 0.0, False
+
+    def _differing(self, cells: Pixels, contrast: float) -> tuple[np.ndarray, np.ndarray]:
+        """The cells that differ from the background, and those of them in a patch large enough to be someone."""
+        chroma = max(MIN_CONTRAST, int(contrast / 2))
+        changed = changed_cells(cells, self.background, (int(contrast), chroma, chroma)).view(np.uint8)
+        rows = cv2.dilate(changed, np.ones((1, WINDOW[0]), np.uint8))
+        counts = cv2.boxFilter(rows, -1, (1, WINDOW[1]), normalize=False, borderType=cv2.BORDER_CONSTANT)
+        return changed, (counts >= ROWS) & (changed > 0)
+
+    def changes(self, decoded: Decoded, afresh: bool) -> Floats | None:
+        """Boxes around motion, or None if the whole frame needs a detector pass.
+
+        Each cell is compared with its state at the detector's last pass there, so slow changes add up. With `afresh`,
+        at the start of a chunk, even a faint change since the last whole-frame pass asks for another.
+        """
+        width, height = decoded.transforms[0].rotated(self.rotation).size
+        side = min(round(GATE_CELL / min(1, first_scale(height, width, self.settings))), height, width)
+        cells = decoded.coarse(side, self.rotation)
+        whole = self.full_passes.takes(decoded.sample_time) or cells.shape != self.background.shape
+        if whole or (afresh and (self.moved or self._differing(cells, max(MIN_CONTRAST, self.contrast / 2))[1].any())):
+            self.background, self.moved = cells, False
+            self.contrast = float(np.clip(np.median(cells[::4, ::4, 0]) / 12, MIN_CONTRAST, GATE_CONTRAST))
+            return None
+        changed, solid = self._differing(cells, self.contrast)
+        if not solid.any():
+            return NO_BOXES
+        _, labels, places, _ = cv2.connectedComponentsWithStats(cv2.dilate(changed, np.ones((3, 3), np.uint8)))
+        places = np.asarray(places[np.unique(labels[solid]), :4], np.intp)
+        places[:, 2:] += places[:, :2]
+        for x1, y1, x2, y2 in places.tolist():
+            self.background[y1:y2, x1:x2] = cells[y1:y2, x1:x2]
+        self.moved = True
+        return (places * np.tile([width / cells.shape[1], height / cells.shape[0]], 2)).astype(np.float32)

@@ -1,0 +1,197 @@
+"""Loading a model: its file, its runtime and its device. On a CPU it runs as ONNX graphs, without importing torch."""
+
+import ctypes
+import hashlib
+import os
+import platform
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, get_args
+
+import msgspec
+
+from abos import __version__
+from abos.text import notes
+from abos_models.devices import pick_device
+from abos_models.errors import AbosError, has_extra, require_extra
+from abos_models.files import sha256_of, write_atomically
+from abos_models.model_file import BUILT_IN, Graphs, find_model, holds_graphs, read_info, read_parts
+from abos_models.settings import ModelInfo
+
+if TYPE_CHECKING:
+    from abos.media import Picture
+    from abos_models.encoder import Runtime
+    from abos_models.pictures import Floats, Pixels
+
+Device = Literal["auto", "cpu", "cuda", "mps"]
+
+
+def cache_folder() -> Path:
+    from platformdirs import user_cache_path
+
+    return Path(os.environ.get("ABOS_CACHE") or user_cache_path("abos"))
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A model's file. Its parts are read when they are first needed."""
+
+    path: Path
+    sha256: str
+
+    @classmethod
+    def find(cls, name: str | os.PathLike[str]) -> "Checkpoint":
+        """By a built-in model's name, or by path."""
+        path = find_model(os.fspath(name))
+        if path.parent != BUILT_IN:
+            read_info(path)  # a wrong file is refused before anything is done
+        return cls(path, sha256_of(path))
+
+    @cached_property
+    def info(self) -> ModelInfo:
+        return read_info(self.path)
+
+    @cached_property
+    def holds_graphs(self) -> bool:
+        return holds_graphs(self.path)
+
+    @cached_property
+    def graphs(self) -> Graphs:
+        if self.holds_graphs:
+            return Graphs.of(read_parts(self.path, compact=True), self.info)
+        return msgspec.msgpack.decode(self._converted(), type=Graphs)
+
+    def on_graphs(self) -> "Runtime":
+        """The model on ONNX Runtime."""
+        from abos_models.runtimes.on_onnx import OnnxRuntime
+
+        return OnnxRuntime(self.info, partial(getattr, self.graphs))
+
+    def _converted(self) -> bytes:
+        """Export the graphs in a subprocess, and cache them. The file's name ends in its hash, to detect damage."""
+        cache, key = cache_folder(), f"{self.sha256[:32]}-{__version__}"
+        for path in cache.glob(f"{key}-*"):
+            if path.name.endswith(hashlib.sha256(packed := path.read_bytes()).hexdigest()[:32]):
+                return packed
+        require_extra("torch", f"{self.path} holds no graphs for a CPU, and to make them")
+        notes.info(f"Preparing the model {self.info.name}. This happens once.")
+        command = [sys.executable, "-P", "-m", "abos_models.runtimes.export", str(self.path.absolute())]
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+        if done.returncode:
+            cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2] or f"exit code {done.returncode}"
+            raise AbosError(f"cannot prepare the model: {cause}")
+        with suppress(OSError):  # without a cache, each new store converts again
+            cache.mkdir(0o700, parents=True, exist_ok=True)
+            write_atomically(cache / f"{key}-{hashlib.sha256(done.stdout).hexdigest()[:32]}", done.stdout)
+        return done.stdout
+
+
+def _may_have_accelerator() -> bool:
+    """Asks the driver, since asking torch takes seconds."""
+    if sys.platform == "darwin":
+        return platform.machine() == "arm64"
+    try:
+        return ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1").cuInit(0) == 0
+    except OSError:
+        return False
+
+
+def on_torch(checkpoint: Checkpoint, device: str, float32: bool = False) -> "Runtime | None":
+    """The model on torch, or None for ONNX Runtime. `auto` takes a GPU only if it agrees with the CPU."""
+    if not float32 and (device == "cpu" or (device == "auto" and not (_may_have_accelerator() and has_extra("torch")))):
+        return None
+    if (chosen := pick_device(device, notes.info).type) == "cpu" and not float32:
+        return None
+    from abos_models.runtimes.on_torch import fault_of, load_runtime
+
+    runtime = load_runtime(checkpoint.path, chosen, float32)
+    if device == "auto" and chosen != "cpu" and (fault := fault_of(runtime, load_runtime(checkpoint.path, "cpu"))):
+        notes.info(f"The CPU is used, since this model does not work on {chosen}: {fault}")
+        return on_torch(checkpoint, "cpu", float32)
+    return runtime
+
+
+def on_cuda(checkpoint: bytes) -> "Runtime":
+    """The model on a Ray worker's GPU, from the bytes of its file."""
+    require_extra("torch", "a worker with a GPU")
+    from abos_models.runtimes.on_torch import load_runtime
+
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "model.safetensors")).write_bytes(checkpoint)
+        return load_runtime(path, "cuda")
+
+
+def check_device(device: str, float32: bool = False, here: bool = True) -> None:
+    """Refuse an unknown device; and if the work is to be done `here`, one that this machine lacks."""
+    if device not in get_args(Device):
+        raise AbosError(f"--device {device}: give one of {', '.join(get_args(Device))}")
+    if here and device in ("cuda", "mps"):
+        pick_device(device)
+    if float32:
+        require_extra("torch", "--float32")
+
+
+@dataclass(frozen=True)
+class Boxes:
+    """The M people in a picture, by falling confidence."""
+
+    boxes: "Floats"  # [M, 4] x1, y1, x2, y2 in pixels of the upright picture
+    confidences: "Floats"  # [M]
+
+    def __len__(self) -> int:
+        return len(self.boxes)
+
+
+class Model:
+    """A detector and an embedder, without a store.
+
+    A picture is a path, an open binary file, a PIL image, or an RGB array of uint8 with shape (height, width, 3).
+    """
+
+    def __init__(self, checkpoint: Checkpoint, device: str = "auto", float32: bool = False) -> None:
+        from abos_models.encoder import Encoder
+
+        self.name, self.sha256 = checkpoint.info.name, checkpoint.sha256
+        self.encoder = Encoder(on_torch(checkpoint, device, float32) or checkpoint.on_graphs())
+
+    @classmethod
+    def load(
+        cls, model: str | os.PathLike[str] = "default", *, device: Device = "auto", float32: bool = False
+    ) -> "Model":
+        """A built-in model by its name, or the file that `abos train` wrote."""
+        check_device(device, float32)
+        return cls(Checkpoint.find(model), device, float32)
+
+    def detect(self, picture: "Picture") -> Boxes:
+        """Find the people in a picture."""
+        return Boxes(*self.encoder.detect(_pixels(picture)))
+
+    def embed(self, picture: "Picture", boxes: "Floats | Sequence[Sequence[float]] | None" = None) -> "Floats":
+        """[M, D] unit vectors for [M, 4] boxes. Without boxes, the picture is one person's crop, and M is 1."""
+        import numpy as np
+
+        pixels = _pixels(picture)
+        if boxes is None:
+            return self.encoder.embed_crops([pixels])
+        if not len(corners := np.asarray(boxes, np.float32)):
+            return self.encoder.embed_crops([])
+        if corners.shape[1:] != (4,) or not np.isfinite(corners).all():
+            raise AbosError("give the boxes as rows of four numbers: x1, y1, x2, y2")
+        if (np.minimum(corners[:, 2:], pixels.shape[1::-1]) <= corners[:, :2].clip(0)).any():
+            raise AbosError("a box holds nothing of the picture; give x1, y1, x2, y2, and not a width and height")
+        return self.encoder.embed_boxes(pixels, corners)
+
+
+def _pixels(picture: "Picture") -> "Pixels":
+    from abos.media import label_of, read_picture
+
+    try:
+        return read_picture(picture)[0].pixels
+    except AbosError as error:
+        raise AbosError(f"{label_of(picture)}: {error}") from error

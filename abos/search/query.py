@@ -1,0 +1,197 @@
+"""Building a query: from a picture, a detection's id or a subject to the embeddings of one person."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from abos.media import Picture, decode_thumbnail, is_grey, label_of, read_picture, rotated, thumbnail
+from abos.search.query_person import AmbiguousQueryError, choose_person, inside_bars, without_boxes
+from abos.store import (
+    Box,
+    Detection,
+    Marks,
+    Reader,
+    Sightings,
+    Store,
+    SubjectPicture,
+    checked_name,
+    embeddings_of,
+    is_grey_detection,
+    marks_of,
+    unpack,
+)
+from abos.text import checked_box, format_box
+from abos_models.boxes import iou
+from abos_models.encoder import Encoder, QueryEncoder
+from abos_models.errors import AbosError
+from abos_models.pictures import Floats, Pixels, cut
+
+SOME_VIEWS = 8
+HALF = 0.25  # a query that lacks this share of the person's height gets partial-body matching
+
+
+@dataclass(frozen=True)
+class View:
+    """One crop of the person who is searched for, with its embedding and its origin."""
+
+    label: str  # as given
+    embedding: Floats
+    jpeg: bytes
+    sha256: str | None
+    frame: int | None
+    box: Box
+    grey: bool = False
+    cut: float = 0  # the share of the person's height that is missing below the crop
+    crop: Pixels | None = None
+    # Only for a detection in the store:
+    found: Detection | None = None
+    camera_key: int | None = None
+    track_embedding: Floats | None = None  # of its sighting
+    frames: Floats | None = None  # the embeddings of a few of its sighting's views
+
+    @property
+    def track_id(self) -> int | None:
+        return self.found.track_id if self.found else None
+
+    def pixels(self) -> Pixels:
+        return decode_thumbnail(self.jpeg) if self.crop is None else self.crop
+
+    def shows(self, detection: Detection) -> bool:
+        """Whether the detection is this very picture, found in the gallery."""
+        same = detection.file.sha256 == self.sha256 and detection.frame == self.frame
+        return same and bool(iou(np.array(self.box), np.array(detection.box)) >= 0.5)
+
+    def for_log(self) -> dict[str, Any]:
+        return {"query": self.label, "sha256": self.sha256, "frame": self.frame, "box": self.box}
+
+
+@dataclass(frozen=True)
+class Query:
+    """One person to search for, by one or more views."""
+
+    views: Sequence[View]
+    subject: str | None = None
+    rejected: Sequence[View] = ()
+    reviewed: frozenset[int] = frozenset()  # rows that are marked already, and so are not listed
+
+    @property
+    def label(self) -> str:
+        return f"--subject {self.subject}" if self.subject else " + ".join(view.label for view in self.views)
+
+    @property
+    def grey(self) -> bool:
+        return all(view.grey for view in self.views)
+
+    @property
+    def cut(self) -> float:
+        return min(view.cut for view in self.views)
+
+
+@dataclass(frozen=True)
+class QueryLocation:
+    """Where in a query file the person is, as far as the user says."""
+
+    box: Box | None = None
+    frame: int | None = None
+    seconds: float | None = None
+
+    @classmethod
+    def of(cls, box: Sequence[float] | Floats | None, frame: int | None, seconds: float | None) -> "QueryLocation":
+        return cls(None if box is None else checked_box(box, "--box"), frame, seconds)
+
+
+@dataclass(frozen=True)
+class Ambiguity:
+    """A query picture with several people to choose from."""
+
+    label: str
+    jpeg: bytes
+    choices: list[tuple[bytes, Box]]
+
+
+def _rounded(box: Floats) -> Box:
+    x1, y1, x2, y2 = (round(value, 1) for value in box.tolist())
+    return x1, y1, x2, y2
+
+
+def _locate(picture: Pixels, frame: Floats, drawn: Floats, encoder: Encoder) -> Box | None:
+    boxes, confidences = encoder.detect(cut(picture, frame))
+    chosen = choose_person(
+        boxes + np.tile(frame[:2], 2), confidences, encoder.info.inference.sure_confidence, frame, drawn
+    )
+    return None if chosen is None else _rounded(chosen)
+
+
+def view_of(reader: Reader, number: int) -> View:
+    """A stored detection as a view, with its sighting's embeddings."""
+    found, store = reader.detection(number), reader.store
+    embedding, jpeg = embeddings_of(store, [found.rowid])[0], reader.thumbnail(found.rowid)
+    track_embedding = Sightings(store).embeddings([found.track_id]).get(found.row)
+    frames = None if track_embedding is None else embeddings_of(store, reader.spread_over(found.row, SOME_VIEWS))
+    where = found.file.sha256, found.frame, found.box
+    grey = is_grey_detection(store, found.rowid)
+    return View(
+        f"--id {number}", embedding, jpeg, *where, grey, 0, None, found, found.file.camera_key, track_embedding, frames
+    )
+
+
+def _subject_view(store: Store, picture: SubjectPicture) -> View:
+    facts, crop = picture.facts, decode_thumbnail(picture.jpeg)
+    embedding = unpack(store, [0], [picture.vector])[0]
+    where = picture.sha256, facts["frame"], tuple(facts["box"])
+    return View(facts["label"], embedding, thumbnail(crop), *where, facts["grey"], facts["cut"], crop)
+
+
+def subject_query(reader: Reader, name: str) -> Query:
+    """A subject's pictures and accepted sightings as one query, with its rejected ones as negatives."""
+    name, subject = Marks(reader.store).named(checked_name(name))
+    marks, pictures = marks_of(reader.store, name), Marks(reader.store).pictures(subject)
+    accepted, rejected = ([view_of(reader, each.id) for each in marks if each.accepted == x] for x in (True, False))
+    views = [*(_subject_view(reader.store, picture) for picture in pictures), *accepted]
+    return Query(views, name, rejected, frozenset(each.row for each in marks))
+
+
+class QueryBuilder:
+    """Makes views from pictures and ids, and collects the ones that could not be used."""
+
+    def __init__(self, reader: Reader, location: QueryLocation, encoder: Callable[[], QueryEncoder]) -> None:
+        self.reader, self.location, self.encoder = reader, location, encoder
+        self.failed: list[tuple[str, str]] = []  # each label, with the cause
+        self.ambiguities: list[Ambiguity] = []
+
+    def views(self, pictures: Sequence[Picture], ids: Sequence[int]) -> list[View]:
+        makers: list[tuple[str, Callable[[], View]]] = []
+        makers += [(label_of(given), partial(self.of_picture, given)) for given in pictures]
+        makers += [(f"--id {number}", partial(view_of, self.reader, number)) for number in ids]
+        views = []
+        for label, make in makers:
+            try:
+                views.append(make())
+            except AbosError as error:
+                self.failed.append((label, str(error)))
+        return views
+
+    def of_picture(self, given: Picture) -> View:
+        """Find the person in a picture, unless the location gives a box, and embed them."""
+        frame, sha256 = read_picture(given, self.location.frame, self.location.seconds)
+        picture, drawn = without_boxes(rotated(frame.pixels, self.reader.rotation_of(sha256)))
+        (height, width), box, encoder = picture.shape[:2], self.location.box, self.encoder()
+        if box and (min(box) < 0 or box[2] > width or box[3] > height):
+            raise AbosError(
+                f"--box {format_box(box)} reaches outside the picture, which is {width} wide and {height} high"
+            )
+        inside = np.array(inside_bars(picture), np.float32)
+        try:
+            box = box or _locate(picture, inside, drawn, encoder)
+        except AmbiguousQueryError as ambiguity:
+            choices = [(thumbnail(cut(picture, each)), _rounded(each)) for each in ambiguity.boxes]
+            self.ambiguities.append(Ambiguity(label_of(given), thumbnail(picture), choices))
+            raise
+        crop = cut(picture, box or inside)
+        embedding, lacks = encoder.embed_query(picture, np.array(box or inside, np.float32), tight=not box)
+        grey = is_grey(cut(picture, inside))
+        origin = sha256, frame.number, box or _rounded(inside)
+        return View(label_of(given), embedding, thumbnail(crop), *origin, grey, lacks * (lacks >= HALF), crop)

@@ -1,0 +1,309 @@
+"""Reading files, detections and sightings from the database."""
+
+import json
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from abos.media import Source
+from abos.store.catalogue import FileSelection
+from abos.store.database import DamageError, Store
+from abos.store.legacy import may_mix_people
+from abos.store.records import STATES, Box, Detection, File, FileExtent, FileStatus, SampledDetection, Sighting, Totals
+from abos.text import short_path
+from abos_models.errors import AbosError
+
+if TYPE_CHECKING:
+    from abos.media import FrameRef
+
+MANY_FILES, LOOKED_FOR = 20_000, 2000
+LARGEST_ID = 2**63 - 1
+NO_START = "the file does not say when it was taken, and no sources table has"
+TWICE = "it was taken in the hour in which the clocks changed; give its start with an offset from UTC"
+
+
+_FILES = """
+    SELECT files.id, path, signature, replaced, content, sha256, coalesce(files.state, contents.state),
+        coalesce(files.reason, contents.reason), fps, camera, taken, start, zone, clock_offset,
+        untimed, lapse, length, turn, place
+    FROM files LEFT JOIN contents ON contents.id = content
+"""
+_GAPS = """
+    SELECT id FROM files WHERE state IN ('partial', 'failed')
+    UNION ALL
+    SELECT files.id FROM contents CROSS JOIN files ON content = contents.id
+    WHERE contents.state IN ('partial', 'failed') AND +files.state IS NULL
+"""
+_DETECTIONS = """
+    SELECT detection_paths.id, detection, file, x1, y1, x2, y2, confidence, frame, seconds,
+        iif(sighting, coalesce(
+            (SELECT id FROM detection_paths own WHERE own.detection = sighting AND own.file = detection_paths.file),
+            detection_paths.id
+        ), NULL), sighting
+    FROM detection_paths JOIN detections ON detections.id = detection
+"""
+_EXTENTS = """
+    SELECT files.id, content, fps, taken, lapse, length, spans, camera, start, zone, clock_offset,
+        (SELECT detection FROM detection_paths WHERE file = files.id ORDER BY id LIMIT 1),
+        (SELECT detection FROM detection_paths WHERE file = files.id ORDER BY id DESC LIMIT 1)
+    FROM files JOIN contents ON contents.id = content
+    WHERE contents.state != 'failed'
+"""
+_TIMES = """
+    SELECT (SELECT min(seconds) FROM detections WHERE content = ?1 AND seconds IS NOT NULL),
+        (SELECT max(seconds) FROM detections WHERE content = ?1 AND seconds IS NOT NULL),
+        (SELECT seconds IS NULL FROM detections WHERE id = ?2) OR (SELECT untimed NOTNULL FROM contents WHERE id = ?1)
+"""
+
+
+def _file(row: tuple[Any, ...]) -> File:
+    number, path, signature, replaced, content, sha256, outcome, remark, fps, camera, taken = row[:11]
+    source = Source(*row[11:14])
+    began = source.began(taken)
+    undated = None if began else TWICE if source.start or taken else NO_START
+    facts: list[Any] = [content, sha256, outcome, remark, fps, camera, source.offset, began, undated, *row[14:]]
+    return File(number, Path(os.fsdecode(path)), signature, bool(replaced), *facts)
+
+
+class Reader:
+    """Read-only queries. It caches files, so make a new one for each transaction."""
+
+    def __init__(self, store: Store) -> None:
+        self.store, self.db = store, store.db
+        self._files: dict[int, File] = {}
+
+    def files(self) -> list[File]:
+        """All files, by path. Where a path has held several contents, the current one comes last."""
+        return [_file(row) for row in self.db.execute(f"{_FILES} ORDER BY path, replaced DESC, files.id")]
+
+    def file(self, number: int) -> File:
+        if number not in self._files:
+            self._files[number] = _file(self.db.execute(f"{_FILES} WHERE files.id = ?", (number,)).fetchone())
+        return self._files[number]
+
+    def with_copies(self, files: Iterable[int]) -> list[File]:
+        chosen = """
+            SELECT value FROM json_each(?1)
+            UNION SELECT copy.id FROM json_each(?1) JOIN files own ON own.id = value JOIN files copy USING (content)
+        """
+        query = f"{_FILES} WHERE files.id IN ({chosen}) ORDER BY path, replaced DESC, files.id"
+        return [_file(row) for row in self.db.execute(query, (json.dumps(list(files)),))]
+
+    def gaps(self) -> list[File]:
+        """The files that were not wholly examined."""
+        return [_file(row) for row in self.db.execute(f"{_FILES} WHERE files.id IN ({_GAPS}) ORDER BY path")]
+
+    def skipped_links(self) -> list[File]:
+        clause = "WHERE files.id IN (SELECT id FROM files WHERE state = 'skipped' AND reason LIKE '%link%')"
+        return [_file(row) for row in self.db.execute(f"{_FILES} {clause} ORDER BY path")]
+
+    def gap_count(self) -> int:
+        return self.store.value(f"SELECT count(*) FROM ({_GAPS})")
+
+    def coverage(self) -> dict[str, int]:
+        """How many files are in each state."""
+        counts = Counter(file.state for file in self.files())
+        return {state: counts[state] for state in STATES}
+
+    def totals(self) -> Totals:
+        """Counts by state. In a very large store, only a sample of the files is looked for on disk."""
+        if (count := self.store.value("SELECT count(*) FROM files")) <= MANY_FILES:
+            return Totals(self.coverage(), count, None)
+        query = "SELECT count(*) FROM files WHERE state = 'skipped'"
+        states = Counter(file.outcome for file in self.gaps()) + Counter(skipped=self.store.value(query))
+        states["indexed"] = count - states.total()
+        first, last = self.db.execute("SELECT (SELECT min(id) FROM files), (SELECT max(id) FROM files)").fetchone()
+        query = "SELECT (SELECT min(id) FROM files WHERE id >= value) FROM json_each(?)"
+        points = json.dumps(list(range(first, last, (last - first) // LOOKED_FOR + 1)))
+        looked = [self.file(number).missing for (number,) in self.db.execute(query, (points,)).fetchall()]
+        return Totals({state: states[state] for state in STATES[:-1]}, count, (sum(looked), len(looked)))
+
+    def detection_count(self) -> int:
+        return self.store.value("SELECT count(*) FROM detection_paths")
+
+    def statuses(self, files: Iterable[File]) -> list[FileStatus]:
+        count = partial(self.store.value, "SELECT count(*) FROM detection_paths WHERE file = ?")
+        return [
+            FileStatus(
+                f.path, f.state, f.reason, f.sha256, count(f.id), f.fps, f.camera, f.began, f.undated or f.untimed
+            )
+            for f in files
+        ]
+
+    def _detections(self, clause: str, *parameters: object) -> Iterator[Detection]:
+        for row in self.db.execute(f"{_DETECTIONS} {clause}", parameters):
+            yield Detection(row[0], row[1], self.file(row[2]), row[3:7], *row[7:])
+
+    def detections(self) -> Iterator[Detection]:
+        return self._detections("ORDER BY detection_paths.id")
+
+    def detections_of(self, rowids: Iterable[int]) -> Iterator[Detection]:
+        """By row id, under each of their paths."""
+        return self._detections("WHERE detection IN (SELECT value FROM json_each(?))", json.dumps(list(rowids)))
+
+    def detection(self, number: int) -> Detection:
+        """By the id that users see."""
+        for detection in self._detections("WHERE detection_paths.id = ?", number) if 0 < number <= LARGEST_ID else ():
+            return detection
+        raise AbosError(f"the store has no detection with the id {number}; `abos list` shows them")
+
+    def sighting(self, found: Detection) -> Sighting | None:
+        query = "SELECT first_frame, last_frame, first_seconds, last_seconds, detections FROM sightings WHERE id = ?"
+        if not (row := self.db.execute(query, (found.track_id,)).fetchone()):
+            return None
+        first_frame, last_frame, first, last, count = row
+        return Sighting(first_frame, last_frame, first, last, count, *map(found.file.time_at, (first, last)))
+
+    def views_of(self, found: Detection) -> list[Detection]:
+        """All of its sighting's detections under its path, in order of time."""
+        clause = "WHERE sighting = ? AND +file = ? ORDER BY frame"
+        return list(self._detections(clause, found.track_id, found.file.id)) if found.track_id else [found]
+
+    def thumbnail_source(self, found: Detection) -> Detection:
+        """The keyframe whose thumbnail it borrows, or itself."""
+        clause = "WHERE detection = (SELECT stand_in FROM detections WHERE id = ?) AND file = ?"
+        return next(self._detections(clause, found.rowid, found.file.id), found)
+
+    def with_own_thumbnail(self, rowids: Iterable[int]) -> set[int]:
+        """Those among the row ids that are keyframes, or in stills."""
+        query = "SELECT id FROM detections WHERE id IN (SELECT value FROM json_each(?)) AND stand_in IS NULL"
+        return {rowid for (rowid,) in self.db.execute(query, (json.dumps(list(rowids)),))}
+
+    def clearest(self, found: Detection) -> Detection:
+        """The best view of its sighting; or itself, if the sighting's other views may be of someone else."""
+        if may_mix_people(self.db, found.track_id):
+            return found
+        clause = "WHERE detection = (SELECT clearest FROM sightings WHERE id = ?) AND file = ?"
+        return next(self._detections(clause, found.track_id, found.file.id), found)
+
+    def in_file(self, file: int) -> Iterator[Detection]:
+        return self._detections("WHERE file = ? ORDER BY detection_paths.id", file)
+
+    def beside(self, found: Detection) -> list[Detection]:
+        """Everyone in its frame, itself included."""
+        clause = "WHERE content = ? AND frame IS ? AND +file = ? ORDER BY detection"
+        return list(self._detections(clause, found.file.content, found.frame, found.file.id))
+
+    def clearest_in(self, file: File) -> Iterator[Detection]:
+        """A view for each of the file's sightings, and each detection that is in none."""
+        if not file.fps:
+            return self.in_file(file.id)
+        clause = """
+            WHERE +file = ?1 AND detection IN (
+                SELECT clearest FROM sightings WHERE content = ?2
+                UNION ALL SELECT id FROM detections WHERE content = ?2 AND +sighting IS NULL
+            )
+        """
+        return self._detections(clause, file.id, file.content)
+
+    def rowids_at(self, first: int, last: int, region: Box | None, least_confidence: float) -> list[int]:
+        """The row ids in a range whose box has its centre in the region, or covers half of it."""
+        query = """
+            SELECT json_group_array(id) FROM detections WHERE id BETWEEN ?1 AND ?2 AND confidence >= ?3 AND (
+                ?4 IS NULL OR ((x1 + x2) / 2 BETWEEN ?4 AND ?6 AND (y1 + y2) / 2 BETWEEN ?5 AND ?7)
+                OR 2 * max(0, min(x2, ?6) - max(x1, ?4)) * max(0, min(y2, ?7) - max(y1, ?5)) >= (?6 - ?4) * (?7 - ?5)
+            )
+        """
+        return json.loads(self.store.value(query, first, last, least_confidence, *(region or [None] * 4)))
+
+    def examined(self, content: int, first: int, last: int, more: int) -> dict[int, "FrameRef"]:
+        """A video's examined frames between two numbers, and `more` on each side."""
+        from abos.media import FrameRef
+
+        query = """
+            SELECT * FROM (SELECT * FROM frames WHERE content = ?1 AND number < ?2 ORDER BY number DESC LIMIT ?4)
+            UNION ALL SELECT * FROM frames WHERE content = ?1 AND number BETWEEN ?2 AND ?3
+            UNION ALL SELECT * FROM (SELECT * FROM frames WHERE content = ?1 AND number > ?3 ORDER BY number LIMIT ?4)
+        """
+        rows = sorted(self.db.execute(query, (content, first, last, more)))
+        return {number: FrameRef(*ref) for _, number, *ref in rows}
+
+    def spread_over(self, sighting: int, count: int) -> list[int]:
+        """At most `count` of a sighting's row ids, spread evenly over it."""
+        rowids = self.db.execute("SELECT id FROM detections WHERE sighting = ? ORDER BY id", (sighting,)).fetchall()
+        return sorted({rowids[(2 * i + 1) * len(rowids) // (2 * count)][0] for i in range(count if rowids else 0)})
+
+    def not_upgraded(self, file: File) -> Iterator[Detection]:
+        clause = "WHERE file = ? AND stand_in IS NULL AND detection NOT IN (SELECT detection FROM next_embeddings)"
+        return self._detections(clause, file.id)
+
+    def thumbnail(self, rowid: int) -> bytes:
+        """The detection's thumbnail, own or borrowed, as JPEG or WebP."""
+        from abos.media import is_decodable
+
+        query = "SELECT CAST(jpeg AS BLOB) FROM detections JOIN thumbnails ON detection = coalesce(stand_in, id)"
+        if not is_decodable(jpeg := self.store.value(f"{query} WHERE id = ?", rowid)):
+            raise DamageError(f"the small picture of {self.name_of(rowid)}")
+        return jpeg
+
+    def name_of(self, rowid: int) -> str:
+        return next(
+            (f"id {found.id} ({short_path(found.path)})" for found in self.detections_of([rowid])), "a detection"
+        )
+
+    def frame_ref(self, detection: Detection) -> "FrameRef":
+        from abos.media import FrameRef
+
+        query = "SELECT pts, checksum, turn FROM frames WHERE content = ? AND number = ?"
+        return FrameRef(*self.db.execute(query, (detection.file.content, detection.frame)).fetchone())
+
+    def rotation_of(self, sha256: str) -> int:
+        return self.store.value("SELECT turn FROM contents WHERE sha256 = ?", sha256) or 0
+
+    def frames_at(self, rowids: Sequence[int]) -> list[tuple[int, int | None]]:
+        """The distinct (content, frame) of the first detection at or after each row id."""
+        query = """
+            SELECT DISTINCT content, frame FROM json_each(?)
+            JOIN detections ON detections.id = (SELECT min(id) FROM detections WHERE id >= value)
+            ORDER BY content, frame
+        """
+        return self.db.execute(query, (json.dumps(rowids),)).fetchall()
+
+    def in_frame(self, content: int, frame: int | None, most: int) -> list[SampledDetection]:
+        query = """
+            SELECT id, sighting, confidence, (SELECT place FROM files WHERE content = ?1), x1, y1, x2, y2
+            FROM detections WHERE content = ?1 AND frame IS ?2 ORDER BY id LIMIT ?3
+        """
+        return [SampledDetection._make((*row[:4], row[4:])) for row in self.db.execute(query, (content, frame, most))]
+
+    def first_rowids(self, count: int) -> list[int]:
+        query = "SELECT json_group_array(id) FROM (SELECT id FROM detections WHERE id > 0 ORDER BY id LIMIT ?)"
+        return json.loads(self.store.value(query, count))
+
+    def sighting_members(self, rowids: Sequence[int]) -> Iterator[tuple[int, int, float | None, int]]:
+        """For each detection under each of its paths: row id, file, seconds, and track id (for a still, its row id)."""
+        query = """
+            SELECT detection, file, seconds, coalesce(sighting, detection) FROM json_each(?)
+            JOIN detections ON detections.id = value JOIN detection_paths ON detection = value
+        """
+        return self.db.execute(query, (json.dumps(rowids),))
+
+    def extents(self, selection: FileSelection, videos: bool = True) -> Iterator[FileExtent]:
+        """The selected files that are not in the catalogue yet; and with `videos`, the catalogued videos too."""
+        clause, parameters = selection.clause()
+        placed = "UNION ALL SELECT id FROM files WHERE examined = 2 AND place NOTNULL" if videos else ""
+        among = f"AND files.id IN (SELECT id FROM files WHERE place IS NULL AND content NOTNULL {placed})"
+        for row in self.db.execute(f"{_EXTENTS} {among} {clause}", parameters):
+            file, content, fps, taken, lapse, length, spans, camera, *clock, first, last = row
+            yield FileExtent(file, content, bool(fps), taken, lapse, length, spans, camera, clock, first, last)
+
+    def seconds_of(self, video: FileExtent) -> tuple[float | None, float, bool]:
+        """When its first and last detections are, and whether it has some without a timestamp."""
+        return self.db.execute(_TIMES, (video.content, video.last)).fetchone()
+
+    def sampled_seconds(self, video: FileExtent) -> float | None:
+        """For a video of unknown length: how far its examined frames reach. None if they have no timestamps."""
+        query = """
+            SELECT max(0, (count(*) - 1) / fps, coalesce((SELECT max(seconds) FROM detections WHERE content = ?1), 0))
+            FROM frames JOIN contents ON id = content WHERE content = ?1 AND pts NOTNULL
+        """
+        return self.store.value(query, video.content)
+
+    def rowids_between(self, video: FileExtent, start: float, end: float) -> tuple[int, int] | None:
+        """The lowest and the highest row id in those seconds of a video."""
+        query = "SELECT min(id), max(id) FROM detections WHERE content = ? AND seconds BETWEEN ? AND ?"
+        first, last = self.db.execute(query, (video.content, start, end)).fetchone()
+        return first and (first, last)

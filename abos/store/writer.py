@@ -1,0 +1,158 @@
+"""Writing frames and their detections to the database. The caller holds a transaction around each change."""
+
+import json
+from dataclasses import dataclass
+from datetime import datetime
+
+import numpy as np
+
+from abos.media import DisplayTransform, FrameRef
+from abos.store.database import Store
+from abos.store.embeddings import add_grey, pack_for
+from abos.store.files import INTERRUPTED, Content
+from abos.store.legacy import adopt_first_frame
+from abos.store.marks import Marks
+from abos.store.vectors import discard_index
+from abos_models.boxes import iou
+from abos_models.encoder import People
+
+SAME_BOX_IOU = 0.5  # at which a detection in a re-examined frame keeps its id
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The result of reading a whole file."""
+
+    state: str
+    reason: str | None
+    taken: datetime | None = None
+    length: float | None = None
+    untimed: str | None = None
+    lapse: bool = False
+    window: tuple[float, float] | None = None  # the seconds that were examined, if only a period was asked for
+
+
+@dataclass(frozen=True)
+class FrameResult:
+    """What was found in one frame, or in a still."""
+
+    number: int | None
+    seconds: float | None
+    ref: FrameRef
+    grey: bool
+    changed: bool = True  # since the frame before, as the motion gate sees it
+    people: People | None = None  # None if the database has them already
+    thumbnails: tuple[bytes, ...] = ()
+    transforms: tuple[DisplayTransform, DisplayTransform] | None = (
+        None  # if the frame was stored under another display transform: that one, and the present one
+    )
+    outcome: Outcome | None = None  # only for a still, which is finished in the same transaction
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """The results of a few seconds of video."""
+
+    frames: list[FrameResult]
+    # From (frame number, index in the frame) to the keyframe whose embedding and thumbnail that detection borrows.
+    borrowed: dict[tuple[int, int], tuple[int, int]]
+
+
+class Writer:
+    def __init__(self, store: Store) -> None:
+        self.store, self.db = store, store.db
+
+    def add_chunk(self, content: int, chunk: Chunk) -> None:
+        rowids = {found.number: self.add_frame(content, found) for found in chunk.frames}
+        pairs = [(rowids[a][row], rowids[b][other]) for (a, row), (b, other) in chunk.borrowed.items()]
+        self.db.executemany("UPDATE detections SET stand_in = ?2 WHERE id = ?1", pairs)
+
+    def add_frame(self, content: int, found: FrameResult) -> list[int]:
+        """Store a frame, and return its detections' row ids. One with an empty thumbnail will borrow a keyframe's."""
+        if found.number is None:
+            self.db.execute("UPDATE contents SET turn = ? WHERE id = ?", (found.ref.rotation, content))
+        else:
+            self.db.execute("INSERT OR REPLACE INTO frames VALUES (?, ?, ?, ?, ?)", (content, found.number, *found.ref))
+        rowids, boxes = self._boxes_in(content, found.number)
+        if found.people:
+            rowids = self._put_people(content, found, self._take_over(rowids, boxes, found))
+        query = "UPDATE detections SET seconds = ?1 WHERE id = ?2 AND seconds IS NOT ?1"
+        self.db.executemany(query, [(found.seconds, rowid) for rowid in rowids])
+        for rowid in rowids if found.grey else ():
+            add_grey(self.store, rowid)
+        return rowids
+
+    def _boxes_in(self, content: int, number: int | None) -> tuple[list[int], np.ndarray]:
+        query = "SELECT id, x1, y1, x2, y2 FROM detections WHERE content = ? AND frame IS ? ORDER BY id"
+        rows = self.db.execute(query, (content, number)).fetchall()
+        return [row[0] for row in rows], np.array([row[1:] for row in rows], np.float32).reshape(-1, 4)
+
+    def _take_over(self, rowids: list[int], boxes: np.ndarray, found: FrameResult) -> dict[int, int]:
+        """Match a re-examined frame's boxes to its stored ones by IoU, and delete the unmatched stored ones.
+
+        Returns the row id that each matched new box keeps.
+        """
+        assert found.people
+        kept: dict[int, int] = {}
+        if rowids:
+            self._release(rowids)
+            boxes = found.transforms[1].boxes_from(found.transforms[0], boxes) if found.transforms else boxes
+            overlap = iou(found.people.boxes[:, None], boxes)
+            while overlap.max(initial=0) >= SAME_BOX_IOU:
+                row, earlier = divmod(int(overlap.argmax()), len(rowids))
+                kept[row], overlap[row], overlap[:, earlier] = rowids[earlier], 0, 0
+            for rowid in set(rowids) - set(kept.values()):
+                Marks(self.store).transfer(rowid)
+                self.db.execute("DELETE FROM detections WHERE id = ?", (rowid,))
+            self.db.executemany("DELETE FROM next_embeddings WHERE detection = ?", [(rowid,) for rowid in rowids])
+            discard_index(self.store)
+        return kept
+
+    def _release(self, rowids: list[int]) -> None:
+        """Delete these detections' embeddings and thumbnails. Detections that borrowed them get copies."""
+        chosen, among = [json.dumps(rowids)], "IN (SELECT value FROM json_each(?1))"
+        for table, column in ("embeddings", "vector"), ("thumbnails", "jpeg"):
+            copies = f"SELECT id, {column} FROM detections JOIN {table} ON detection = stand_in WHERE stand_in {among}"
+            self.db.execute(f"INSERT INTO {table} {copies}", chosen)
+            self.db.execute(f"DELETE FROM {table} WHERE detection {among}", chosen)
+        self.db.execute(f"UPDATE detections SET stand_in = NULL WHERE stand_in {among}", chosen)
+        self.db.execute(f"UPDATE detections SET stand_in = NULL WHERE id {among}", chosen)
+
+    def _put_people(self, content: int, found: FrameResult, kept: dict[int, int]) -> list[int]:
+        assert found.people
+        rowids, people = [], found.people
+        for row, (box, confidence) in enumerate(zip(people.boxes.tolist(), people.confidences.tolist(), strict=True)):
+            numbers = *(round(value, 1) for value in box), round(confidence, 4)
+            if rowid := kept.get(row):
+                query = "UPDATE detections SET (x1, y1, x2, y2, confidence) = (?, ?, ?, ?, ?) WHERE id = ?"
+                self.db.execute(query, (*numbers, rowid))
+            else:
+                query = "INSERT INTO detections VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL) RETURNING id"
+                (rowid,) = self.db.execute(query, (content, found.number, found.seconds, *numbers)).fetchall()[0]
+                query = "INSERT INTO detection_paths SELECT NULL, ?, id FROM files WHERE content = ? ORDER BY id"
+                self.db.execute(query, (rowid, content))
+            if picture := found.thumbnails[row]:
+                vector = pack_for(self.store, rowid, people.embeddings[row])
+                self.db.execute("INSERT INTO embeddings VALUES (?, ?)", (rowid, vector))
+                self.db.execute("INSERT INTO thumbnails VALUES (?, ?)", (rowid, picture))
+            rowids.append(rowid)
+        return rowids
+
+    def frame_refs(self, content: Content) -> dict[int | None, FrameRef]:
+        """The frames that the database has, by number. A still is under None."""
+        rows = self.db.execute("SELECT number, pts, checksum, turn FROM frames WHERE content = ?", (content.id,))
+        still: dict[int | None, FrameRef] = {None: FrameRef(None, None, content.rotation)} if content.examined else {}
+        return {number: FrameRef(*ref) for number, *ref in rows} or still
+
+    def begin_video(self, content: int, fps: float, rotation: int) -> None:
+        query = "UPDATE contents SET state = 'partial', reason = ?, finished = 0, fps = ?, turn = ? WHERE id = ?"
+        self.db.execute(query, (INTERRUPTED, fps, rotation, content))
+        adopt_first_frame(self.db, content)
+
+    def finish(self, content: int, outcome: Outcome) -> None:
+        spans = json.loads(self.store.value("SELECT spans FROM contents WHERE id = ?", content) or "[]")
+        values = vars(outcome) | {"taken": outcome.taken and outcome.taken.isoformat()}
+        values["window"] = outcome.window and json.dumps([*spans, outcome.window])
+        columns = "state, reason, taken, length, untimed, lapse, spans, finished"
+        query = f"UPDATE contents SET ({columns}) = (?, ?, ?, ?, ?, ?, ?, ?) WHERE id = ?"
+        self.db.execute(query, (*values.values(), not outcome.window, content))

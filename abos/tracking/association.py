@@ -1,0 +1,99 @@
+"""Frame-to-frame association, the tracker's first step: detections to tracklets, by motion and appearance.
+
+It is conservative. An ambiguous match ends the tracklet, and `merging.py` may join the parts again.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from abos_models.boxes import area, intersection, iou
+from abos_models.encoder import People
+from abos_models.pictures import Floats, unit
+
+# Distances are in body heights, so they hold near the camera and far from it.
+MAX_AGE = 2.0  # seconds without a detection that end a tracklet
+BOX_JITTER = 0.35  # how far a box may be from its predicted position
+VELOCITY_ERROR = 0.9  # and how much further for each second
+WALKING_SPEED = 1.5  # the same for a tracklet that has no velocity yet
+APPEARANCE_MOMENTUM = 0.7  # of the moving average of a tracklet's embeddings
+THRESHOLD_OFFSET = 0.1  # added to the model's `same_sighting`
+MARGIN = 0.04  # by which a match must beat the runner-up
+
+
+def occlusion(boxes: Floats) -> Floats:
+    """For each of a frame's boxes, the largest share of it that another box overlaps."""
+    shared = intersection(boxes[:, None], boxes)
+    np.fill_diagonal(shared, 0)
+    return shared.max(1, initial=0) / area(boxes).clip(1)
+
+
+@dataclass
+class _LiveTracklet:
+    id: int
+    time: float
+    box: Floats
+    appearance: Floats
+    velocity: Floats | None = None  # of the box, in pixels a second
+
+    def advance(self, time: float, box: Floats, embedding: Floats) -> None:
+        moved = np.tile((box - self.box).reshape(2, 2).mean(0), 2) / max(time - self.time, 1e-3)
+        weight = min(1, time - self.time) * 0.6  # a short step says little about the speed
+        self.velocity = (
+            moved * min(1, weight * 4) if self.velocity is None else self.velocity + (moved - self.velocity) * weight
+        )
+        self.appearance = APPEARANCE_MOMENTUM * self.appearance + (1 - APPEARANCE_MOMENTUM) * embedding
+        self.time, self.box = time, box
+
+
+class Associator:
+    """Greedy online association for one video. It holds only the tracklets that are still live."""
+
+    def __init__(self, fps: float, same_sighting: float) -> None:
+        self.max_age, self.threshold = max(MAX_AGE, 1.5 / fps), same_sighting + THRESHOLD_OFFSET
+        self.tracklets: list[_LiveTracklet] = []
+        self.count = 0
+
+    def _affinity(self, time: float, people: People) -> Floats:
+        """[tracklets, people]: how well each detection continues each tracklet; negative where it is gated out."""
+        elapsed = np.array([[time - tracklet.time] for tracklet in self.tracklets])
+        expected = np.array(
+            [t.box + (0 if t.velocity is None else t.velocity * (time - t.time)) for t in self.tracklets]
+        )
+        speeds = np.array(
+            [[WALKING_SPEED if tracklet.velocity is None else VELOCITY_ERROR] for tracklet in self.tracklets]
+        )
+        heights, before = people.boxes[:, 3] - people.boxes[:, 1], expected[:, 3:] - expected[:, 1:2]
+        shift = (people.boxes - expected[:, None]).reshape(len(expected), -1, 2, 2).mean(2)
+        distance = np.linalg.norm(shift, axis=2) / np.maximum(heights, before) / (BOX_JITTER + speeds * elapsed)
+        similarity = unit(np.array([tracklet.appearance for tracklet in self.tracklets])) @ people.embeddings.T
+        # IoU makes up for the lower similarity of someone who is partly occluded.
+        appearance = similarity + 0.25 * iou(expected[:, None], people.boxes)
+        possible = (
+            (distance < 1) & (appearance > self.threshold) & (np.abs(np.log(heights / before)) < 0.5 + 0.2 * elapsed)
+        )
+        return np.where(possible, appearance + 0.3 * (1 - distance) - 0.05 * elapsed, -1).astype(np.float32)
+
+    def update(self, time: float, people: People) -> list[int]:
+        """Associate the next frame's detections, and return each one's tracklet id. Ids count up from 0."""
+        self.tracklets = [tracklet for tracklet in self.tracklets if 0 <= time - tracklet.time <= self.max_age]
+        continued: dict[int, _LiveTracklet] = {}
+        if self.tracklets:
+            affinity, ambiguous = self._affinity(time, people), set()
+            while (best := affinity.max()) >= 0:
+                tracklet, person = divmod(int(affinity.argmax()), len(people.boxes))
+                affinity[tracklet, person] = -1
+                if max(affinity[tracklet].max(), affinity[:, person].max()) < best - MARGIN:
+                    continued[person] = self.tracklets[tracklet]
+                else:
+                    ambiguous.add(tracklet)
+                affinity[tracklet], affinity[:, person] = -1, -1
+            self.tracklets = [tracklet for number, tracklet in enumerate(self.tracklets) if number not in ambiguous]
+        for row, (box, embedding) in enumerate(zip(people.boxes, people.embeddings, strict=True)):
+            if row in continued:
+                continued[row].advance(time, box, embedding)
+            else:
+                continued[row] = _LiveTracklet(self.count, time, box, embedding)
+                self.tracklets.append(continued[row])
+                self.count += 1
+        return [continued[row].id for row in range(len(people.boxes))]

@@ -1,0 +1,237 @@
+"""Stores past the size at which FAISS takes over. Its files are made small here, so that there are many."""
+
+import os
+import sqlite3
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+import pytest
+
+import toys
+from abos import Case
+from abos.search.calibration import calibrate, false_match_rate
+from abos.search.scoring import CameraStatistics
+from abos.store import erasure
+from abos.store.database import open_store
+from abos.store.embeddings import embeddings_of
+from abos.store.reader import Reader
+from abos.store.vectors import Vectors, refresh_index
+from abos_models.pictures import unit
+from conftest import abos, count, empty_store, film
+
+SEARCHES = [
+    ("--top", 3),
+    ("--top", 99, "--every-detection"),
+    ("--path", "[35].png"),
+    ("--camera", "gate", "--after", "2026-03-14 15:00:03", "--before", "2026-03-14 15:00:11", "--every-detection"),
+]
+
+
+def answers():
+    return [abos("search", "q.png", "--json", *search).rows for search in SEARCHES]
+
+
+def index_files():
+    return {path.name: path.read_bytes() for path in Path(".abos").glob("*.faiss")}
+
+
+@pytest.fixture
+def exact(drive):
+    """The answers without FAISS. From then on the store has a file for every eight people."""
+    for seed in range(6):
+        toys.save_scene(drive / f"{seed}.png", toys.crowd(seed), seed)
+    toys.write_video(drive / "v.mp4", toys.passers_by())
+    Path("s.csv").write_text("path,camera,start\nv.mp4,gate,2026-03-14 15:00:00\n")
+    abos("index", drive, "--sources", "s.csv")
+    expected = answers()
+    assert all(expected) and not index_files()
+    with patch.multiple("abos.store.vectors", SHARD=8, FIRST=2):
+        yield expected
+
+
+def test_the_index_answers_as_exact_search_does(exact):
+    assert answers() == exact and len(index_files()) == 6
+    with patch("abos.store.vectors.refresh_index", side_effect=AssertionError):
+        assert answers() == exact
+    assert {row["seconds"] for row in exact[3]} == {n / 2 for n in (*range(6, 17), 20, 21, 22)}
+
+
+def test_indexing_writes_each_file_as_it_fills(exact, toy):
+    abos("index", "drive", *toy, "--store", "new")
+    assert len(list(Path("new").glob("*.faiss"))) == 6
+
+
+@pytest.mark.parametrize("damage", ["absent", "empty", "cut", "flipped", "unreadable", "foreign", "copied"])
+def test_a_damaged_file_is_made_again(exact, damage):
+    answers()
+    path = Path(".abos/index-0001.faiss")
+    whole, date = path.read_bytes(), path.stat().st_mtime
+    versions = {"empty": b"", "cut": whole[:-40], "flipped": whole[:150] + bytes(8) + whole[158:], "copied": whole}
+    versions |= {"foreign": index_files()["index-0002.faiss"], "unreadable": bytes(4) + whole[4:]}
+    path.unlink() if damage == "absent" else path.write_bytes(versions[damage])
+    if damage == "unreadable":
+        os.utime(path, (date, date))
+    assert answers() == exact
+    assert path.read_bytes()[:-20] == whole[:-20] and path.stat().st_mtime % 2 == 0
+
+
+def test_a_busy_writer_does_not_keep_a_search_from_answering(exact):
+    with open_store(Path(".abos").resolve(), write=True):
+        assert answers() == exact and not index_files()
+
+
+def test_forgetting_leaves_no_code_behind_and_an_earlier_file_is_not_believed(exact):
+    answers()
+    earlier = index_files()
+    abos("forget", "drive/a.png", "drive/1.png", "drive/2.png", "--yes")
+    after, now = answers(), index_files()
+    assert {row["id"] for row in exact[1]} - {row["id"] for row in after[1]} == {1, 2, *range(9, 15)}
+    assert len(now["index-0001.faiss"]) < len(earlier["index-0001.faiss"])
+    for name, content in earlier.items():
+        Path(".abos", name).write_bytes(content)
+    assert answers() == after
+    abos("forget", "--all", "--yes")
+    assert not index_files()
+
+
+def fill(store, embeddings, walk):
+    """One video, with ten people in each frame who stay for `walk` frames."""
+    frames = [
+        [(30 * place, 0, x) for place, x in enumerate(part)] for part in np.split(embeddings, len(embeddings) // 10)
+    ]
+    with patch("conftest.track_video"):
+        film(store, "crowd.mp4", frames)
+    store.db.execute("UPDATE detections SET sighting = id - frame % ? * 10", (walk,))
+
+
+def rows_of(store):
+    with patch("abos.search.scoring.FEWEST_PEOPLE", 0), patch("abos.search.calibration.FEWEST_PEOPLE", 0):
+        return false_match_rate(Reader(store), CameraStatistics.of(store), None, plain=True).rows
+
+
+@pytest.mark.parametrize("noise", [0.002, 0.5])  # at the first, 8 bits cannot tell a crowd's members apart
+def test_the_order_is_exact_among_near_copies_and_rows_are_estimated_well(toy, noise):
+    rng = np.random.default_rng(0)
+    crowds = rng.normal(size=(12, 16))
+    with empty_store(toy) as store, patch("abos.store.vectors.SHARD", 2500):
+        fill(store, unit(crowds[rng.integers(12, size=12_000)] + noise * rng.normal(size=(12_000, 16))), walk=6)
+        refresh_index(store)
+        embeddings = embeddings_of(store, range(1, 12_001))
+        for query, share in zip(unit(crowds[:3]).astype(np.float32), (1, 0.3, 0.01), strict=True):
+            among = rng.random(12_001) < share
+            order = np.argsort(-(embeddings * query).sum(1).clip(-1, 1), kind="stable") + 1
+            vectors = Vectors(store, among if share < 1 else None)
+            assert [person for person, _ in islice(vectors.ranked(query), 1500)] == order[among[order]][:1500].tolist()
+            assert not vectors.stale
+        assert rows_of(store) == pytest.approx(2000, rel=0.1)
+
+
+def test_rows_are_counted_rightly_after_most_ids_have_been_forgotten(toy):
+    with empty_store(toy) as store:
+        store.db.execute("INSERT INTO sqlite_sequence VALUES ('detections', 3000000)")
+        fill(store, unit(np.random.default_rng(0).normal(size=(600, 16))), walk=2)
+        assert rows_of(store) == 300
+
+
+def test_a_plain_search_and_a_new_file_read_no_table_from_end_to_end(exact, drive, toy):
+    toys.save_scene(drive / "new.png", {4: (50, 50)})
+    statements, connect = [], sqlite3.connect
+
+    def traced(*arguments, **options):
+        db = connect(*arguments, **options)
+        db.set_trace_callback(statements.append)
+        return db
+
+    with patch("sqlite3.connect", traced):
+        abos("index", drive / "new.png", *toy)
+        abos("search", "q.png")
+    with closing(connect(".abos/abos.sqlite")) as db:
+        asked = {text for text in statements if text.lstrip().startswith(("SELECT", "UPDATE", "DELETE"))}
+        steps = {row[3] for text in asked for row in db.execute(f"EXPLAIN QUERY PLAN {text}")}
+    tables = "detections", "embeddings", "detection_paths", "files", "contents", "thumbnails", "sightings"
+    scans = {
+        step for step in steps if step.startswith("SCAN") and step.split()[1] in tables and "_with_gaps" not in step
+    }
+    assert len(asked) > 20 and not scans
+
+
+def test_a_large_store_forgets_without_being_rewritten_and_no_bytes_stay(toy):
+    rng = np.random.default_rng(0)
+    with empty_store(toy) as store:
+        for name in range(12):
+            film(
+                store,
+                f"secret-{name}-video.mp4",
+                [[(40 * n, 0, rng.normal(size=16)) for n in range(5)] for _ in range(12)],
+            )
+        store.db.execute(
+            "UPDATE thumbnails SET jpeg = CAST(substr(jpeg, 1, 200) || randomblob(16) || substr(jpeg, 217) AS BLOB)"
+        )
+        calibrate(store)
+    abos("mark", "her", "--accept", "200,400")
+
+    def pieces(content):
+        with closing(sqlite3.connect(".abos/abos.sqlite")) as db:
+            query = "SELECT vector, substr(jpeg, 201, 16) FROM embeddings NATURAL JOIN thumbnails, detections"
+            rows = db.execute(f"{query} WHERE id = detection AND content = ?", (content,)).fetchall()
+            rows += db.execute("SELECT vector FROM sightings WHERE content = ?", (content,)).fetchall()
+        return [f"secret-{content - 1}-video".encode(), *(piece for row in rows for piece in row)]
+
+    with patch("abos.store.erasure.LARGE", 0), patch("abos.store.vectors.SHARD", 100):
+        for content, rewritten in (4, False), (5, False), (6, True), (3, False):  # the third passes a quarter
+            gone, kept, before = pieces(content), pieces(7), index_files()
+            with patch("abos.store.erasure._vacuum", wraps=erasure._vacuum) as vacuum:
+                abos("forget", f"secret-{content - 1}-video.mp4", "--yes")
+            left = b"".join(path.read_bytes() for path in Path(".abos").iterdir())
+            assert vacuum.called == rewritten and not any(x in left for x in gone) and all(x in left for x in kept)
+            assert content != 5 or {name for name, _ in before.items() ^ index_files().items()} == {"index-0002.faiss"}
+            with open_store(Path(".abos")) as store:
+                assert store.value("PRAGMA integrity_check") == "ok"
+                found = {key for key, _ in Vectors(store, None).ranked(unit(np.ones(16, np.float32)))}
+            assert found == set(Case().detections().ids.tolist()) and Case().subject("her").accepted == [400]
+    abos("forget", "--all", "--yes")
+    abos("index", toys.save_scene(Path("new.png"), {0: (20, 20)}))
+    assert count("embeddings") == 1 and abos("list", "--json").rows[0]["id"] == 721
+
+
+def test_filters_lists_and_coverage_are_the_same_from_the_catalogue_as_file_by_file(toy):
+    rng, rows = np.random.default_rng(0), ["path,camera,start,zone"]
+    for n in range(24):
+        toys.save_scene(Path(f"d/{n}.png"), toys.crowd(n) if n % 5 else {}, n)
+        start = "" if n % 7 == 0 else f"2026-03-14 {rng.integers(13, 16)}:00:{rng.integers(60):02}"
+        rows.append(f"{n}.png,{['gate', 'yard', ''][n % 3]},{start},{['+01:00', 'UTC', '+01:00'][n % 3]}")
+    Path("s.csv").write_text("\n".join(rows))
+    abos("index", "d", *toy, "--sources", "s.csv")
+    limits = [f"2026-03-14 {hour}:00:{rng.integers(60):02}{zone}" for hour in (12, 13, 14, 15) for zone in ("", "Z")]
+    filters = [
+        (),
+        ("--camera", "yard"),
+        ("--after", "14:10", "--before", "14:20"),
+        *((side, x) for x in limits for side in ("--after", "--before")),
+    ]
+
+    def everything():
+        commands = [("status", "--coverage"), *(("list", "--sightings", *each) for each in filters)]
+        return [(done.rows, done.err) for done in (abos(*command, "--json", code=None) for command in commands)]
+
+    with patch("abos.search.filters.FEW_FILES", 0):
+        quick = everything()
+    with closing(sqlite3.connect(".abos/abos.sqlite")) as db, db:
+        db.execute("UPDATE files SET place = NULL")
+    assert quick == everything() and len({len(rows) for rows, _ in quick}) > 6
+
+
+def test_the_status_of_very_many_files_lists_the_gaps_and_looks_for_a_sample(drive):
+    (drive / "empty.jpg").touch()
+    abos("index", drive, code=3)
+    (drive / "a.png").unlink()
+    with patch.multiple("abos.store.reader", MANY_FILES=2, LOOKED_FOR=9):
+        done = abos("status")
+        assert len(abos("status", "--json").rows) == 4
+    assert (
+        "empty.jpg" in done.out and "b.png" not in done.out and "4 files: 3 indexed, 1 failed. 5 detections" in done.err
+    )
+    assert "1 are missing" in done.err
