@@ -66,12 +66,14 @@ def provenance(reader: Reader, rows: Sequence[Detection]) -> dict[str, Any]:
         asked = entry["queries"] if entry["intact"] and entry["action"] == "search" else []
         if queries := [query for query in asked if ids.intersection(query["ids"])]:
             searches.append(_search(entry, queries))
-    places = {"site": None} | {str(found.id): found.file.camera_key for found in rows}
+    camera_keys = {"site": None} | {str(found.id): found.file.camera_key for found in rows}
     ranking = {
         "weights": {"walk": TRACK_WEIGHT, "best_view": BEST_VIEW_WEIGHT, "rejected": REJECTED_WEIGHT},
         "statistics": statistics.sha256,
         "means": {
-            name: statistics.mean(place).astype(float).round(5).tolist() for name, place in places.items() if statistics
+            name: statistics.mean(camera_key).astype(float).round(5).tolist()
+            for name, camera_key in camera_keys.items()
+            if statistics
         },
     }
     return {"searches": searches, "ranking": ranking}

@@ -83,12 +83,12 @@ class Export:
 
     @property
     def unchecked(self) -> list[Row]:
-        """The rows whose source is missing, changed or unreadable. Their stills are the store's small pictures."""
+        """The rows whose source is missing, changed or unreadable. Their stills come from the store's thumbnails."""
         return [row for row in self.rows if row["source_check"] != UNCHANGED]
 
 
 def _row(found: Listed, check: str) -> Row:
-    walk = found.sighting
+    sighting = found.sighting
     return {
         "id": found.id,
         "still": f"stills/{found.id}.png",
@@ -99,8 +99,8 @@ def _row(found: Listed, check: str) -> Row:
         "time": iso(found.time),
         "frame": found.frame,
         "seconds": found.seconds,
-        "first_seconds": walk and walk.first_seconds,
-        "last_seconds": walk and walk.last_seconds,
+        "first_seconds": sighting and sighting.first_seconds,
+        "last_seconds": sighting and sighting.last_seconds,
         "sampled_fps": found.file.fps,
         "clock_offset": found.file.clock_offset,
         **dict(zip(("x1", "y1", "x2", "y2"), found.box, strict=True)),

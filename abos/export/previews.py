@@ -96,10 +96,10 @@ class Previews:
         try:
             with opened_source(found.file, rehash=False) as source:
                 for shown in track.frames(source):
-                    place = {"frame": shown.frame.number, "seconds": shown.frame.seconds}
+                    moment = {"frame": shown.frame.number, "seconds": shown.frame.seconds}
                     yield (
                         _frame(shown.frame.pixels, MOVING)
-                        | place
+                        | moment
                         | {"box": None if shown.box is None else shown.box.tolist()}
                     )
         except SourceError as error:

@@ -55,8 +55,8 @@ def _draw_groups(groups: Sequence[Group], footer: str) -> bytes:
             draw.rectangle((0, top, WIDTH + 2 * GAP - 1, top + height - GAP), QUERY)
         for row, view in enumerate(views):
             _draw_tile(sheet, GAP, top + GAP + row * HEIGHT, view)
-        for place, tile in enumerate(tiles):
-            row, column = divmod(place, COLUMNS)
+        for index, tile in enumerate(tiles):
+            row, column = divmod(index, COLUMNS)
             _draw_tile(sheet, 2 * GAP + (column + margin) * (WIDTH + GAP), top + GAP + row * HEIGHT, tile)
         top += height
     draw.text((GAP, top + 4), footer, FAINT, ImageFont.load_default(12))

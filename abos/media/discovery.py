@@ -77,8 +77,8 @@ def begins_with(file: BinaryIO, size: int, sha256: str) -> bool:
     return size > 0 and digest.hexdigest() == sha256
 
 
-def walk_files(roots: Iterable[Path], record: str) -> FileListing:
-    """List all files, by name. A folder that holds a file named `record` is a store, and is not entered."""
+def walk_files(roots: Iterable[Path], database_name: str) -> FileListing:
+    """List all files, by name. A folder that holds a file named `database_name` is a store, and is not entered."""
     listing: FileListing = {}
     for root in map(os.fsencode, roots):
         waiting = [root]
@@ -94,7 +94,7 @@ def walk_files(roots: Iterable[Path], record: str) -> FileListing:
                     listing[path] = Unopened("skipped", "a pipe, socket or device")
                 elif path != root and os.fsdecode(os.path.basename(path)).lower() in SYSTEM_FOLDERS:
                     listing[path] = Unopened("skipped", "a system folder")
-                elif record.encode() in (names := os.listdir(path)):
+                elif database_name.encode() in (names := os.listdir(path)):
                     listing[path] = Unopened("skipped", "an abos store")
                 else:
                     folder = os.path.join(path, b"")
@@ -111,7 +111,7 @@ def _suffixes(names: str) -> frozenset[str]:
 PICTURES = _suffixes("jpg jpeg jpe jfif mpo png webp tif tiff bmp gif heic heif hif avif jp2 jxl ppm pgm")
 VIDEOS = _suffixes("mp4 m4v mov 3gp mkv webm avi mts m2ts mpg mpeg wmv asf flv ogv h264 264 h265 265 hevc dav dv mxf")
 MOTION_JPEG = _suffixes("mjpg mjpeg")
-# Judged by name, since by content their small preview would pass for the picture..
+# Judged by name, since by content their small preview would pass for the picture.
 CAMERA_RAW = _suffixes("dng nef nrw cr2 cr3 arw orf rw2 raf pef srw")
 ARCHIVES = _suffixes("zip 7z rar tar gz tgz bz2 xz iso")
 PLAYLISTS = _suffixes("m3u m3u8 pls xspf asx mpd sdp ffconcat lnk url webloc")

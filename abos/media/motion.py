@@ -178,10 +178,10 @@ class MotionGate:
         changed, solid = self._differing(cells, self.contrast)
         if not solid.any():
             return NO_BOXES
-        _, labels, places, _ = cv2.connectedComponentsWithStats(cv2.dilate(changed, np.ones((3, 3), np.uint8)))
-        places = np.asarray(places[np.unique(labels[solid]), :4], np.intp)
-        places[:, 2:] += places[:, :2]
-        for x1, y1, x2, y2 in places.tolist():
+        _, labels, boxes, _ = cv2.connectedComponentsWithStats(cv2.dilate(changed, np.ones((3, 3), np.uint8)))
+        boxes = np.asarray(boxes[np.unique(labels[solid]), :4], np.intp)
+        boxes[:, 2:] += boxes[:, :2]
+        for x1, y1, x2, y2 in boxes.tolist():
             self.background[y1:y2, x1:x2] = cells[y1:y2, x1:x2]
         self.moved = True
-        return (places * np.tile([width / cells.shape[1], height / cells.shape[0]], 2)).astype(np.float32)
+        return (boxes * np.tile([width / cells.shape[1], height / cells.shape[0]], 2)).astype(np.float32)

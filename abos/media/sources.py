@@ -119,11 +119,11 @@ def _columns(headings: list[str]) -> list[Column]:
     """What each heading means. Of a camera's id and its name, the name is used. A "start date" alone is the start."""
     columns = [_column(heading) for heading in headings]
     names = [name for name, _ in columns]
-    for place, heading in enumerate(headings):
-        if names[place] == "camera" and names.count("camera") > 1 and re.search(r"(?i)(id|no\.?|number)\W*$", heading):
-            columns[place] = "", ""
-        if names[place] == "date" and "start" not in names:
-            columns[place] = ("start", columns[place][1]) if "start" in heading.lower() else ("", "")
+    for index, heading in enumerate(headings):
+        if names[index] == "camera" and names.count("camera") > 1 and re.search(r"(?i)(id|no\.?|number)\W*$", heading):
+            columns[index] = "", ""
+        if names[index] == "date" and "start" not in names:
+            columns[index] = ("start", columns[index][1]) if "start" in heading.lower() else ("", "")
     return columns
 
 

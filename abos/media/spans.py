@@ -75,15 +75,15 @@ class SpanReader:
         span = self.span
         with self.video.decoding(strict=True) as decoding:
             try:
-                for place, (pts, decoded) in enumerate(zip_longest(span.stamps, self._from_its_start(decoding))):
+                for index, (pts, decoded) in enumerate(zip_longest(span.stamps, self._from_its_start(decoding))):
                     if decoded is None or decoded[1] != pts or decoding.damaged:
                         raise SpanMismatchError
                     seconds = decoding.seconds(pts - span.origin)
                     frame = Decoded(
-                        decoded[0], decoding.transforms(decoded[0]), span.number + place, seconds, seconds, pts
+                        decoded[0], decoding.transforms(decoded[0]), span.number + index, seconds, seconds, pts
                     )
                     self.length = round(seconds + decoding.step, 6)
-                    if not place or frame.number == span.beyond:
+                    if not index or frame.number == span.beyond:
                         self.ends.append(frame.shown(0).checksum)
                     yield frame
                     if frame.number == span.beyond:

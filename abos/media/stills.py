@@ -254,29 +254,29 @@ def webp_thumbnail(crop: Pixels) -> bytes:
     return file.getvalue()
 
 
-def media_type(small: bytes) -> str:
-    return "image/webp" if small.startswith(b"RIFF") else "image/jpeg"
+def media_type(encoded: bytes) -> str:
+    return "image/webp" if encoded.startswith(b"RIFF") else "image/jpeg"
 
 
-def is_decodable(small: bytes | None) -> bool:
-    if small and media_type(small) == "image/webp":
-        return cv2.imdecode(np.frombuffer(small, np.uint8), cv2.IMREAD_COLOR) is not None
-    return _is_whole_jpeg(small)
+def is_decodable(encoded: bytes | None) -> bool:
+    if encoded and media_type(encoded) == "image/webp":
+        return cv2.imdecode(np.frombuffer(encoded, np.uint8), cv2.IMREAD_COLOR) is not None
+    return _is_whole_jpeg(encoded)
 
 
-def decode_thumbnail(small: bytes) -> Pixels:
-    return np.asarray(cv2.imdecode(np.frombuffer(small, np.uint8), cv2.IMREAD_COLOR_RGB))
+def decode_thumbnail(encoded: bytes) -> Pixels:
+    return np.asarray(cv2.imdecode(np.frombuffer(encoded, np.uint8), cv2.IMREAD_COLOR_RGB))
 
 
-def _jpeg_extent(content: bytes, place: int = 0) -> tuple[bytes, int]:
-    """The coded size of the JPEG that begins at `place`, and the offset of its end."""
+def _jpeg_extent(content: bytes, offset: int = 0) -> tuple[bytes, int]:
+    """The coded size of the JPEG that begins at `offset`, and the offset of its end."""
     size = b""
-    while marker := JPEG_MARKER.search(content, place):
-        kind, place = marker[0][1], marker.end()
+    while marker := JPEG_MARKER.search(content, offset):
+        kind, offset = marker[0][1], marker.end()
         if kind == JPEG_END:
-            return size, place
-        size = content[place + 3 : place + 7] if kind in JPEG_FRAMES else size
-        place += int.from_bytes(content[place : place + 2])
+            return size, offset
+        size = content[offset + 3 : offset + 7] if kind in JPEG_FRAMES else size
+        offset += int.from_bytes(content[offset : offset + 2])
     return size, len(content)
 
 

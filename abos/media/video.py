@@ -127,9 +127,9 @@ class Video:
         }
         return "; ".join(text for text, present in gaps.items() if present) or None
 
-    def _begins_again(self, place: int) -> bool:
+    def _begins_again(self, offset: int) -> bool:
         """Whether another file's header lies beyond that byte."""
-        self.file.seek(place + 1)
+        self.file.seek(offset + 1)
         pages = iter(lambda: self.file.read(2**20), b"")
         return any(HEADER.search(last[-32:] + page) for last, page in pairwise(chain([b""], pages)))
 

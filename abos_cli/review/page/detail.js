@@ -7,7 +7,7 @@ const STRIP = 10;
 const [scene, canvas, scrubber] = [$("#scene img"), $("#crop canvas"), $("#scrubber")];
 let views = [];
 let size; // of the frame, in its own pixels
-let turn = 0; // an answer for an earlier turn is dropped
+let turn = 0; // counts requests, so that a late response to an earlier one is dropped
 let playing;
 
 export const handlers = { pick: () => {}, region: () => {} };
@@ -108,7 +108,7 @@ export async function play() {
   try {
     for await (const frame of lines(await send(`play/${views[from].id}`, { signal: playing.signal }))) {
       const [image, due] = [await loaded(frame.picture), 1000 * (frame.seconds ?? frame.frame / 25)];
-      start = Math.max(start ?? -Infinity, performance.now() - due); // after a delay it does not hurry
+      start = Math.max(start ?? -Infinity, performance.now() - due); // after a stall, do not speed up to catch up
       await new Promise((resolve) => setTimeout(resolve, Math.min(1000, start + due - performance.now())));
       if (own !== turn) return;
       drawFrame(frame, image, frame.box, []);

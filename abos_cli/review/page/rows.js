@@ -37,7 +37,7 @@ export function showMarks(marks) {
   for (const element of $("#rows").children) showMark(element.querySelector(".pill"), marks[element.dataset.row]);
 }
 
-// One row is in the order of Tab, so that the grid is one stop however long it is.
+// Roving tabindex: the grid is one stop for Tab, however long it is.
 export function showChosen(row, focus) {
   const cards = [...$("#rows").children];
   const chosen = cards.find((each) => each.dataset.id == row.id) ?? cards.find((each) => each.dataset.row == row.row);
