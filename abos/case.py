@@ -232,9 +232,13 @@ class Case:
         reject: Iterable[int] = (),
         clear: Iterable[int] = (),
         remove_picture: Iterable[int] = (),
+        note: str | None = None,
         reason: str | None = None,
     ) -> Subject:
-        """Give a subject a picture, or mark sightings for it by any of their ids. All or nothing is kept."""
+        """Give a subject a picture, or mark sightings for it by any of their ids. All or nothing is kept.
+
+        A `note` goes on the sightings that this call accepts or rejects, or else on the subject. "" takes it away.
+        """
         from abos.casework import mark
         from abos.search import QueryBuilder, QueryLocation
 
@@ -242,15 +246,16 @@ class Case:
         asked = {"accept": accept, "reject": reject, "clear": clear, "remove_picture": remove_picture}
         ids = {name: list(map(int, numbers)) for name, numbers in asked.items()}
         verdicts = [(n, x) for name, x in (("accept", True), ("reject", False), ("clear", None)) for n in ids[name]]
-        if picture is None and not any(ids.values()):
+        if picture is None and note is None and not any(ids.values()):
             return self.subject(subject)
         with self._open(log=True) as store, store.transaction():
             builder = QueryBuilder(
                 reader := Reader(store), QueryLocation.of(box, None, at), partial(self._model.encoder, store)
             )
             views = [] if picture is None else [builder.of_picture(picture)]
-            now = mark(reader, subject, views, ids["remove_picture"], verdicts)
-            audit.append(store, "mark", reason, subject=now.name, pictures=[view.for_log() for view in views], **ids)
+            now = mark(reader, subject, views, ids["remove_picture"], verdicts, note)
+            pictures = [view.for_log() for view in views]
+            audit.append(store, "mark", reason, subject=now.name, pictures=pictures, note=note, **ids)
         return now
 
     def subject(self, name: str) -> Subject:

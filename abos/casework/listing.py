@@ -25,6 +25,7 @@ class Listed(Detection):
     sighting: Sighting | None = None
     upper: str | None = None  # the apparent colours of its clothes, if colours were asked for
     lower: str | None = None
+    note: str | None = None  # the reviewer's, in a route
 
 
 @dataclass(frozen=True)

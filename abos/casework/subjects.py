@@ -4,14 +4,14 @@ import io
 import math
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from PIL import Image
 
 from abos.casework.listing import Listed, as_listed
 from abos.media import decode_thumbnail, seconds_between, time_origin
 from abos.search import View
-from abos.store import Marks, Reader, Store, SubjectPicture, checked_name, marks_of, pack
+from abos.store import Marks, Reader, Store, SubjectPicture, checked_name, checked_note, marks_of, pack
 from abos_models.encoder import Encoder
 from abos_models.errors import AbosError
 
@@ -26,12 +26,16 @@ class Subject:
     pictures: dict[int, str]  # each one's number, and its name as it was given
     accepted: list[int]  # for each sighting, the id by which it was marked
     rejected: list[int]
+    note: str | None = None  # on the subject as a whole
+    notes: dict[int, str] = field(default_factory=dict)  # on sightings, by the ids above
 
 
 def subject_named(store: Store, name: str) -> Subject:
     name, number = Marks(store).named(checked_name(name))
     pictures, marks = {each.id: each.facts["label"] for each in Marks(store).pictures(number)}, marks_of(store, name)
-    return Subject(name, pictures, *([mark.id for mark in marks if mark.accepted == x] for x in (True, False)))
+    accepted, rejected = ([mark.id for mark in marks if mark.accepted == x] for x in (True, False))
+    notes = {mark.id: mark.note for mark in marks if mark.note}
+    return Subject(name, pictures, accepted, rejected, Marks(store).subject_note(number), notes)
 
 
 def _kept(view: View) -> SubjectPicture:
@@ -50,8 +54,12 @@ def mark(
     views: Sequence[View],
     removed: Sequence[int],
     verdicts: Sequence[tuple[int, bool | None]],
+    note: str | None = None,
 ) -> Subject:
-    """Change a subject, within a transaction. A verdict is an id and whether it is accepted; None clears its mark."""
+    """Change a subject, within a transaction. A verdict is an id and whether it is accepted; None clears its mark.
+
+    The `note` goes on the sightings that are accepted or rejected here, or without any verdict on the subject.
+    """
     marks, name = Marks(reader.store), checked_name(name)
     makes = views or any(accepted is not None for _, accepted in verdicts)
     name, subject = marks.find(name) or (marks.add_subject(name) if makes else marks.named(name))
@@ -66,6 +74,10 @@ def mark(
             marks.put(subject, earlier.id, None)
     for number, accepted in verdicts:
         marks.put(subject, number, accepted)
+    if note is not None:
+        if verdicts and all(accepted is None for _, accepted in verdicts):
+            raise AbosError("a note cannot go on a mark that is cleared; give --accept or --reject with --note")
+        marks.put_note(subject, rows, checked_note(note))
     pictures = marks.pictures(subject)
     if unknown := set(removed) - {picture.id for picture in pictures}:
         raise AbosError(f"{name} has no picture {min(unknown)}; `abos mark {name}` lists them")
@@ -97,5 +109,5 @@ def in_order(rows: Sequence[Listed]) -> list[Listed]:
 
 def route_of(reader: Reader, name: str, accepted: bool = True) -> list[Listed]:
     """A subject's accepted sightings, or its rejected ones, in order of time. Each is shown by its clearest view."""
-    marked = [reader.detection(each.id) for each in marks_of(reader.store, name) if each.accepted == accepted]
-    return in_order([as_listed(reader, reader.clearest(found)) for found in marked])
+    marked = [(reader.detection(x.id), x.note) for x in marks_of(reader.store, name) if x.accepted == accepted]
+    return in_order([replace(as_listed(reader, reader.clearest(found)), note=note) for found, note in marked])

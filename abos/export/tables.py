@@ -60,7 +60,7 @@ def sighting_cells(row: "Listed") -> Row:
         "box": cells["box"],
         "upper": row.upper,
         "lower": row.lower,
-        "note": cells["note"],
+        "note": "; ".join(str(note) for note in (cells["note"], row.note) if note) or None,
     }
 
 

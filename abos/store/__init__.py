@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from abos.store.erasure import Forgotten, erase, files_to_erase, pictures_at, scrub
     from abos.store.files import FORGOTTEN, OUTSIDE, FileRow, Files, Parts, Rule, Rules
     from abos.store.legacy import still_is_unchanged
-    from abos.store.marks import Marks, SubjectPicture, checked_name, marks_of
+    from abos.store.marks import Marks, SubjectPicture, checked_name, checked_note, marks_of
     from abos.store.originals import SourceError, opened_source, original_frames
     from abos.store.reader import Reader
     from abos.store.records import STATES, Box, Detection, FileExtent, FileStatus, SampledDetection, Sighting, Totals

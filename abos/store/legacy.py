@@ -187,6 +187,10 @@ MIGRATIONS = [
         path BLOB, sha256 TEXT NOT NULL, facts TEXT NOT NULL, jpeg BLOB NOT NULL, vector BLOB NOT NULL
     );
     """,
+    """
+    ALTER TABLE subjects ADD COLUMN note TEXT;
+    ALTER TABLE marks ADD COLUMN note TEXT;
+    """,
 ]
 
 

@@ -5,18 +5,19 @@ A mark is kept on the detection by which it was made, and holds for that detecti
 
 import json
 import unicodedata
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
 from abos.store.database import Store
 from abos_models.errors import AbosError
 
-LONGEST_NAME = 80
+LONGEST_NAME, LONGEST_NOTE = 80, 2000
 
 _OF_SUBJECT = """
-    SELECT id, coalesce(sighting, key), accepted FROM (
-        SELECT marks.id, detection AS key, accepted, marks.rowid AS made FROM marks JOIN detection_paths USING (id)
-        WHERE subject = ?
+    SELECT id, coalesce(sighting, key), accepted, note FROM (
+        SELECT marks.id, detection AS key, accepted, note, marks.rowid AS made
+        FROM marks JOIN detection_paths USING (id) WHERE subject = ?
     ) JOIN (SELECT id AS key, sighting FROM detections) USING (key) ORDER BY made
 """
 
@@ -28,6 +29,7 @@ class Mark:
     id: int  # of the detection, as users see it
     row: int  # its track id; or for a still, its row id
     accepted: bool
+    note: str | None = None
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ class Marks:
         raise AbosError(f"the store has no subject {name} (it has: {known})")
 
     def add_subject(self, name: str) -> tuple[str, int]:
-        return self.db.execute("INSERT INTO subjects VALUES (NULL, ?) RETURNING name, id", (name,)).fetchall()[0]
+        return self.db.execute("INSERT INTO subjects (name) VALUES (?) RETURNING name, id", (name,)).fetchall()[0]
 
     def remove_subjects(self, subjects: list[int]) -> None:
         for table, column in ("marks", "subject"), ("pictures", "subject"), ("subjects", "id"):
@@ -74,13 +76,25 @@ class Marks:
 
     def of(self, subject: int) -> list[Mark]:
         """A subject's marks, oldest first. A sighting may have several, which agree."""
-        return [Mark(number, row, bool(accepted)) for number, row, accepted in self.db.execute(_OF_SUBJECT, (subject,))]
+        rows = self.db.execute(_OF_SUBJECT, (subject,))
+        return [Mark(number, row, bool(accepted), note) for number, row, accepted, note in rows]
 
     def put(self, subject: int, number: int, accepted: bool | None) -> None:
         if accepted is None:
             self.db.execute("DELETE FROM marks WHERE subject = ? AND id = ?", (subject, number))
         else:
-            self.db.execute("INSERT OR IGNORE INTO marks VALUES (?, ?, ?)", (subject, number, accepted))
+            query = "INSERT OR IGNORE INTO marks (subject, id, accepted) VALUES (?, ?, ?)"
+            self.db.execute(query, (subject, number, accepted))
+
+    def subject_note(self, subject: int) -> str | None:
+        return self.store.value("SELECT note FROM subjects WHERE id = ?", subject)
+
+    def put_note(self, subject: int, rows: Collection[int], note: str | None) -> None:
+        """Put a note on the marks of these sightings; or without any, on the subject."""
+        if not rows:
+            self.db.execute("UPDATE subjects SET note = ? WHERE id = ?", (note, subject))
+        changes = [(note, subject, mark.id) for mark in self.of(subject) if mark.row in rows]
+        self.db.executemany("UPDATE marks SET note = ? WHERE subject = ? AND id = ?", changes)
 
     def rowids_in(self, content: int) -> set[int]:
         """The marked detections of a content."""
@@ -100,7 +114,8 @@ class Marks:
         """
         if heir := self.store.value(query, rowid):
             self.db.execute(
-                "INSERT OR IGNORE INTO marks SELECT subject, new.id, accepted FROM marks JOIN detection_paths old "
+                "INSERT OR IGNORE INTO marks (subject, id, accepted, note) "
+                "SELECT subject, new.id, accepted, note FROM marks JOIN detection_paths old "
                 "USING (id) JOIN detection_paths new USING (file) WHERE old.detection = ? AND new.detection = ?",
                 (rowid, heir),
             )
@@ -128,6 +143,14 @@ def checked_name(name: str) -> str:
     if not (0 < len(name) <= LONGEST_NAME and name.isprintable()):
         raise AbosError(f"a subject is a label of 1 to {LONGEST_NAME} printable characters, such as red-jacket")
     return name
+
+
+def checked_note(note: str) -> str | None:
+    """A note on one line. An empty one is None."""
+    note = unicodedata.normalize("NFC", " ".join(note.split()))
+    if len(note) > LONGEST_NOTE or any(unicodedata.category(c) in ("Cc", "Cs") for c in note):
+        raise AbosError(f"a note is text of at most {LONGEST_NOTE:,} characters, without control characters")
+    return note or None
 
 
 def marks_of(store: Store, name: str) -> list[Mark]:

@@ -11,7 +11,7 @@ from abos.store.legacy import MIGRATIONS
 from abos_models.errors import AbosError
 
 APPLICATION_ID = int.from_bytes(b"abos")
-VERSION = 5  # of the format; SQLite keeps it as `user_version`
+VERSION = 6  # of the format; SQLite keeps it as `user_version`
 
 SCHEMA = """
     CREATE TABLE meta (key TEXT PRIMARY KEY, value NOT NULL);
@@ -145,11 +145,12 @@ SCHEMA = """
     CREATE TABLE forgotten_paths (path_sha256 TEXT NOT NULL, size INTEGER, sha256 TEXT);
     CREATE INDEX forgotten_by_path ON forgotten_paths (path_sha256);
 
-    CREATE TABLE subjects (id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL);
+    CREATE TABLE subjects (id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL, note TEXT);
     CREATE TABLE marks (
         subject INTEGER NOT NULL REFERENCES subjects ON DELETE CASCADE,
         id INTEGER NOT NULL REFERENCES detection_paths ON DELETE CASCADE,
         accepted INTEGER NOT NULL,
+        note TEXT,  -- the reviewer's, for the route and the hand-over
         UNIQUE (id, subject)
     );
     CREATE TABLE pictures (

@@ -38,6 +38,9 @@ def mark(
     reject: Annotated[list[str] | None, Option(metavar="ID", help="It shows someone else.")] = None,
     clear: Annotated[list[str] | None, Option(metavar="ID", help="Take its mark away.")] = None,
     remove_picture: Annotated[list[int] | None, Option(metavar="N", help="Take one of its pictures away.")] = None,
+    note: Annotated[
+        str | None, Option(metavar="TEXT", help="For the route and the hand-over: on these marks, or on the subject.")
+    ] = None,
     store: StoreOption = None,
     reason: ReasonOption = None,
 ) -> Exit:
@@ -56,13 +59,15 @@ def mark(
         reject=ids_in(reject, "--reject"),
         clear=ids_in(clear, "--clear"),
         remove_picture=remove_picture or (),
+        note=note,
         reason=reason,
     )
-    if not (picture or accept or reject or clear or remove_picture):
+    if not (picture or accept or reject or clear or remove_picture or note is not None):
         lines = [f"picture {number}: {label}" for number, label in now.pictures.items()]
         lines += [
             f"{name}: {listed(ids, len(ids))}" for name, ids in vars(now).items() if isinstance(ids, list) and ids
         ]
+        lines += [f"note: {now.note}"] * bool(now.note) + [f"note on {n}: {text}" for n, text in now.notes.items()]
         print(*map(inert, lines), sep="\n", flush=True)
     marks = f"{len(now.accepted)} accepted and {len(now.rejected)} rejected"
     say(f"{now.name} has {counted(len(now.pictures), 'picture')}, {marks}.")
@@ -81,7 +86,8 @@ def route(
     one_form(json=as_json, csv=as_csv)
     rows = abos.Case(store).route(subject, sheet=sheet, report=report)
     if as_json or as_csv:
-        print_exactly(map(listed_json, rows), as_csv)
+        noted = any(row.note for row in rows)
+        print_exactly((listed_json(row) | ({"note": row.note} if noted else {}) for row in rows), as_csv)
     else:
         print_table(map(sighting_cells, rows))
     sys.stdout.flush()

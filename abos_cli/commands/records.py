@@ -176,6 +176,7 @@ def _details(entry: dict[str, Any]) -> str:
             return f"ids {listed(ids)} to {out}" + ("" if entry.get("finished", True) else ", broken off")
         case {"action": "mark", "subject": subject, "pictures": pictures}:
             acts = [f"{act.replace('_', ' ')} {listed(entry[act])}" for act in MARKINGS if entry[act]]
+            acts += [] if entry.get("note") is None else [f'note "{entry["note"]}"']
             return f"{subject}: " + "; ".join([*(f"picture {view['sha256'][:12]}" for view in pictures), *acts])
         case {"action": "repair", "ids": ids}:
             return counted(len(ids), "detection")

@@ -44,6 +44,22 @@ def test_a_case_goes_from_a_picture_through_marks_to_a_route(two_cameras):
     assert f"Her: reject {ids[0]}; clear {walks[1]}" in abos("log").out
 
 
+def test_a_note_stays_with_its_sighting_or_its_subject_and_reaches_the_route(two_cameras):
+    first, second = two_cameras[0], two_cameras[2]
+    abos("mark", "her", "--accept", f"{first['id']},{second['id']}")
+    abos("mark", "her", "--accept", first["sighting_id"], "--note", "=сумка\n on the left")
+    abos("mark", "her", "--note", "reported at 14:05")
+    abos("mark", "her", "--accept", first["id"])
+    assert [row["note"] for row in abos("route", "her", "--json").rows] == ["=сумка on the left", None]
+    assert "'=сумка" in abos("route", "her", "--csv").out and "сумка" in abos("route", "her").out
+    assert all("reported at 14:05" in abos(*command).out for command in (["mark", "her"], ["log"]))
+    assert "at most 2,000" in refused("mark", "her", "--reject", first["id"], "--note", "x" * 2001)
+    assert "cleared" in refused("mark", "her", "--clear", first["id"], "--note", "x")
+    assert Case().subject("her").notes == {first["id"]: "=сумка on the left"}
+    now = Case().mark("her", accept=[first["id"]], note="")
+    assert (now.notes, now.note) == ({}, "reported at 14:05")
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
