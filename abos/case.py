@@ -21,7 +21,7 @@ from abos_models.errors import AbosError
 
 if TYPE_CHECKING:
     from abos.casework import Coverage, Listed, Listing, Subject
-    from abos.export import Export
+    from abos.export import Export, Outputs
     from abos.index import IndexSummary
     from abos.maintenance import RepairSummary, UpgradeSummary
     from abos.media import Picture
@@ -170,7 +170,7 @@ class Case:
 
             outputs = Outputs(sheet, report)
             results = run_search(store, self._model, options, partial(outputs.draw_search, limits=options.limits()))
-        outputs.write()
+            outputs.write(store, reason)
         if results.failed and not skip_unusable:
             raise AbosError("; ".join(f"{label}: {cause}" for label, cause in results.failed))
         return results
@@ -213,7 +213,7 @@ class Case:
             rows = list_rows(reader, filters, sightings=sightings, colours=colours, top=top and min(top, sys.maxsize))
             title = "Sightings" if sightings else "Detections"
             rows = outputs.draw_listing(reader, rows, title, filters.for_log() | {**colours})
-            outputs.write()
+            self._write(outputs)
             yield rows
 
     def sightings(self, **options: Any) -> list[Listed]:
@@ -279,7 +279,7 @@ class Case:
         with self._reading() as reader:
             name, rows = subject_named(reader.store, subject).name, route_of(reader, subject)
             outputs.draw_route(reader, name, rows)
-        outputs.write()
+        self._write(outputs)
         return rows
 
     def coverage(self) -> Coverage:
@@ -336,23 +336,20 @@ class Case:
         *,
         subject: str | None = None,
         whole_scenes: bool = False,
+        originals: bool = False,
         reason: str | None = None,
         progress: Callable[[Progress], object] = lambda _: None,
     ) -> Export:
-        """Write chosen detections, or a subject's accepted ones, to a new or empty folder with their clips."""
-        from abos.casework import route_of, subject_named
-        from abos.export import export
+        """Write chosen detections, or a subject's accepted ones, to a new or empty folder with their clips.
 
-        chosen = list(map(int, ids))
+        `originals` adds the unaltered sources. To cancel, raise an exception in `progress`: nothing is left behind.
+        """
+        from abos.export import ExportOptions, export
+
+        chosen, options = list(map(int, ids)), ExportOptions(Path(out), subject, whole_scenes, originals, reason)
         _refuse((bool(chosen) and subject is not None, "give --id or --subject, not both"))
         with self._open(log=True) as store:
-            if subject is not None:
-                subject, chosen = (
-                    subject_named(store, subject).name,
-                    [row.id for row in route_of(Reader(store), subject)],
-                )
-            encoder = partial(self._model.encoder, store)
-            return export(Reader(store), encoder, chosen, subject, Path(out), whole_scenes, reason, progress)
+            return export(Reader(store), partial(self._model.encoder, store), chosen, options, progress)
 
     def export_labels(self, out: AnyPath, subject: str | None = None, *, reason: str | None = None) -> Export:
         """Write the accepted sightings of a subject, or of all, as a data set to train on."""
@@ -421,6 +418,12 @@ class Case:
             summary = repair(store, asked_for, reason, partial(self._model.runtime, store))
             rebuild_derived(store)
         return summary
+
+    def _write(self, outputs: Outputs) -> None:
+        """Log and save a sheet or a report. It opens the store anew, since its caller may still be reading."""
+        if outputs:
+            with self._open(log=True) as store:
+                outputs.write(store)
 
     @contextmanager
     def _open(self, write: bool = False, log: bool = False) -> Iterator[Store]:

@@ -29,12 +29,6 @@ def inert(text: object) -> str:
     return "".join(ascii(c)[1:-1] if unicodedata.category(c) in unsafe or c in DIRECTION_MARKS else c for c in text)
 
 
-def drawable(text: str) -> str:
-    """Text in ASCII without accents, for Pillow's built-in font."""
-    letters = (c for c in unicodedata.normalize("NFKD", inert(text)) if not unicodedata.combining(c))
-    return "".join(letters).encode("ascii", "replace").decode()
-
-
 def counted(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from abos.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from abos.export.handover import Export, export
+    from abos.export.handover import Export, ExportOptions, export
     from abos.export.labels import export_labels
     from abos.export.manifest import Verification, verify
     from abos.export.outputs import Outputs

@@ -1,26 +1,24 @@
 """A sighting as an MP4 that any player opens: H.264 in 4:2:0, with its camera and its clock under the picture."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from fractions import Fraction
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path
-from typing import BinaryIO
 
-import av
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image
 
+from abos.export.fonts import draw_text
 from abos.export.interpolation import LOST, InterpolatedTrack, TrackedFrame
+from abos.export.mp4 import mp4_writer, playable_size
 from abos.export.redaction import FramePeople, outlined, redacted
-from abos.media import ASSUMED_RATE, OWN_COMMENT, UnreadableError, sample_time
-from abos.text import drawable, position
+from abos.export.stops import clock_change
+from abos.media import UnreadableError, sample_time
+from abos.text import position
 from abos_models.pictures import Pixels, resize
 
 LEAD = 2.0  # seconds of video before and after the sighting
-TICK = Fraction(1, 1000)
-ENCODING = {"crf": "18", "preset": "veryfast", "profile": "high", "colorspace": "smpte170m", "color_range": "tv"}
 
 
 @dataclass
@@ -44,11 +42,9 @@ class Clip:
 @lru_cache(4)
 def _caption(width: int, lines: tuple[str, str]) -> Pixels:
     size = max(11, width // 44)
-    image, font = Image.new("RGB", (width, 2 * round(1.4 * size))), ImageFont.load_default(size)
-    for row, line in enumerate(map(drawable, lines)):
-        while font.getlength(line) > width - size and len(line) > 4:
-            line = line[:-4] + "..."
-        ImageDraw.Draw(image).text((size // 2, (0.2 + 1.25 * row) * size), line, ("white", "#c4c9d0")[row], font)
+    image = Image.new("RGB", (width, 2 * round(1.4 * size)))
+    for row, (line, colour) in enumerate(zip(lines, ("white", "#c4c9d0"), strict=True)):
+        draw_text(image, line, (size // 2, round((0.1 + 1.25 * row) * size)), size, colour, width - size)
     return np.asarray(image)
 
 
@@ -72,37 +68,28 @@ def _picture(
         if time
         else f"{position(frame.number, frame.seconds).partition('.')[0]} into the file"
     )
+    when += f"  ({change})" if time and (change := clock_change(track.first)) else ""
     caption = _caption(pixels.shape[1], (when, f"{file.camera or file.path.name}  (derived copy)"))
     return np.vstack([pixels, caption]), doubt
 
 
-def write_clip(track: InterpolatedTrack, source: BinaryIO, path: Path, seen: Mapping[int, FramePeople] | None) -> Clip:
+def write_clip(
+    track: InterpolatedTrack, frames: Iterator[TrackedFrame], path: Path, seen: Mapping[int, FramePeople] | None
+) -> Clip:
     """Write a clip, redacted by the people `seen` in each frame. Without those, it shows whole scenes."""
-    frames, doubts, tick = track.frames(source), list[Doubt](), -1
     if not (first := next(frames, None)):
         raise UnreadableError("a video in which the sighting cannot be found again")
-    (height, width), start = first.frame.pixels.shape[:2], sample_time(first.frame.number or 0, first.frame.seconds)
-    path.touch(0o600)
-    with av.open(str(path), "w", "mp4", options={"movflags": "faststart"}) as container:
-        container.metadata["comment"] = f"{OWN_COMMENT} from the file with the SHA-256 {track.file.sha256}"
-        stream = container.add_stream("libx264", rate=ASSUMED_RATE, options=ENCODING)
-        assert isinstance(stream, av.VideoStream)
-        coding = stream.codec_context
-        coding.time_base, coding.pix_fmt = TICK, "yuv420p"
+    size, doubts = playable_size(*first.frame.pixels.shape[:2]), list[Doubt]()
+    start = sample_time(first.frame.number or 0, first.frame.seconds)
+    with mp4_writer(path, f"the file with the SHA-256 {track.file.sha256}") as write:
         for shown in chain([first], frames):
             number = shown.frame.number or 0
-            pixels, doubt = _picture(track, shown, (height, width), None if seen is None else seen[number])
-            if tick < 0:
-                coding.height, coding.width = pixels.shape[:2]
-            picture = av.VideoFrame.from_ndarray(pixels, "rgb24")
-            due = round((sample_time(number, shown.frame.seconds) - start) / TICK)
-            picture.pts, picture.time_base = (tick := due if due > tick else tick + 1000 // ASSUMED_RATE), TICK
-            container.mux(stream.encode(picture))
+            pixels, doubt = _picture(track, shown, size, None if seen is None else seen[number])
+            now = write(pixels, sample_time(number, shown.frame.seconds) - start)
             if doubt and doubts and (doubts[-1].doubt, doubts[-1].last_frame) == (doubt, number - 1):
-                doubts[-1].last_frame, doubts[-1].to_seconds = number, float(tick * TICK)
+                doubts[-1].last_frame, doubts[-1].to_seconds = number, now
             elif doubt:
-                doubts.append(Doubt(number, number, float(tick * TICK), float(tick * TICK), doubt))
-        container.mux(stream.encode(None))
+                doubts.append(Doubt(number, number, now, now, doubt))
     if number < (track.last.frame or 0):
         raise UnreadableError("a video that ends before the sighting does")
     return Clip(first.frame.number or 0, number, doubts)

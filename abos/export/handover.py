@@ -1,76 +1,49 @@
 """The hand-over: chosen candidates in a folder that someone without the store can read, watch and check."""
 
 import io
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
+from typing import BinaryIO
 
 import msgspec
 import numpy as np
 from PIL import Image
 
-from abos.casework import Listed, as_listed, in_order
+from abos.casework import Listed, as_listed, route_of, subject_named
 from abos.export.bystanders import CARRIED, BystanderFinder
+from abos.export.clips import LEAD, write_clip
+from abos.export.film import write_film
 from abos.export.folder import provenance, write_folder
-from abos.export.interpolation import LOST, Appearance, InterpolatedTrack
-from abos.export.manifest import DESCRIPTION, MANIFEST
+from abos.export.interpolation import LOST, Appearance, InterpolatedTrack, TrackedFrame
 from abos.export.own_files import marked_png
+from abos.export.pdf_report import render_pdf
 from abos.export.redaction import FramePeople, as_boxes, outlined, redacted
+from abos.export.statement import ORIGINALS, REPORT, TO_CHECK, UNCHANGED, Statement
+from abos.export.stops import route_row, stops_of
 from abos.export.tables import csv_file, entry_and_exit
 from abos.progress import Progress
 from abos.store import Detection, Reader, SourceError, opened_source, original_frames
-from abos.text import Row, inert, iso
+from abos.text import Row, iso
 from abos_models.encoder import Encoder
 from abos_models.errors import AbosError
-from abos_models.files import write_atomically
+from abos_models.files import sha256_of, write_atomically
 from abos_models.pictures import Pixels
 
-UNCHANGED = "unchanged"
-TO_CHECK = "frames-to-check.csv"
 NO_SOURCE = "the source could not be looked at for other people, so nobody is shown"
-README = f"""\
-This folder holds candidates that a person chose from a search by appearance.
-They are not identifications: different people can look alike.
+FILMING = 0.1  # the share of the work that film.mp4 takes
 
-Subject: {{subject}}
-Reason:  {{reason}}
 
-route.csv            the sightings in order of time: camera, entry and exit
-candidates.csv       each one's source file, its SHA-256, and the frames that its clip is made of
-clips/               a video of each sighting, with a little time before and after
-stills/              one picture for each
-{TO_CHECK:<20} if it is here: where the person could not be told from someone else, or was not seen
-{DESCRIPTION:<20} the same rows, the model, the searches, how many files were examined, and the head of the log
-{MANIFEST:<20} the hash of every other file here
-
-The clips and the stills are DERIVED, and are not the original recordings. They were decoded from the files below,
-changed, and encoded again. {{treatment}}
-
-{{sources}}
-
-source_check says whether the source still had its recorded hash at the time of the export. Where it does not
-say "{UNCHANGED}", there is no clip, and the still is the small picture that was kept when the source was indexed.
-Unless whole scenes were asked for, all of that picture is hidden.
-
-To check that nothing here has changed, run either of these in this folder:
-
-    sha256sum -c {MANIFEST}
-    abos verify .
-
-The second also finds added files. Both trust {MANIFEST}, so get its own hash from the sender by another route.
-"""
-TREATMENTS = {
-    True: "Whole scenes were asked for, so everyone shows. In a clip the person is outlined.",
-    False: """The person is outlined.
-
-A person detector looked at every frame. Everyone else whom it found was painted over, even where that hides the
-person too. All else outside a body shape in the person's box was reduced to coarse patches. Where the person was
-not found, or did not look like the chosen view, nobody is shown.
-
-This was done by a program, which did not check its result. Someone whom the detector missed can show within that
-shape, and someone who looks like the person can be taken for them.""",
-}
+@dataclass(frozen=True)
+class ExportOptions:
+    out: Path
+    subject: str | None = None
+    whole_scenes: bool = False
+    originals: bool = False
+    reason: str | None = None
 
 
 @dataclass(frozen=True)
@@ -87,7 +60,7 @@ class Export:
         return [row for row in self.rows if row["source_check"] != UNCHANGED]
 
 
-def _row(found: Listed, check: str) -> Row:
+def _row(found: Listed, check: str, pictured: Detection) -> Row:
     sighting = found.sighting
     return {
         "id": found.id,
@@ -109,21 +82,65 @@ def _row(found: Listed, check: str) -> Row:
         "sighting_id": found.sighting_id,
         **dict(zip(("first_time", "last_time"), map(iso, entry_and_exit(found)), strict=True)),
         **dict.fromkeys(("clip", "clip_first_frame", "clip_last_frame")),
+        "still_frame": pictured.frame,
     }
 
 
+class _Meter:
+    """Reports progress. A sighting's share of the work goes by its number of views."""
+
+    def __init__(self, chosen: Sequence[Listed], progress: Callable[[Progress], object]) -> None:
+        views = np.array([0, *(found.sighting.detections if found.sighting else 1 for found in chosen)])
+        self.starts, self.progress = views.cumsum() / views.sum() * (1 - FILMING), progress
+        self.items, self.item, self.frames, self.share = len(chosen), 0, 0, 0.0
+
+    def tell(self, share: float, detail: str = "") -> None:
+        self.share = max(self.share, share)
+        self.progress(Progress(self.share, self.item + 1, self.items, self.frames, detail))
+
+    def frame(self, share: float) -> None:
+        """A frame has been dealt with, and so has this share of the current sighting."""
+        self.frames += 1
+        self.tell(float(np.interp(share, (0, 1), self.starts[self.item : self.item + 2])))
+
+
 class _Filling:
-    def __init__(self, reader: Reader, folder: Path, finder: BystanderFinder | None, done: Export) -> None:
+    def __init__(
+        self, reader: Reader, folder: Path, finder: BystanderFinder | None, done: Export, meter: _Meter
+    ) -> None:
         """Without a `finder`, nothing is redacted."""
         self.reader, self.folder, self.finder, self.done = reader, folder, finder, done
-        self.clips: dict[tuple[int, int], Row] = {}
+        self.meter, self.clips = meter, dict[tuple[int, int], Row]()
+
+    def all_of(self, chosen: Sequence[Listed]) -> dict[int, Row]:
+        """Write the stills and the clips. Returns the rows of candidates.csv, by id."""
+        (self.folder / "stills").mkdir(0o700)
+        rows, listed = dict[int, Row](), {found.id: found for found in chosen}
+        for found, pixels in original_frames(self.reader, list(chosen), rehash=True):
+            self.meter.tell(0, "the stills")
+            self.still(found, pixels)
+            check, pictured = (
+                (pixels, self.reader.thumbnail_source(found)) if isinstance(pixels, str) else (UNCHANGED, found)
+            )
+            rows[found.id] = _row(listed[found.id], check, pictured)
+        for self.meter.item, found in enumerate(chosen):
+            if found.frame is not None and rows[found.id]["source_check"] == UNCHANGED:
+                rows[found.id] |= self.clip(found)
+        return {number: rows[number] for number in listed}
+
+    def _frames(
+        self, track: InterpolatedTrack, source: BinaryIO, shares: tuple[float, float]
+    ) -> Iterator[TrackedFrame]:
+        for shown in track.frames(source):
+            self.meter.frame(float(np.interp(shown.frame.number or 0, (min(track.refs), max(track.refs)), shares)))
+            yield shown
 
     def _seen(self, finder: BystanderFinder, found: Detection, pixels: Pixels) -> FramePeople:
         """The people in a still's frame. In video, the frames around it count too, as they do in a clip."""
         appearance = Appearance.of(self.reader, found)
         if found.frame is None:
             seen = finder.find(pixels, np.array(found.box, np.float32), appearance)
-            stored = as_boxes(each.box for each in self.reader.beside(found) if each != found)
+            stored = as_boxes(each.box for each in self.reader.beside(found) if each.id != found.id)
             return replace(seen, bystanders=np.vstack([seen.bystanders, stored]))
         with suppress(SourceError), opened_source(found.file, rehash=False) as source:
             track = InterpolatedTrack(self.reader, found, CARRIED, one_view=True)
@@ -150,8 +167,6 @@ class _Filling:
 
     def clip(self, found: Listed) -> Row:
         """Write a sighting's clip, and return its columns for the row. Two ids of one sighting share a clip."""
-        from abos.export.clips import LEAD, write_clip
-
         if (sighting := (found.file.id, found.row)) not in self.clips:
             path = self.folder / (name := f"clips/{found.id}.mp4")
             path.parent.mkdir(0o700, exist_ok=True)
@@ -159,9 +174,10 @@ class _Filling:
                 track, seen = InterpolatedTrack(self.reader, found, LEAD), None
                 with opened_source(found.file, rehash=False) as source:
                     if self.finder:
-                        seen = self.finder.watch(track.frames(source), Appearance.of(self.reader, found))
-                        source.seek(0)
-                    clip = write_clip(track, source, path, seen)
+                        seen = self.finder.watch(
+                            self._frames(track, source, (0, 0.7)), Appearance.of(self.reader, found)
+                        )
+                    clip = write_clip(track, self._frames(track, source, (0.7 if seen else 0, 1)), path, seen)
             except SourceError as error:
                 path.unlink(missing_ok=True)
                 return {"source_check": str(error)}
@@ -174,57 +190,68 @@ class _Filling:
         return self.clips[sighting]
 
 
-def _readme(rows: list[Row], subject: str | None, reason: str | None, whole_scenes: bool) -> bytes:
-    sources = dict.fromkeys(f"    {row['sha256']}  {inert(Path(str(row['path'])).name)}" for row in rows)
-    given = {"subject": inert(subject or "none named"), "reason": inert(reason or "none given")}
-    return README.format(**given, treatment=TREATMENTS[whole_scenes], sources="\n".join(sources)).encode()
+def _copy_original(folder: Path, found: Detection, on_part: Callable[[], object]) -> str:
+    """Copy a source, unless that has been done, and return the copy's name."""
+    plain = re.sub(r"[^\w.-]", "_", found.path.name.encode(errors="replace")[-200:].decode(errors="ignore"))
+    name = f"{ORIGINALS}/{str(found.file.sha256)[:12]}-{plain}"
+    if not (path := folder / name).exists():
+        path.parent.mkdir(0o700, exist_ok=True)
+        path.touch(0o600)
+        with found.path.open("rb") as source, path.open("wb") as copy:
+            while part := source.read(2**24):
+                copy.write(part)
+                on_part()
+        if sha256_of(path) != found.file.sha256:
+            raise AbosError(f"{found.path} changed while it was being exported; nothing was written")
+    return name
 
 
 def export(
     reader: Reader,
     encoder: Callable[[], Encoder],
     ids: list[int],
-    subject: str | None,
-    out: Path,
-    whole_scenes: bool,
-    reason: str | None,
+    options: ExportOptions,
     progress: Callable[[Progress], object],
 ) -> Export:
-    if not ids:
+    """Write a hand-over of these detections, or of the subject's route. If `progress` raises, nothing is left."""
+    subject = None if options.subject is None else subject_named(reader.store, options.subject)
+    chosen = [as_listed(reader, reader.detection(number)) for number in dict.fromkeys(ids)]
+    if not (chosen := route_of(reader, subject.name) if subject else chosen):
         raise AbosError(
-            f"nothing has been accepted for {subject}" if subject else "give at least one --id, or --subject"
+            f"nothing has been accepted for {subject.name}" if subject else "give at least one --id, or --subject"
         )
-    chosen, done = [as_listed(reader, reader.detection(number)) for number in dict.fromkeys(ids)], Export()
+    name, note = (subject.name, subject.note) if subject else (None, None)
+    done, meter = Export(), _Meter(chosen, progress)
 
     def fill(folder: Path) -> Row:
-        (folder / "stills").mkdir(0o700)
-        filling, checks = _Filling(reader, folder, None if whole_scenes else BystanderFinder(encoder()), done), {}
-        for found, pixels in original_frames(reader, [reader.detection(each.id) for each in chosen], rehash=True):
-            filling.still(found, pixels)
-            checks[found.id] = pixels if isinstance(pixels, str) else UNCHANGED
-        rows = {found.id: _row(found, checks[found.id]) for found in chosen}
-        for number, found in enumerate(chosen):
-            progress(Progress(number / len(chosen), number + 1, len(chosen), number))
-            if found.frame is not None and checks[found.id] == UNCHANGED:
-                rows[found.id] |= filling.clip(found)
+        finder = None if options.whole_scenes else BystanderFinder(encoder())
+        rows = _Filling(reader, folder, finder, done, meter).all_of(chosen)
+        for found in chosen if options.originals else ():
+            same = rows[found.id]["source_check"] == UNCHANGED
+            copying = partial(meter.tell, 1 - FILMING, "the originals")
+            rows[found.id]["original"] = _copy_original(folder, found, copying) if same else None
         done.rows.extend(rows.values())
-        stops = {(found.file.id, found.row): rows[found.id] for found in in_order(chosen)}.values()
-        columns = {"camera": "camera", "entry": "first_time", "exit": "last_time"}
-        columns |= {name: name for name in ("id", "sighting_id", "clip", "still", "time_reason")}
-        route = [{name: row[key] for name, key in columns.items()} for row in stops]
-        for name, table in {"candidates.csv": done.rows, "route.csv": route, TO_CHECK: done.to_check}.items():
+        stops = stops_of(chosen, rows)
+        write_film(folder, stops, lambda share: meter.tell(1 - FILMING * (1 - share), "the film"))
+        route, found_by = list(map(route_row, stops)), provenance(reader, chosen)
+        for file, table in {"candidates.csv": done.rows, "route.csv": route, TO_CHECK: done.to_check}.items():
             if table:
-                write_atomically(folder / name, csv_file(table))
-        write_atomically(folder / "README.txt", _readme(done.rows, subject, reason, whole_scenes))
+                write_atomically(folder / file, csv_file(table))
+        said = Statement(name, note, options.reason, options.whole_scenes, options.originals, stops, done.to_check)
+        write_atomically(folder / "README.txt", said.readme())
+        write_atomically(folder / REPORT, render_pdf(reader, folder, said, [], found_by["searches"]))
+        meter.tell(1, "the manifest")
         return {
-            "subject": subject,
-            "settings": {"whole_scenes": whole_scenes, **msgspec.to_builtins(reader.store.info())},
+            "subject": name,
+            "note": note,
+            "settings": settings | msgspec.to_builtins(reader.store.info()),
             "coverage": reader.coverage(),
             "candidates": done.rows,
             "route": route,
             "frames_to_check": done.to_check,
-            **provenance(reader, chosen),
+            **found_by,
         }
 
-    details: Row = {"ids": [found.id for found in chosen], "subject": subject, "whole_scenes": whole_scenes}
-    return replace(done, manifest_sha256=write_folder(reader.store, out, reason, details, fill))
+    settings: Row = {"whole_scenes": options.whole_scenes, "originals": options.originals}
+    details = {"ids": [found.id for found in chosen], "subject": name} | settings
+    return replace(done, manifest_sha256=write_folder(reader.store, options.out, options.reason, details, fill))

@@ -9,8 +9,9 @@ from PIL import Image
 
 from abos.casework import route_of
 from abos.export.folder import write_folder
-from abos.export.handover import UNCHANGED, Export
+from abos.export.handover import Export
 from abos.export.own_files import marked_png
+from abos.export.statement import UNCHANGED
 from abos.store import Detection, Reader, original_frames
 from abos.text import Row
 from abos_models.errors import AbosError

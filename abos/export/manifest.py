@@ -13,21 +13,32 @@ from abos_models.files import sha256_of
 MANIFEST = "SHA256SUMS"
 DESCRIPTION = "export.json"
 LINE = re.compile(r"([0-9a-fA-F]{64}) [ *](?:\./)?(.+)")
+# What Finder, Explorer and Dolphin leave in a folder that they have shown, copied or zipped.
+LITTER = re.compile(r"(.*/)?(\.DS_Store|(eh)?thumbs\.db|desktop\.ini|\.directory|\._[^/]+)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Verification:
     """A hand-over against its manifest. It is true if nothing differs."""
 
-    files: dict[str, str]  # by name: ok, changed, missing or added
+    files: dict[str, str]  # by name: ok, changed, missing, added or litter
     manifest_sha256: str  # to compare with the sender's
 
     @property
     def differences(self) -> dict[str, str]:
-        return {name: verdict for name, verdict in self.files.items() if verdict != "ok"}
+        return {name: verdict for name, verdict in self.files.items() if verdict not in ("ok", "litter")}
+
+    @property
+    def litter(self) -> list[str]:
+        """Added files that have the names of a file manager's own. They are no part of the hand-over."""
+        return [name for name, verdict in self.files.items() if verdict == "litter"]
 
     def __bool__(self) -> bool:
         return not self.differences
+
+
+def hashes_in(folder: Path) -> dict[str, str]:
+    return {path.relative_to(folder).as_posix(): sha256_of(path) for path in sorted(_contents(folder))}
 
 
 def manifest_text(hashes: dict[str, str]) -> str:
@@ -64,7 +75,9 @@ def verify(folder: str | os.PathLike[str]) -> Verification:
             same = path.is_file() and not path.is_symlink() and sha256_of(path) == expected[name]
             verdicts[name] = "ok" if same else "changed"
         else:
-            verdicts[name] = "added"
+            verdicts[name] = (
+                "litter" if LITTER.fullmatch(name) and path.is_file() and not path.is_symlink() else "added"
+            )
     if verdicts[DESCRIPTION] == "ok":  # its own list shows a manifest that was edited to fit
         try:
             listed = dict(json.loads(present[DESCRIPTION].read_bytes())["files"])

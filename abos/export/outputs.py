@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 from dataclasses import replace
 from itertools import islice
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from abos.export.own_files import check_destination
 from abos.search import Ambiguity, Results, Unsearched
-from abos.store import Reader
+from abos.store import Reader, Store, audit
 from abos.text import notes
 from abos_models.files import write_atomically
 
@@ -36,21 +37,27 @@ class Outputs:
         """A file that may not be written is refused here, before any work is done."""
         self.sheet, self.report = Path(sheet) if sheet else None, Path(report) if report else None
         self._drawn: dict[Path, bytes] = {}
+        self._ids: list[int] = []  # of the rows whose pictures are drawn
         for path, suffixes in (self.sheet, (".png",)), (self.report, (".html", ".htm")):
             if path:
                 check_destination(path, suffixes)
+
+    def __bool__(self) -> bool:
+        return bool(self.sheet or self.report)
 
     def _draw_report(self, reader: Reader, sections: list[Section], left_out: list[str]) -> None:
         from abos.export.report import render_report
 
         if self.report and sections:
             self._drawn[self.report] = render_report(reader, sections, left_out)
+            self._ids += [row.id for section in sections for row in section.rows]
 
     def _draw_list(self, reader: Reader, rows: list[Listed], title: str) -> None:
         if self.sheet:
             from abos.export.sheet import draw_list
 
             self._drawn[self.sheet] = draw_list(reader, rows, title)
+            self._ids += [row.id for row in rows]
 
     def draw_search(
         self, reader: Reader, results: Results, ambiguities: list[Ambiguity], *, limits: dict[str, object]
@@ -60,6 +67,7 @@ class Outputs:
             from abos.export.sheet import draw_sheet
 
             self._drawn[self.sheet] = draw_sheet(reader, answers, ambiguities)
+            self._ids += [row.id for answer in answers for row in answer.candidates]
         if self.report:
             from abos.export.report import Section, subject_sections
 
@@ -72,7 +80,7 @@ class Outputs:
 
     def draw_listing(self, reader: Reader, listing: Listing, title: str, limits: dict[str, object]) -> Listing:
         """Returns a listing to use in its place, since drawing uses up its rows."""
-        if not (self.sheet or self.report):
+        if not self:
             return listing
         from abos.export.report import Section
 
@@ -89,8 +97,12 @@ class Outputs:
 
             self._draw_report(reader, subject_sections(reader, subject), [])
 
-    def write(self) -> None:
+    def write(self, store: Store, reason: str | None = None) -> None:
+        """Each file is logged before it is saved, so that no picture leaves without an entry."""
         for file, content in self._drawn.items():
             if content:
+                facts = {"ids": list(dict.fromkeys(self._ids)), "sha256": hashlib.sha256(content).hexdigest()}
+                action = "sheet" if file == self.sheet else "report"
+                audit.append_soon(store, action, reason, out=os.path.realpath(file), **facts)
                 write_atomically(file, content)
                 notes.info(f"Wrote {file}")

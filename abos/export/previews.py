@@ -14,6 +14,7 @@ from abos.store import (
     Marks,
     Reader,
     SourceError,
+    audit,
     marks_of,
     open_store,
     opened_source,
@@ -44,6 +45,11 @@ class Previews:
     def _reading(self) -> Iterator[Reader]:
         with open_store(self.folder) as store, store.transaction("DEFERRED"):
             yield Reader(store)
+
+    def log_opening(self, reason: str | None) -> None:
+        """Log that the page is served, since it shows any of the store's pictures, unredacted."""
+        with open_store(self.folder, log=True) as store:
+            audit.append_soon(store, "review", reason)
 
     def cameras(self) -> list[str]:
         with self._reading() as reader:

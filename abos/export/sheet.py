@@ -4,13 +4,14 @@ import io
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from PIL import Image, ImageDraw, ImageFont, ImageOps
+from PIL import Image, ImageDraw, ImageOps
 
+from abos.export.fonts import draw_text
 from abos.export.own_files import marked_png
 from abos.media import thumbnail
 from abos.search import Ambiguity, Answer, Candidate, View
 from abos.store import Detection, Reader
-from abos.text import drawable, format_box, position
+from abos.text import format_box, position
 from abos_models.errors import AbosError
 
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ IDS = '"id 7 in 3" is in sighting 3.'
 WORST = 10
 COLUMNS = 10
 NOBODY = "no candidate", "stands out"
-WIDTH, PICTURE, LINE, GAP = 104, 192, 15, 8
+WIDTH, PICTURE, LINE, GAP, LETTERS = 104, 192, 15, 8, 12
 HEIGHT = PICTURE + 6 * LINE + 2 * GAP
 INK, FAINT, PAPER, QUERY = "#1c2128", "#59636e", "#ffffff", "#e3ecfa"
 
@@ -34,13 +35,9 @@ Group = tuple[Sequence[Tile], Sequence[Tile]]  # a query's views, and its candid
 def _draw_tile(sheet: Image.Image, left: int, top: int, tile: Tile) -> None:
     picture = ImageOps.contain(Image.open(io.BytesIO(tile[0])), (WIDTH, PICTURE))
     sheet.paste(picture, (left + (WIDTH - picture.width) // 2, top + PICTURE - picture.height))
-    draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(12)
     for row, line in enumerate(tile[1]):
-        text = drawable(line)
-        while font.getlength(text) > WIDTH:
-            text = "..." + text[4:]
-        middle = left + WIDTH // 2, top + PICTURE + 4 + row * LINE
-        draw.text(middle, text, FAINT if row else INK, font, anchor="ma")
+        corner = left, top + PICTURE + 4 + row * LINE
+        draw_text(sheet, line, corner, LETTERS, FAINT if row else INK, WIDTH, centred=True, keep="end")
 
 
 def _draw_groups(groups: Sequence[Group], footer: str) -> bytes:
@@ -59,7 +56,7 @@ def _draw_groups(groups: Sequence[Group], footer: str) -> bytes:
             row, column = divmod(index, COLUMNS)
             _draw_tile(sheet, 2 * GAP + (column + margin) * (WIDTH + GAP), top + GAP + row * HEIGHT, tile)
         top += height
-    draw.text((GAP, top + 4), footer, FAINT, ImageFont.load_default(12))
+    draw_text(sheet, footer, (GAP, top + 4), LETTERS, FAINT, sheet.width - GAP)
     return marked_png(sheet)
 
 

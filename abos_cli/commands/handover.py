@@ -22,25 +22,32 @@ def export(
     ] = None,
     subject: Annotated[str | None, Option(metavar="NAME", help="All that is accepted for this subject.")] = None,
     whole_scenes: Annotated[bool, Option("--whole-scenes", help="Show whole frames, with everyone in them.")] = False,
+    originals: Annotated[bool, Option("--originals", help="Add the unaltered sources, which show everyone.")] = False,
     labels: Annotated[
         bool, Option("--labels", help="Write accepted sightings as training data instead: whole frames and COCO JSON.")
     ] = False,
     store: StoreOption = None,
     reason: ReasonOption = None,
 ) -> Exit:
-    """Write clips and stills of chosen candidates to a folder that someone else can check.
+    """Write a film, a report, clips and stills of chosen candidates to a folder that someone else can check.
 
-    All but the chosen person is blurred.
+    Everyone but the chosen person is hidden. Ctrl-C cancels it, and leaves nothing behind.
     """
-    if labels and ids:
-        raise AbosError("--labels writes subjects' accepted sightings, and takes no --id")
+    if labels and (ids or originals):
+        raise AbosError("--labels writes subjects' accepted sightings, and takes no --id or --originals")
     case, chosen = abos.Case(store), ids_in(ids, "--id")
-    with progress_meter("Exporting", "clips") as progress:
+    with progress_meter("Exporting", "frames", "sighting ") as progress:
         if labels:
             done = case.export_labels(out, subject, reason=reason)
         else:
             done = case.export(
-                chosen, out, subject=subject, whole_scenes=whole_scenes, reason=reason, progress=progress
+                chosen,
+                out,
+                subject=subject,
+                whole_scenes=whole_scenes,
+                originals=originals,
+                reason=reason,
+                progress=progress,
             )
     loss = "it is left out" if labels else "there is no clip, and a still may be the store's small picture"
     for row in done.unchecked:
@@ -49,6 +56,8 @@ def export(
         say(
             f"Look at {listed(names)} before you hand it over: {out / 'frames-to-check.csv'} lists the frames in doubt."
         )
+    if originals:
+        say(f"The files in {out / 'originals'} are unaltered: they show everyone.")
     amount = counted(len(done.rows), "frame" if labels else "candidate")
     say(f"Exported {amount} to {out}. The manifest's SHA-256 is {done.manifest_sha256}")
     return Exit.IN_PART if done.unchecked else Exit.DONE
@@ -59,10 +68,12 @@ def verify(folder: Annotated[Path, Argument(metavar="DIR", help="A folder that `
     checked = abos.verify(folder)
     for name, verdict in checked.differences.items():
         print(f"{verdict}: {inert(name)}", flush=True)
+    for name in checked.litter:
+        print(f"left by a file manager, and not counted: {inert(name)}", flush=True)
     if not checked:
         say(f"{folder} is not as it was exported.")
         return Exit.IN_PART
-    count = counted(len(checked.files), "file")
+    count = counted(len(checked.files) - len(checked.litter), "file")
     print(f"All {count} agree with the manifest, whose SHA-256 is {checked.manifest_sha256}")
     return Exit.DONE
 

@@ -172,7 +172,7 @@ def _details(entry: dict[str, Any]) -> str:
                 for query in queries
             ]
             return "; ".join([*answered, *(f"{label}: could not be used" for label in failed)])
-        case {"action": "export", "ids": ids, "out": out}:
+        case {"action": "export" | "sheet" | "report", "ids": ids, "out": out}:
             return f"ids {listed(ids)} to {out}" + ("" if entry.get("finished", True) else ", broken off")
         case {"action": "mark", "subject": subject, "pictures": pictures}:
             acts = [f"{act.replace('_', ' ')} {listed(entry[act])}" for act in MARKINGS if entry[act]]

@@ -1,5 +1,6 @@
 """Files, detections and candidates on the terminal: exact as JSON, and short in tables."""
 
+import io
 import os
 import sys
 from collections import Counter
@@ -100,6 +101,8 @@ def _flat(row: Row) -> Row:
 def print_exactly(rows: Iterable[Row], as_csv: bool) -> None:
     """As JSON Lines; or as CSV, with a column for each corner of a box and each key of a sighting."""
     if as_csv:
+        if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+            sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # Windows would use its code page
         write_csv(map(_flat, rows), sys.stdout, "\n")
     else:
         print_json_lines(rows)

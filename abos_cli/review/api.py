@@ -17,6 +17,7 @@ from abos.media import media_type
 from abos.search import AmbiguousQueryError
 from abos.text import Row, clock, inert, position, short_path
 from abos_cli.commands.options import numbers_in
+from abos_cli.review.job import Job
 from abos_models.colours import NAMES
 from abos_models.errors import AbosError
 
@@ -52,6 +53,7 @@ class _Handing(msgspec.Struct):
     subject: str
     reason: str = ""
     whole_scenes: bool = False
+    originals: bool = False
 
 
 def _body(kind: type[T]) -> T:
@@ -94,7 +96,7 @@ def _free_folder(subject: str) -> Path:
     return next(path for n in count(1) if not (path := Path(f"{stem}-{n}").absolute()).exists())
 
 
-def api(case: abos.Case, reason: str | None) -> Blueprint:
+def api(case: abos.Case, reason: str | None, job: Job) -> Blueprint:
     routes, previews = Blueprint("api", __name__), Previews(case.folder)
 
     def subject_now(name: str) -> Row:
@@ -161,7 +163,9 @@ def api(case: abos.Case, reason: str | None) -> Blueprint:
     def export() -> Row:
         asked = _body(_Handing)
         out, why = _free_folder(asked.subject), asked.reason.strip() or reason
-        done = case.export(out=out, subject=asked.subject, whole_scenes=asked.whole_scenes, reason=why)
+        with job.running() as progress:
+            options: dict[str, Any] = msgspec.structs.asdict(asked) | {"reason": why}
+            done = case.export(out=out, **options, progress=progress)
         lost = [f"{inert(row['path'])} is {row['source_check']}, so it has no clip." for row in done.unchecked]
         return {
             "folder": inert(out),
@@ -170,6 +174,15 @@ def api(case: abos.Case, reason: str | None) -> Blueprint:
             "lost": lost,
             "to_check": done.to_check,
         }
+
+    @routes.get("/progress")
+    def share_done() -> Row:
+        return {"share": job.share}
+
+    @routes.post("/cancel")
+    def cancel() -> Row:
+        job.cancel()
+        return {}
 
     @routes.get("/small/<int:number>")
     def small(number: int) -> Response:

@@ -16,8 +16,10 @@ from werkzeug.serving import WSGIRequestHandler, make_server
 from werkzeug.wrappers import Response as BaseResponse
 
 import abos
+from abos.export import Previews
 from abos_cli.output.terminal import say
 from abos_cli.review.api import api
+from abos_cli.review.job import Job
 from abos_models.errors import AbosError
 
 LOOPBACK = "127.0.0.1"
@@ -43,7 +45,8 @@ def make_app(case: abos.Case, port: int, token: str, reason: str | None, tickets
     """A ticket leads to the page once. Other users can read a browser's command line, so that gets one."""
     app = Flask(__name__, static_folder="page", static_url_path=f"/{token}")
     app.config["MAX_CONTENT_LENGTH"] = LARGEST_PICTURE
-    app.register_blueprint(api(case, reason), url_prefix=f"/{token}/api")
+    app.extensions["job"] = Job()
+    app.register_blueprint(api(case, reason, app.extensions["job"]), url_prefix=f"/{token}/api")
 
     @app.before_request
     def guard() -> BaseResponse | None:
@@ -84,6 +87,7 @@ def serve(case: abos.Case, subject: str | None, port: int, browser: bool, reason
     except OSError as error:
         raise AbosError(f"cannot listen on port {port}: {os.strerror(error.errno or 0)}") from error
     with listener:
+        Previews(case.folder).log_opening(reason)
         port, token, ticket = listener.getsockname()[1], secrets.token_urlsafe(24), secrets.token_urlsafe(24)
         app = make_app(case, port, token, reason, {ticket} if browser else set())
         server = make_server(LOOPBACK, port, app, threaded=True, request_handler=_Quiet, fd=listener.fileno())
@@ -92,4 +96,7 @@ def serve(case: abos.Case, subject: str | None, port: int, browser: bool, reason
         say("The page is at that address, for this machine alone. Ctrl-C ends it; every mark is kept as it is made.")
         if browser:
             Thread(target=webbrowser.open, args=[f"http://{LOOPBACK}:{port}/{ticket}/{start}"], daemon=True).start()
-        server.serve_forever()
+        try:
+            server.serve_forever()
+        finally:
+            app.extensions["job"].cancel()

@@ -102,7 +102,7 @@ def remove_with_its_line(out):
 def test_verify_finds_any_difference(drive, tamper, verdict):
     abos("export", "--id", 1, "--id", 3, "--out", "out", "--whole-scenes")
     shutil.rmtree(".abos")
-    assert "All 6 files agree" in abos("verify", "out").out
+    assert "All 8 files agree" in abos("verify", "out").out
     tamper(Path("out"))
     assert verdict in abos("verify", "out", code=3).out
     assert "no SHA256SUMS" in refused("verify", "drive")

@@ -2,6 +2,7 @@
 
 import { $, answerOf, ask, make, placed, toast } from "./common.js";
 import { handlers, play, showDetail, shownView, step, stop } from "./detail.js";
+import { handOver } from "./handover.js";
 import { columns, showChosen, showMark, showMarks, showRows, showTimeline } from "./rows.js";
 
 const PAGE = { browse: 200, search: 60 };
@@ -158,30 +159,6 @@ async function addPicture(file, box) {
   if (chosen) await addPicture(file, chosen);
 }
 
-async function handOver() {
-  await marking;
-  $("#export-what").textContent = `A clip and a still of each sighting that is accepted for ${subject.name} (${subject.accepted.length}), with the route. All but the subject is blurred.`;
-  if (!(await answerOf($("#exporting")))) return;
-  const { reason, whole } = $("#exporting form").elements;
-  const show = (title, ...lines) => $("#exported form > div").replaceChildren(make("h2", {}, title), ...lines);
-  show("Writing the clips…", make("progress"));
-  $("#exported").showModal();
-  try {
-    const done = await ask("export", { subject: subject.name, reason: reason.value, whole_scenes: whole.checked });
-    const doubts = done.to_check.map((each) => make("li", {}, `${each.file}${each.from_seconds === null ? "" : `, ${each.from_seconds.toFixed(1)} to ${each.to_seconds.toFixed(1)} s`}: ${each.doubt}`));
-    show(
-      "The hand-over is written",
-      make("p", {}, make("code", { id: "folder" }, done.folder)),
-      make("p", {}, "Send the manifest's SHA-256 by another route: ", make("code", {}, done.sha256)),
-      ...done.lost.map((text) => make("p", { className: "wrong" }, text)),
-      ...(doubts.length ? [make("b", {}, "Look at these frames before you hand it over"), make("ul", {}, ...doubts)] : []),
-    );
-  } catch (error) {
-    show("Nothing was written", make("p", { className: "wrong" }, error.message));
-  }
-  if (!$("#exported").open) $("#exported").showModal();
-}
-
 const enlarge = (on) => document.body.classList.toggle("enlarged", on);
 const KEYS = {
   a: () => decide(true), r: () => decide(false), c: () => decide(undefined), u: undo,
@@ -206,7 +183,7 @@ $("#subject").onchange = (event) => turnTo(event.target.value);
 $("#new-subject").onclick = async () => (await newSubject()) && load("browse");
 $("#add-picture").onclick = () => $("#file").click();
 $("#file").onchange = (event) => addPicture(event.target.files[0]).finally(() => (event.target.value = ""));
-$("#export").onclick = handOver;
+$("#export").onclick = () => marking.then(() => handOver(subject));
 $("#more").onclick = () => load(state.tab, true);
 $("#region").onclick = () => handlers.region(null);
 filters.onsubmit = (event) => (event.preventDefault(), document.activeElement.blur(), load());

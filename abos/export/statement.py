@@ -1,0 +1,99 @@
+"""What a hand-over says about itself, in README.txt and in report.pdf. It claims only what was done."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from textwrap import fill
+
+from abos.export.film import FILM
+from abos.export.manifest import DESCRIPTION, MANIFEST
+from abos.export.stops import Stop, corrections
+from abos.text import Row, inert
+
+UNCHANGED = "unchanged"
+TO_CHECK, REPORT, ORIGINALS = "frames-to-check.csv", "report.pdf", "originals"
+
+CAUTION = (
+    "This folder holds candidates that a person chose from a search by appearance. They are not identifications: "
+    "different people can look alike."
+)
+CONTENTS = {
+    REPORT: "begin here: the route with pictures, how it was found, and its limits",
+    FILM: "the whole route in order, with a card before each sighting",
+    "route.csv": "the sightings in order of time: camera, entry, exit and the reviewer's note",
+    "candidates.csv": "each one's source file, its SHA-256, and the frames that its clip is made of",
+    "clips/": "a video of each sighting, with a little time before and after",
+    "stills/": "one picture for each",
+    TO_CHECK: "if it is here: where the person could not be told from someone else, or was not seen",
+    DESCRIPTION: "the same rows, the model, the searches, how many files were examined, and the head of the log",
+    MANIFEST: "the hash of every other file here",
+}
+DERIVED = (
+    "The film, the clips and the stills are DERIVED, and are not the original recordings. They were decoded from the "
+    "source files, changed, and encoded again, without sound. Video larger than about 2560x1440 was scaled down."
+)
+WITH_ORIGINALS = (
+    f"The folder {ORIGINALS}/ holds the source files, whole and unaltered. THEY SHOW EVERYONE who was recorded, with "
+    "any sound. Nobody is hidden in them."
+)
+WHOLE_SCENES = ["Whole scenes were asked for, so everyone shows. In a clip the person is outlined."]
+REDACTED = [
+    "The person is outlined. A person detector looked at every frame. Everyone else whom it found was painted over, "
+    "even where that hides the person too. All else outside a body shape in the person's box was reduced to coarse "
+    "patches. Where the person was not found, or did not look like the chosen view, nobody is shown.",
+    "This was done by a program, which did not check its result. Someone whom the detector missed can show within that "
+    "shape, and someone who looks like the person can be taken for them.",
+]
+SOURCE_CHECK = (
+    "source_check says whether the source still had its recorded hash at the time of the export. Where it does not say "
+    f'"{UNCHANGED}", there is no clip, and the still is the small picture that was kept when the source was indexed. '
+    "That may be from a nearby frame, which still_frame gives. Unless whole scenes were asked for, all of it is hidden."
+)
+HOW_TO_CHECK = f"""\
+To check that nothing here has changed, run either of these in this folder:
+
+    sha256sum -c {MANIFEST}
+    abos verify .
+
+The second also finds added files. Both trust {MANIFEST}, so get its own hash from the sender by another route."""
+
+
+@dataclass(frozen=True)
+class Statement:
+    subject: str | None
+    note: str | None  # the reviewer's, on the subject
+    reason: str | None
+    whole_scenes: bool
+    originals: bool
+    stops: Sequence[Stop]
+    to_check: Sequence[Row]
+
+    @property
+    def heading(self) -> dict[str, str]:
+        given = {"Subject": self.subject or "none named", "Reason": self.reason or "none given"}
+        return given | ({"Note": self.note} if self.note else {})
+
+    @property
+    def treatment(self) -> list[str]:
+        """Paragraphs on what was done to the pictures."""
+        return [DERIVED, *(WHOLE_SCENES if self.whole_scenes else REDACTED)]
+
+    @property
+    def sources(self) -> dict[str, str]:
+        """Each source's name, by its SHA-256."""
+        return {str(stop.files["sha256"]): Path(str(stop.files["path"])).name for stop in self.stops}
+
+    def readme(self) -> bytes:
+        contents = CONTENTS | (
+            {f"{ORIGINALS}/": "the unaltered sources, which show everyone"} if self.originals else {}
+        )
+        parts = [
+            *(fill(text, 116) for text in [CAUTION, *[WITH_ORIGINALS] * self.originals]),
+            "\n".join(f"{name + ':':<8} {inert(text)}" for name, text in self.heading.items()),
+            "\n".join(f"{name:<20} {text}" for name, text in contents.items()),
+            *(fill(inert(text), 116) for text in [*self.treatment, *corrections(self.stops)]),
+            "\n".join(["The sources:", *(f"    {sha256}  {inert(name)}" for sha256, name in self.sources.items())]),
+            fill(SOURCE_CHECK, 116),
+            HOW_TO_CHECK,
+        ]
+        return ("\n\n".join(parts) + "\n").encode()
