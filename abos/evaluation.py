@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from abos import __version__
 from abos.export import check_destination, draw_worst
@@ -24,7 +24,7 @@ from abos_models.errors import AbosError
 from abos_models.evaluation.features import Features
 from abos_models.evaluation.intervals import Interval, intervals
 from abos_models.evaluation.occlusion import cut_at_waist, occluded
-from abos_models.evaluation.scoring import Result, score, sizes
+from abos_models.evaluation.scoring import Cascade, Result, score, sizes
 from abos_models.files import write_atomically
 from abos_models.reranking import Reranker
 
@@ -46,19 +46,22 @@ class Evaluation:
 
 
 def _features(
-    checkpoint: Checkpoint, device: str, float32: bool, single: bool, step: Callable[[int], None]
+    checkpoint: Checkpoint, device: str, float32: bool, single: bool, quick: bool, step: Callable[[int], None]
 ) -> Features:
     """The model's detections and embeddings, cached on disk by part, so that models which share a part share them."""
     runtime = on_torch(checkpoint, device, float32)
     how = "float32" if float32 else "half" if runtime else "graph", single, __version__
     parts = checkpoint.graphs.hashes if checkpoint.holds_graphs else {}
-    detector, embedder = (parts.get(part, checkpoint.sha256) for part in ("detector", "embedder"))
+    quick &= checkpoint.info.network.cascade and not single
+    detector = parts.get("detector", checkpoint.sha256)
+    embedder = parts.get("sampler" if single else "quick" if quick else "embedder", checkpoint.sha256)
     return Features(
         cache(lambda: Encoder(runtime or checkpoint.on_graphs(), single)),
         cache_folder() / "features",
         step,
         detects_by=(detector, checkpoint.info.inference, how),
-        embeds_by=(detector if single else embedder, checkpoint.info.inference.usual_height, how),
+        embeds_by=(single and detector, embedder, quick, checkpoint.info.inference.usual_height, how),
+        quick=quick,
     )
 
 
@@ -72,6 +75,7 @@ def evaluate(
     gt_boxes: bool = False,
     rerank: bool = False,
     single_pass: bool = False,
+    embedder: Literal["cascade", "full", "quick"] = "cascade",
     occlude: AnyPath | None = None,
     cover: Place = "anywhere",
     seed: int = 0,
@@ -87,6 +91,10 @@ def evaluate(
         raise AbosError(f"{dataset} is not a data set; choose from {', '.join(SETS)}")
     if plot and dataset != "cuhk-sysu":
         raise AbosError("only cuhk-sysu has gallery sizes to --plot")
+    if embedder not in ("cascade", "full", "quick"):
+        raise AbosError(f"--embedder {embedder}: give cascade, full or quick")
+    if single_pass and embedder != "cascade":
+        raise AbosError("give --single-pass or --embedder, not both")
     if rerank and single_pass:
         raise AbosError("give --rerank or --single-pass, not both: the re-ranker reads the crop pass's embeddings")
     for destination in filter(None, (plot, worst)):
@@ -95,6 +103,12 @@ def evaluate(
     checkpoints = [Checkpoint.find(model) for model in models]
     if rerank and (plain := [each.info.name for each in checkpoints if not each.info.network.reranker]):
         raise AbosError(f"the model {plain[0]} has no re-ranker; `abos train --recipe reranker` adds one")
+
+    if embedder == "quick" and (plain := [each.info.name for each in checkpoints if not each.info.network.cascade]):
+        raise AbosError(f"the model {plain[0]} has no quick embedder")
+
+    def cascades(checkpoint: Checkpoint) -> bool:
+        return embedder == "cascade" and checkpoint.info.network.cascade and not single_pass
 
     def read(protocol: str | None, size: int | None) -> SearchTest | CropTest:
         test = read_test(dataset, Path(root or data_folder() / dataset), protocol, size)
@@ -109,7 +123,11 @@ def evaluate(
     scenes, crops = (test.scenes, []) if isinstance(test, SearchTest) else ([], test.gallery)
     notes.info(f"{dataset}: {counted(len(test.queries), 'query', 'queries')}; {describe(scenes, crops)}")
     tests = [test, *(read(None, size) for size in (GALLERY_SIZES if plot else ()))]
-    total = len(checkpoints) * sum((3 * q + 2 * g if rerank else q + g) for q, g in map(sizes, tests))
+    total = sum(
+        (3 * q + 2 * g if rerank else q + g) + g * bool(q and cascades(each))
+        for q, g in map(sizes, tests)
+        for each in checkpoints
+    )
     ticks = count(1)
 
     def step(pictures: int) -> None:
@@ -117,9 +135,14 @@ def evaluate(
         progress(Progress(done / total, done, total, done))
 
     def scored(checkpoint: Checkpoint) -> list[Result]:
-        features = _features(checkpoint, device, float32, single_pass, step)
+        features = _features(checkpoint, device, float32, single_pass, embedder == "quick", step)
+        cascade = None
+        if cascades(checkpoint):
+            cascade = Cascade(
+                _features(checkpoint, device, float32, False, True, step), checkpoint.info.inference.shortlist
+            )
         reranker = Reranker(checkpoint.graphs.reranker, partial(getattr, checkpoint.graphs)) if rerank else None
-        return [score(each, features, gt_boxes, reranker) for each in tests]
+        return [score(each, features, gt_boxes, reranker, cascade) for each in tests]
 
     results = [scored(checkpoint) for checkpoint in checkpoints]
     curves = [[round(each.figures["map"], 4) for each in own[1:]] for own in results]
@@ -141,6 +164,7 @@ def evaluate(
             "gt_boxes": gt_boxes,
             "rerank": rerank,
             "single_pass": single_pass,
+            "embedder": embedder if info.network.cascade and not single_pass else None,
             "float32": float32,
             "model": {"name": info.name, "sha256": checkpoint.sha256, "trained_on": info.trained_on},
             "trained_on_footage": bool(trained),

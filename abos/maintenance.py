@@ -64,13 +64,13 @@ def _from_source(reader: Reader, found: list[Detection], encoder: Encoder) -> It
         shown = [(detection, pixels) for detection, pixels in group if not isinstance(pixels, str)]
         if shown:
             boxes = np.array([detection.box for detection, _ in shown], np.float32)
-            yield [detection.rowid for detection, _ in shown], encoder.embed_boxes(shown[0][1], boxes)
+            yield [detection.rowid for detection, _ in shown], encoder.embed_boxes(shown[0][1], boxes, quick=True)
 
 
 def _embed_again(
     store: Store, waiting: NextEmbeddings, encoder: Encoder, progress: Callable[[Progress], object]
 ) -> None:
-    """Embed every keyframe with the new model: from its source under any of its paths, or else from its thumbnail."""
+    """Embed every detection with the new model: from its source under any of its paths, or else from its thumbnail."""
     reader, done, total = Reader(store), 0, waiting.count_left()
 
     def keep(rowids: list[int], embeddings: Floats, from_source: bool) -> None:
@@ -87,15 +87,15 @@ def _embed_again(
     for rowids in waiting.left(BATCH):
         keep(
             rowids,
-            encoder.embed_crops([decode_thumbnail(reader.thumbnail(rowid)) for rowid in rowids]),
+            encoder.embed_views([decode_thumbnail(reader.thumbnail(rowid)) for rowid in rowids]),
             from_source=False,
         )
 
 
-def _track_anew(store: Store, progress: Callable[[Progress], object]) -> int:
+def _track_anew(store: Store, encoder: Encoder, progress: Callable[[Progress], object]) -> int:
     videos, changed = Sightings(store).videos(), 0
     for done, content in enumerate(videos, 1):
-        changed += track_video(store, content)
+        changed += track_video(store, content, encoder.embed_crops)
         progress(Progress(done / len(videos), done, len(videos), 0, f"tracking video {done:,} of {len(videos):,}"))
     if changed:
         with store.transaction():
@@ -113,14 +113,17 @@ def upgrade(
             f"the store has a model of your own, {before['name']} ({before['sha256'][:12]}); "
             "to replace it with the built-in one, add --model default"
         )
+    encoder = Model(checkpoint, device).encoder
     if before["sha256"] == checkpoint.sha256:
-        if tracked := _track_anew(store, progress):
+        if tracked := _track_anew(store, encoder, progress):
             with store.transaction():
                 audit.append(store, "upgrade", reason, before=before, people=0, from_small_pictures=0)
         return UpgradeSummary(before, changed=False, tracked=tracked)
     waiting = NextEmbeddings(store, checkpoint.sha256)
-    if again := checkpoint.graphs.hashes["embedder"] != store.graph_hashes()["embedder"]:
-        _embed_again(store, waiting, encoder := Model(checkpoint, device).encoder, progress)
+    if again := any(
+        checkpoint.graphs.hashes.get(part) != store.graph_hashes().get(part) for part in ("embedder", "quick")
+    ):
+        _embed_again(store, waiting, encoder, progress)
     with store.setting_model(checkpoint.info, checkpoint.sha256, checkpoint.graphs):
         count, small = waiting.take_over()
         if again:
@@ -129,7 +132,7 @@ def upgrade(
             Cameras(store).forget_all()
             embed_pictures(store, encoder)
         audit.append(store, "upgrade", reason, before=before, people=count, from_small_pictures=small)
-    return UpgradeSummary(store.model(), True, count, small, _track_anew(store, progress))
+    return UpgradeSummary(store.model(), True, count, small, _track_anew(store, encoder, progress))
 
 
 @dataclass(frozen=True)
@@ -176,11 +179,11 @@ def repair(
     mended: dict[int, tuple[Floats, bytes]] = {}
 
     def from_crop(crop: Pixels) -> tuple[Floats, bytes]:
-        return encoder.embed_crops([crop])[0], thumbnail(crop)
+        return encoder.embed_views([crop])[0], thumbnail(crop)
 
     for found, pixels in original_frames(reader, detections, rehash=False):
         if not isinstance(pixels, str):
-            embedding = encoder.embed_boxes(pixels, np.array([found.box], np.float32))[0]
+            embedding = encoder.embed_boxes(pixels, np.array([found.box], np.float32), quick=True)[0]
             mended[found.rowid] = embedding, thumbnail(cut(pixels, found.box))
     lost = pictures - mended.keys()
     for rowid in vectors - mended.keys():
@@ -197,7 +200,7 @@ def repair(
         embed_pictures(store, encoder)
         Cameras(store).forget_all()
     for content in Sightings(store).with_embeddings():
-        summarise_again(store, content)
+        summarise_again(store, content, encoder.embed_crops)
     return summary
 
 

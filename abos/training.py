@@ -33,13 +33,13 @@ def train(
 
     made = count(1)
     with join_processes(pick_device(device, notes.info)) as processes:
-        for chosen, folder in runs:
-            if resume and is_finished(chosen, folder):
+        for chosen, folder, last in runs:
+            if resume and is_finished(chosen, folder, last):
                 notes.info(f"{folder} is finished.")
                 continue
             with open_run(chosen, Path(root) if root else None, folder, processes, resume, notes.info) as run:
                 first, left = run.step, run.recipe.steps - run.step
-                for losses in run.steps():
+                for losses in run.steps(last):
                     loss = sum(value for name, value in losses.items() if name != "gradient")
                     detail = f"{chosen.name}, step {run.step:,} of {run.recipe.steps:,}, loss {loss:.3f}"
                     if processes.leads:

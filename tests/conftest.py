@@ -111,7 +111,7 @@ def film(store, name, frames):
             found = FrameResult(number, number / 2, FrameRef(0, 0, 0), False, True, people, (jpeg,) * len(frame))
             writer.add_frame(content, found)
         writer.finish(content, Outcome("indexed", None, length=len(frames) / 2))
-    track_video(store, content)
+    track_video(store, content, None)
 
 
 def everything(store):

@@ -15,7 +15,7 @@ from abos.index.moves import Moves
 from abos.index.options import IndexOptions
 from abos.index.processing import Job, check_unchanged
 from abos.index.rules import FileRules
-from abos.index.sightings import track_so_far, track_video
+from abos.index.sightings import Embed, track_so_far, track_video
 from abos.index.workers import Rotated, Task, Workers, workloads
 from abos.media import (
     FileListing,
@@ -135,10 +135,10 @@ class _FileWriter:
         self.writer.begin_video(self.content, self.fps, rotation)
         self.untracked = []
 
-    def track(self, event: _Event) -> None:
+    def track(self, event: _Event, embed: Embed) -> None:
         """Run the tracker if it is due. Call it before `record`, so that no video is finished without sightings."""
         if self.fps and isinstance(event, Unopened | Outcome):
-            track_video(self.store, self.content)
+            track_video(self.store, self.content, embed)
         elif len(self.untracked) >= TRACK_EVERY:
             track_so_far(self.store, self.content, self.untracked[0])
             self.untracked = []
@@ -168,7 +168,7 @@ class Indexer:
         for (number, file_writer), task in self.workers.ahead(self._all_tasks(waiting)):
             taken = (before[number] + work[number] * task.share) / before[-1]
             for event in file_writer.events(task):
-                file_writer.track(event)
+                file_writer.track(event, self.workers.embed_fully)
                 with self.store.transaction():
                     file_writer.record(event)
                 entered = event.frames if isinstance(event, Chunk) else [event]

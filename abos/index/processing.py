@@ -13,9 +13,7 @@ from pathlib import Path
 from threading import Lock
 from typing import Any, BinaryIO, TypeVar
 
-import numpy as np
-
-from abos.index.roi import ScoredBoxes, detect_in_rois
+from abos.index.roi import Detected, detect_in_rois
 from abos.media import (
     NO_BOXES,
     NO_STAMPS,
@@ -37,7 +35,6 @@ from abos.media import (
     webp_thumbnail,
 )
 from abos.store import OUTSIDE, Chunk, FrameResult, Outcome, still_is_unchanged
-from abos.tracking import FrameCrops, ViewIndex, embed_keyframes
 from abos_models.encoder import Encoder, People
 from abos_models.pictures import Floats, cut
 from abos_models.settings import InferenceSettings
@@ -47,7 +44,7 @@ CHUNK_SECONDS, CHUNK_FRAMES = 5, 12  # a chunk ends at whichever limit comes fir
 TIME_LAPSE = "it is a time-lapse or like one, so its frames have no time"
 ROTATED = "turned {} degrees clockwise, so that its people stand upright; `rotation` in a sources table overrules that"
 
-NOBODY: ScoredBoxes = NO_BOXES, NO_BOXES[:, 0]
+NOBODY: Detected = NO_BOXES, NO_BOXES[:, 0], NO_BOXES[:, :0]
 
 T = TypeVar("T")
 
@@ -144,20 +141,20 @@ class _Sample:
 class _ChunkWork:
     """A chunk of sampled frames. Any thread may process it, and it is stored in one transaction."""
 
-    def __init__(self, job: Job, encoder: Encoder, samples: list[_Sample], before: Callable[[], ScoredBoxes]) -> None:
+    def __init__(self, job: Job, encoder: Encoder, samples: list[_Sample], before: Callable[[], Detected]) -> None:
         self.job, self.encoder, self.samples = job, encoder, samples
         # Refer to the previous chunk only if its boxes are needed, or the chain would keep every frame in memory.
         goes_on = next((sample.changes is not None for sample in samples if sample.due), False)
         self.before = before if goes_on else lambda: NOBODY
-        self._lock, self._found = Lock(), list[ScoredBoxes]()
+        self._lock, self._found = Lock(), list[Detected]()
 
-    def boxes(self) -> list[ScoredBoxes]:
+    def boxes(self) -> list[Detected]:
         """The detections in each frame, computed once. The next chunk may ask too, from another thread."""
         with self._lock:
             self._found = self._found or self._detect()
             return self._found
 
-    def _detect(self) -> list[ScoredBoxes]:
+    def _detect(self) -> list[Detected]:
         latest, found = None, []
         for sample in self.samples:
             if not sample.due:  # an extra frame, stored by a run at another rate
@@ -192,36 +189,22 @@ class _ChunkWork:
         )
 
     def examine(self) -> Chunk:
-        new = [index for index, sample in enumerate(self.samples) if not self._is_done(sample)]
-        boxes = {index: self.boxes()[index] for index in new}
-        samples, frames = [self.samples[index] for index in new], []
-        for sample, (own, _) in zip(samples, boxes.values(), strict=True):
-            frames.append(FrameCrops(sample.decoded.sample_time, own, [cut(sample.frame.pixels, box) for box in own]))
-        embeddings, borrowed = self._embed(samples, frames)
-        found = [
-            self._bare(sample, index in boxes and bool(len(boxes[index][0])))
-            for index, sample in enumerate(self.samples)
-        ]
-        for n, (index, crops) in enumerate(zip(new, frames, strict=True)):
-            views = [(n, row) for row in range(len(crops.crops))]
-            found[index] = replace(
-                found[index],
-                people=People(*boxes[index], np.array([embeddings[borrowed.get(view, view)] for view in views])),
-                thumbnails=tuple(b"" if view in borrowed else webp_thumbnail(crops.crops[view[1]]) for view in views),
-            )
-        numbers = [sample.decoded.number for sample in samples]
-        return Chunk(found, {(numbers[n], row): (numbers[m], other) for (n, row), (m, other) in borrowed.items()})
+        return Chunk([self._result(index, sample) for index, sample in enumerate(self.samples)])
 
-    def _embed(
-        self, samples: list[_Sample], frames: list[FrameCrops]
-    ) -> tuple[dict[ViewIndex, Floats], dict[ViewIndex, ViewIndex]]:
-        if not (self.job.examine_unchanged or self.encoder.single_pass):
-            return embed_keyframes(frames, self.encoder.embed_crops, self.encoder.info.inference.same_sighting)
-        everyone = (self.encoder.embed_boxes(s.frame.pixels, g.boxes) for s, g in zip(samples, frames, strict=True))
-        return {(n, row): x for n, own in enumerate(everyone) for row, x in enumerate(own)}, {}
+    def _result(self, index: int, sample: _Sample) -> FrameResult:
+        if self._is_done(sample):
+            return self._bare(sample, needed=False)
+        boxes, confidences, single_pass = self.boxes()[index]
+        bare = self._bare(sample, needed=bool(len(boxes)))
+        if not len(boxes):
+            return replace(bare, people=People(boxes, confidences, single_pass))
+        pixels = sample.frame.pixels
+        embeddings = self.encoder.embed_boxes(pixels, boxes, quick=True)
+        people = People(boxes, confidences, embeddings, single_pass if single_pass.size else None)
+        return replace(bare, people=people, thumbnails=tuple(webp_thumbnail(cut(pixels, box)) for box in boxes))
 
 
-def _last_of(work: _ChunkWork) -> Callable[[], ScoredBoxes]:
+def _last_of(work: _ChunkWork) -> Callable[[], Detected]:
     """A function that gives the detections in the chunk's last due frame."""
     index = max(index for index, sample in enumerate(work.samples) if sample.due)
     return lambda: work.boxes()[index]
@@ -246,7 +229,7 @@ def chunk_work(
     job: Job, sampled: Iterable[tuple[Decoded, bool]], encoder: Encoder
 ) -> Iterator[tuple[int, Callable[[], Chunk]]]:
     """For each chunk, its number of pixels and a function that processes it. These may run in any order."""
-    before: Callable[[], ScoredBoxes] = lambda: NOBODY  # noqa: E731
+    before: Callable[[], Detected] = lambda: NOBODY  # noqa: E731
     for samples in _chunks(job, sampled, encoder.info.inference):
         work = _ChunkWork(job, encoder, samples, before)
         before = _last_of(work) if any(sample.due and sample.changed for sample in samples) else before

@@ -74,8 +74,11 @@ class _RemoteRuntime:
     def scene(self, picture: Pixels) -> list[Floats]:
         return self.ask("scene", picture)
 
-    def crops(self, crops: Pixels) -> Floats:
-        return self.ask("crops", crops)
+    def bodies(self, colours: Floats, p1: Floats, boxes: Floats) -> Floats:
+        return self.ask("bodies", colours, p1, boxes)
+
+    def crops(self, crops: Pixels, quick: bool = False) -> Floats:
+        return self.ask("crops", crops, quick)
 
 
 class Cluster(Workers):

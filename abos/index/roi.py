@@ -21,7 +21,7 @@ GRID = 16  # on which a window begins, so that the detector answers much as it d
 UNSEEN = np.array([0, -0.5, 0, 0.5], np.float32)  # of a change's height: part of a newcomer may look like the ground
 OUTWARD = np.array([-1, -1, 1, 1], np.float32)
 
-ScoredBoxes = tuple[Floats, Floats]  # with their confidences
+Detected = tuple[Floats, Floats, Floats]  # boxes, confidences and single-pass embeddings
 
 
 def _hull(a: Floats, b: Floats) -> Floats:
@@ -57,40 +57,39 @@ def _cores(changes: Floats, earlier: Floats, size: Floats) -> Floats:
         cores = np.vstack([np.delete(cores, pair, 0), joined[pair]])
 
 
-def _roi_pass(
-    encoder: Encoder, pixels: Pixels, scale: float, changes: Floats, earlier: ScoredBoxes
-) -> ScoredBoxes | None:
+def _roi_pass(encoder: Encoder, pixels: Pixels, scale: float, changes: Floats, earlier: Detected) -> Detected | None:
     """Detect in the ROIs alone. None if a whole-frame pass is needed."""
     size = np.array(pixels.shape[1::-1], np.float32) * scale
     cores = _cores(changes * scale, earlier[0] * scale, size)
     if _cost(cores, size).sum() > MOST_OF_FRAME * (size.prod() + CALL):
         return None
     kept = (intersection(earlier[0][:, None] * scale, cores) == 0).all(1)
-    found, beside = [(earlier[0][kept], earlier[1][kept])], list[tuple[Floats, float, bool]]()
+    found = [[column[kept] for column in earlier]] if kept.any() else []
+    beside: list[tuple[list[Floats], bool]] = []  # people in a window's margin, each with whether it cuts them off
     windows = OUTWARD * np.floor(OUTWARD * _window(cores, size) / scale + 0.01)  # a pixel more would need padding
     for core, window in zip(cores / scale, windows, strict=True):
-        boxes, confidences = encoder.detect_at(cut(pixels, window), scale)
+        boxes, *rest = encoder.detect_for_tracking(cut(pixels, window), scale)
         boxes = (boxes + np.tile(window[:2], 2)).round(1).astype(np.float32)
         inner = (window > 0) & (window < np.tile(pixels.shape[1::-1], 2))
         cut_off = ((np.abs(boxes - window) < EDGE / scale) & inner).any(1)
         centres = (boxes[:, :2] + boxes[:, 2:]) / 2
         own = ((centres >= core[:2]) & (centres < core[2:])).all(1) & ~cut_off
-        found.append((boxes[own], confidences[own]))
-        near = ~own & (intersection(boxes, core) > 0)
-        beside += zip(boxes[near], confidences[near], cut_off[near], strict=True)
-    boxes, confidences = (np.concatenate(column) for column in zip(*found, strict=True))
-    for box, confidence, is_cut in beside:
-        if not (intersection(box, boxes) >= SAME * area(box)).any():
+        found.append([column[own] for column in (boxes, *rest)])
+        for row in np.flatnonzero(~own & (intersection(boxes, core) > 0)):
+            beside.append(([column[[row]] for column in (boxes, *rest)], cut_off[row]))
+    for person, is_cut in beside:
+        if not (intersection(person[0], np.vstack([each[0] for each in found])) >= SAME * area(person[0])).any():
             if is_cut:
                 return None
-            boxes, confidences = np.vstack([boxes, box]), np.append(confidences, confidence)
+            found.append(person)
+    boxes, confidences, embeddings = (np.concatenate(column) for column in zip(*found, strict=True))
     order = np.argsort(-confidences, kind="stable")
-    return boxes[order], confidences[order]
+    return boxes[order], confidences[order], embeddings[order]
 
 
-def detect_in_rois(encoder: Encoder, pixels: Pixels, changes: Floats | None, earlier: ScoredBoxes) -> ScoredBoxes:
+def detect_in_rois(encoder: Encoder, pixels: Pixels, changes: Floats | None, earlier: Detected) -> Detected:
     """Everyone in the frame: as found now where it has changed, and as they were `earlier` elsewhere."""
     scale = first_scale(len(pixels), pixels.shape[1], encoder.info.inference)
     if changes is None or len(changes) > MOST_CHANGES:
-        return encoder.detect_at(pixels, scale)
-    return _roi_pass(encoder, pixels, scale, changes, earlier) or encoder.detect_at(pixels, scale)
+        return encoder.detect_for_tracking(pixels, scale)
+    return _roi_pass(encoder, pixels, scale, changes, earlier) or encoder.detect_for_tracking(pixels, scale)

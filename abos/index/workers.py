@@ -16,6 +16,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+import numpy as np
+
 from abos.index.processing import Job, Processed, check_unchanged, chunk_work, once, opened, process
 from abos.index.rotation import RotationEvidence, detect_rotation
 from abos.media import (
@@ -43,7 +45,7 @@ from abos_models.tiling import first_scale
 
 OPENED = 60  # headers read for each suffix. Other files are estimated from those, by size
 USUAL_PIXELS = 440_000  # detector input of a typical picture. Embedding its people costs about as much again
-SAMPLED = 0.5  # a video frame's cost relative to a still's, thanks to ROIs and keyframes
+SAMPLED = 0.8  # a video frame's cost relative to a still's, thanks to ROIs
 BYTES_A_SECOND = 250_000  # assumed for a video whose header gives no length
 
 T = TypeVar("T")
@@ -153,8 +155,11 @@ class _Stoppable:
             raise CancelledError
         return list(self.runtime.scene(picture))
 
-    def crops(self, crops: Pixels) -> Floats:
-        return self.runtime.crops(crops)
+    def bodies(self, colours: Floats, p1: Floats, boxes: Floats) -> Floats:
+        return self.runtime.bodies(colours, p1, boxes)
+
+    def crops(self, crops: Pixels, quick: bool = False) -> Floats:
+        return self.runtime.crops(crops, quick)
 
 
 class Workers:
@@ -210,6 +215,11 @@ class Workers:
     def _detect_rotation(self, job: Job, evidence: RotationEvidence) -> int:
         with opened(job) as file:
             return detect_rotation(open_video(file, job.path), evidence, self.encoder(), self.pool)
+
+    def embed_fully(self, crops: list[Pixels]) -> Floats:
+        """By the full embedder, on threads of their own: the pool's may be many tasks ahead."""
+        with ThreadPoolExecutor(self.threads) as pool:
+            return np.array([*pool.map(lambda crop: self.encoder().embed_crops([crop])[0], crops)])
 
     def examine(self, job: Job, span: VideoSpan | None) -> Processed:
         return process(job, span, self.encoder())

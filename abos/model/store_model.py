@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from abos.model.loader import Checkpoint, on_torch
-from abos.store import PARTS, DamageError, Files, Store, read_graph
+from abos.store import DamageError, Files, Store, read_graph
 from abos.text import notes
 from abos_models.devices import cores
 from abos_models.errors import AbosError
-from abos_models.model_file import BUILT_IN, EARLIER_BUILT_IN
+from abos_models.model_file import EARLIER_BUILT_IN
 from abos_models.settings import ModelInfo
 
 if TYPE_CHECKING:
@@ -31,11 +31,8 @@ def model_for_a_store(name: str | os.PathLike[str] | None) -> Checkpoint | None:
 
 def built_in_successor(store: Store) -> Checkpoint | None:
     """The current release of the store's built-in model. None if the store's model is a user's own."""
-    name, sha256 = store.get("model_name") or "default", store.get("model_sha256")
-    if not any(path.stem == name for path in BUILT_IN.iterdir()):
-        return None
-    checkpoint = Checkpoint.find(name)
-    return checkpoint if sha256 in (None, checkpoint.sha256, *EARLIER_BUILT_IN) else None
+    checkpoint = Checkpoint.find("default")
+    return checkpoint if store.get("model_sha256") in (None, checkpoint.sha256, *EARLIER_BUILT_IN) else None
 
 
 def bind(store: Store, asked_for: Checkpoint | None, needed: bool) -> Checkpoint | None:
@@ -63,12 +60,12 @@ def bind(store: Store, asked_for: Checkpoint | None, needed: bool) -> Checkpoint
             "or run `abos upgrade`"
         )
     if built_in:
-        notes.info(f"This store keeps an earlier {built_in.info.name} model. `abos upgrade` moves it to the new one.")
+        notes.info("This store keeps an earlier built-in model. `abos upgrade` moves it to the new one.")
     return None
 
 
 def stored_graphs(store: Store) -> Callable[[str], bytes]:
-    """A function that reads the store's "detector" or "embedder" graph. It may be called from any thread."""
+    """A function that reads one of the store's graphs. It may be called from any thread."""
     folder, hashes, name = store.folder, store.graph_hashes(), store.get("model_name")
     if name is None:
         raise AbosError(f"nothing has been indexed into {folder} yet")
@@ -99,7 +96,7 @@ class StoredModel:
         read, sha256 = stored_graphs(store), store.get("model_sha256")
         if not (runtime := self._runtimes.get(sha256)):
             self._runtimes = {sha256: (runtime := OnnxRuntime(store.info(), read))}
-            ThreadPoolExecutor(2).map(runtime.session, PARTS * ahead)  # an error here is raised again on first use
+            ThreadPoolExecutor(2).map(runtime.session, ("embedder", "detector") * ahead)  # an error recurs on first use
         return runtime
 
     def encoder(self, store: Store) -> "QueryEncoder":
@@ -153,5 +150,5 @@ class PortableModel:
 
     @classmethod
     def of(cls, store: Store, checkpoint: Checkpoint | None) -> "PortableModel":
-        graphs = dict(zip(PARTS, map(stored_graphs(store), PARTS), strict=True))
+        graphs = {part: stored_graphs(store)(part) for part in store.graph_hashes()}
         return cls(store.info(), store.get("model_sha256"), graphs, checkpoint.path if checkpoint else None)

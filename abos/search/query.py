@@ -1,7 +1,7 @@
 """Building a query: from a picture, a detection's id or a subject to the embeddings of one person."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -12,6 +12,7 @@ from abos.search.query_person import AmbiguousQueryError, choose_person, inside_
 from abos.store import (
     Box,
     Detection,
+    FullEmbeddings,
     Marks,
     Reader,
     Sightings,
@@ -123,6 +124,16 @@ def _locate(picture: Pixels, frame: Floats, drawn: Floats, encoder: Encoder) -> 
         boxes + np.tile(frame[:2], 2), confidences, encoder.info.inference.sure_confidence, frame, drawn
     )
     return None if chosen is None else _rounded(chosen)
+
+
+def refined(query: Query, full: FullEmbeddings) -> Query:
+    """With the full embedder's embedding for each view that is a stored detection."""
+
+    def each(views: Sequence[View]) -> list[View]:
+        stored = iter(full.of([view.found.rowid for view in views if view.found]))
+        return [replace(view, embedding=next(stored)) if view.found else view for view in views]
+
+    return replace(query, views=each(query.views), rejected=each(query.rejected))
 
 
 def view_of(reader: Reader, number: int) -> View:

@@ -16,12 +16,23 @@ from abos.search.rescoring import COMPARED_AGAIN, GreyPartialMatcher, Rescorer
 from abos.search.results import Answer, Candidate
 from abos.search.retrieve import Retriever, StaticObjects
 from abos.search.scoring import CameraStatistics, Scorer
-from abos.store import Detection, Sightings, embeddings_of
+from abos.store import Detection, FullEmbeddings, Sightings, embeddings_of
 from abos_models.boxes import iou
 from abos_models.pictures import Floats, unit
 from abos_models.reranking import Reranker, rerank
 
 APART = 0.1  # IoU, below which two boxes in one frame are two people
+FIRST_POOL = 64  # rows that the first pool must have enough detections for
+
+
+@dataclass(frozen=True)
+class _Asked:
+    """A query in each of its F forms: as it is, and in grey if the store has grey footage."""
+
+    query: Query
+    vectors: Floats  # [F, D] for scores
+    singles: Floats  # [F, D] for plain cosines
+    flags: list[np.ndarray | None]  # the row ids that each form is compared with
 
 
 @dataclass(frozen=True)
@@ -42,10 +53,15 @@ class Searcher:
     """Answers queries under one set of options. Use it within one transaction."""
 
     def __init__(
-        self, matcher: GreyPartialMatcher, scope: Scope | None, options: SearchOptions, reranker: Reranker | None = None
+        self,
+        matcher: GreyPartialMatcher,
+        full: FullEmbeddings,
+        scope: Scope | None,
+        options: SearchOptions,
+        reranker: Reranker | None = None,
     ) -> None:
         self.matcher, self.reader, self.store = matcher, matcher.reader, matcher.reader.store
-        self.options, statistics = options, CameraStatistics.of(self.store)
+        self.full, self.options, statistics = full, options, CameraStatistics.of(self.store)
         self.scorer = Scorer(statistics, options.plain)
         self.retriever = Retriever(self.reader, scope, grouped=not options.every_detection)
         self.rescorer = Rescorer(reranker, self.reader) if reranker else None
@@ -54,23 +70,26 @@ class Searcher:
     def answer(self, query: Query) -> Answer:
         """Retrieve, score, group, rescore, and attach each candidate's expected number of strangers."""
         options, forms = self.options, self.matcher.forms(query)
-        query_vectors = np.array([self.scorer.query_vector(views) for views, _ in forms])
-        forms_asked = [(vector, flags) for vector, (_, flags) in zip(query_vectors, forms, strict=True)]
-        needed = max(options.top, self.rescorer.reranker.candidates + 1 if self.rescorer else 0)
-        pool = self.retriever.pool(forms_asked, query.reviewed, needed)
-        if not pool:
+        asked = _Asked(
+            query,
+            np.array([self.scorer.query_vector(views) for views, _ in forms]),
+            np.array([unit(np.sum([view.embedding for view in views], axis=0)) for views, _ in forms]),
+            [flags for _, flags in forms],
+        )
+        # The first rows come from a pool of a fixed size, so they are the same however many are asked for.
+        needed = max(FIRST_POOL, self.rescorer.reranker.candidates + 1 if self.rescorer else 0)
+        if not (pool := self._pool(asked, needed)):
             return Answer(query, [])
-        rowids, tracks = [found.rowid for found in pool], self.scorer.tracks(pool)
-        embeddings, form = embeddings_of(self.store, rowids), -self.matcher.are_grey(rowids).astype(int)
-        singles = np.array([unit(np.sum([view.embedding for view in views], axis=0)) for views, _ in forms])
-        cosines = (embeddings * singles[form]).sum(1).clip(-1, 1).tolist()
-        scores = self.scorer.score(query, query_vectors[form], pool, embeddings, tracks).tolist()
-        rows = self._in_order(query, [_Row(*row, row[-1]) for row in zip(pool, cosines, scores, strict=True)])
-        rows, repeats = self._each_once(query, rows)
-        rows = self._compared_alike(query, rows, query_vectors, singles)
+        shortlist = self._shortlist(asked, pool)
+        rows, repeats = self._each_once(query, self._scored(asked, pool, shortlist))
+        rows = self._compared_alike(query, rows, asked.vectors, asked.singles)
         if self.rescorer and rows:
-            shortlist = [row.found for row in rows[: self.rescorer.reranker.candidates]]
-            rows = _reordered(rows, self.rescorer.rescore(query, shortlist))
+            best = [row.found for row in rows[: self.rescorer.reranker.candidates]]
+            rows = _reordered(rows, self.rescorer.rescore(query, best))
+        if options.top > needed and len(larger := self._pool(asked, options.top)) > len(pool):
+            further, counts = self._each_once(query, self._scored(asked, larger, shortlist))
+            rows, repeats = self._continued(rows[: max(needed, COMPARED_AGAIN)], further), counts | repeats
+        tracks = self.scorer.tracks(pool)
         beside = self._beside(query)
         if (tracks or self.scorer.statistics) and any(row.found.row in beside for row in rows):
             least = min(row.similarity for row in rows if row.found.row not in beside or row is rows[-1])
@@ -100,6 +119,39 @@ class Searcher:
         ]
         way = "by half a body" if query.cut else "without colour"
         return Answer(query, candidates, f"how strangers score {way} is not known" if self.rate else None)
+
+    def _pool(self, asked: _Asked, needed: int) -> list[Detection]:
+        return self.retriever.pool(list(zip(asked.vectors, asked.flags, strict=True)), asked.query.reviewed, needed)
+
+    def _scored(self, asked: _Asked, pool: list[Detection], full: dict[int, Floats]) -> list[_Row]:
+        """Best first. `full` has the full embedder's embeddings of some row ids."""
+        rowids, query = [found.rowid for found in pool], asked.query
+        quick, form = embeddings_of(self.store, rowids), -self.matcher.are_grey(rowids).astype(int)
+        embeddings = np.array([full.get(rowid, own) for rowid, own in zip(rowids, quick, strict=True)])
+        cosines = (embeddings * asked.singles[form]).sum(1).clip(-1, 1).tolist()
+        scores = self.scorer.score(query, asked.vectors[form], pool, embeddings, self.scorer.tracks(pool)).tolist()
+        return self._in_order(query, [_Row(*row, row[-1]) for row in zip(pool, cosines, scores, strict=True)])
+
+    def _shortlist(self, asked: _Asked, pool: list[Detection]) -> dict[int, Floats]:
+        """In a cascade: the full embeddings of the best stills' detections, and of the best sightings' best views."""
+        if not self.full.in_use:
+            return {}
+        best: dict[int, int] = {}
+        for row in self._scored(asked, pool, {}):
+            best.setdefault(row.found.row, row.found.rowid)
+        rowids = list(best.values())[: self.store.info().inference.shortlist]
+        return dict(zip(rowids, self.full.of(rowids), strict=True))
+
+    def _continued(self, first: list[_Row], further: list[_Row]) -> list[_Row]:
+        """The `first` rows, and then the others. Similarity still falls with rank."""
+
+        def key(row: _Row) -> object:
+            return row.found.id if self.options.every_detection else (row.found.file.id, row.found.row)
+
+        listed, least = set(map(key, first)), first[-1].similarity if first else 1
+        return first + [
+            replace(row, similarity=min(least, row.similarity)) for row in further if key(row) not in listed
+        ]
 
     def _in_order(self, query: Query, rows: list[_Row]) -> list[_Row]:
         """Sort by score. The query's own detection gets its sighting's best score, so that it is the one shown."""

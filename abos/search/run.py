@@ -6,11 +6,11 @@ from functools import partial
 from abos.model import StoredModel
 from abos.search.filters import scope_of
 from abos.search.options import SearchOptions
-from abos.search.query import Ambiguity, Query, QueryBuilder, QueryLocation, subject_query
+from abos.search.query import Ambiguity, Query, QueryBuilder, QueryLocation, refined, subject_query
 from abos.search.rank import Searcher, in_time_order
 from abos.search.rescoring import GreyPartialMatcher
 from abos.search.results import Results, Unsearched
-from abos.store import Reader, Store, audit
+from abos.store import FullEmbeddings, Reader, Store, audit
 from abos_models.errors import AbosError
 
 # It is called while the search's transaction is open, so that it reads the store as the search did.
@@ -35,9 +35,10 @@ def run_search(store: Store, model: StoredModel, options: SearchOptions, render:
         reader, encoder = Reader(store), partial(model.encoder, store)
         scope = scope_of(reader, options.filters) if options.filters else None
         reranker = model.reranker(store, options.rerank)
-        searcher = Searcher(GreyPartialMatcher(reader, encoder), scope, options, reranker)
+        full = FullEmbeddings(store, lambda crops: encoder().embed_crops(crops))
+        searcher = Searcher(GreyPartialMatcher(reader, encoder), full, scope, options, reranker)
         builder = QueryBuilder(reader, location, encoder)
-        answers = list(map(searcher.answer, _queries(reader, options, builder)))
+        answers = [searcher.answer(refined(query, full)) for query in _queries(reader, options, builder)]
         answers = list(map(in_time_order, answers)) if options.sort == "time" else answers
         results = Results(**vars(Unsearched.of(reader, scope)), answers=answers, failed=builder.failed)
         render(reader, results, builder.ambiguities)
@@ -54,5 +55,6 @@ def run_search(store: Store, model: StoredModel, options: SearchOptions, render:
         plain=options.plain,
         statistics=searcher.scorer.statistics.sha256,
     )
+    full.save_if_free()
     searcher.retriever.vectors.save_if_free()
     return results

@@ -6,10 +6,10 @@ from abos.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from abos.store.cameras import Cameras, mean_from
+    from abos.store.cascade import FullEmbeddings
     from abos.store.catalogue import MICROSECONDS, UNKNOWN, Catalogue, FileSelection, on_the_clock
     from abos.store.database import (
         DATABASE,
-        PARTS,
         DamageError,
         Store,
         no_store_at,
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
         last_rowid,
         mend,
         pack,
+        single_pass_of,
         unpack,
     )
     from abos.store.erasure import Forgotten, erase, files_to_erase, pictures_at, scrub

@@ -17,13 +17,12 @@ from abos.store.schema import create_or_migrate, is_current
 from abos_models.errors import AbosError
 from abos_models.files import sha256_of, write_atomically
 from abos_models.model_file import Graphs
-from abos_models.settings import ModelInfo
+from abos_models.settings import PARTS, ModelInfo
 
 DATABASE = "abos.sqlite"
 VECTORS = "index-*.faiss"
 GRAPHS = "*.onnx"  # identified by content hash, of which the name has HASH_DIGITS
 HASH_DIGITS = 12
-PARTS = "detector", "embedder"
 LOCK = "writer.lock"
 
 LOCK_TIMEOUT = 10  # seconds that a writer waits for another
@@ -103,10 +102,11 @@ class Store:
         return self.info().network.dimensions
 
     def graph_hashes(self) -> dict[str, str]:
-        return {part: self.get(f"{part}_sha256") for part in PARTS}
+        return {part: digest for part in PARTS if (digest := self.get(f"{part}_sha256"))}
 
     def has_graphs(self) -> bool:
-        return all(read_graph(self.folder, sha256) for sha256 in self.graph_hashes().values())
+        hashes = self.graph_hashes().values()
+        return bool(hashes) and all(read_graph(self.folder, sha256) for sha256 in hashes)
 
     @contextmanager
     def setting_model(self, info: ModelInfo, sha256: str, graphs: Graphs) -> Iterator[None]:
@@ -118,8 +118,8 @@ class Store:
             self.put("model_sha256", sha256)
             self.put("model_info", msgspec.json.encode(info).decode())
             self.put("reranker", graphs.reranker)
-            for part, digest in graphs.hashes.items():
-                self.put(f"{part}_sha256", digest)
+            for part in PARTS:
+                self.put(f"{part}_sha256", graphs.hashes.get(part, ""))
             yield
         self.__dict__.pop("dimensions", None)
         self.remove_stale_graphs()

@@ -49,7 +49,7 @@ def pack_for(store: Store, rowid: int, embedding: Floats) -> bytes:
     return pack(embedding) if still else pack_view(embedding)
 
 
-def _unpacked(store: Store, vectors: Sequence[object]) -> tuple[Floats, NDArray[np.bool_]]:
+def unpacked(store: Store, vectors: Sequence[object]) -> tuple[Floats, NDArray[np.bool_]]:
     """Unit vectors, and whether each is intact. Damage shows in the size of the blob or in the vector's norm."""
     count, blobs = store.dimensions if vectors else 1, [x if isinstance(x, bytes) else b"" for x in vectors]
     sizes, rows = np.array(list(map(len, blobs))), np.zeros((len(blobs), count), np.float32)
@@ -69,7 +69,7 @@ def _unpacked(store: Store, vectors: Sequence[object]) -> tuple[Floats, NDArray[
 
 def unpack(store: Store, rowids: Sequence[int], vectors: Sequence[object]) -> Floats:
     """[N, D] unit vectors. Raises DamageError if any is damaged."""
-    rows, whole = _unpacked(store, vectors)
+    rows, whole = unpacked(store, vectors)
     if not whole.all():
         raise DamageError(f"the embedding of {Reader(store).name_of(rowids[int(whole.argmin())])}")
     return rows
@@ -81,6 +81,13 @@ def embeddings_of(store: Store, rowids: Sequence[int]) -> Floats:
     return unpack(store, rowids, [vector for (vector,) in store.db.execute(query, (json.dumps(list(rowids)),))])
 
 
+def single_pass_of(store: Store, rowids: Sequence[int]) -> Floats:
+    """[N, D] by the detector, for a video's detections. Zeros where there is none: tracking can do without."""
+    query = "SELECT (SELECT vector FROM single_pass WHERE detection = value) FROM json_each(?) ORDER BY key"
+    rows, whole = unpacked(store, [vector for (vector,) in store.db.execute(query, (json.dumps(list(rowids)),))])
+    return np.where(whole[:, None], rows, 0)
+
+
 def damaged_rowids(store: Store) -> tuple[set[int], set[int]]:
     """The detections whose embedding is damaged, and those whose thumbnail is."""
     vectors, pictures = set(), set()
@@ -90,12 +97,13 @@ def damaged_rowids(store: Store) -> tuple[set[int], set[int]]:
         WHERE stand_in IS NULL
     """)
     while page := rows.fetchmany(PAGE):
-        vectors |= {page[row][0] for row in np.flatnonzero(~_unpacked(store, [row[1] for row in page])[1])}
+        vectors |= {page[row][0] for row in np.flatnonzero(~unpacked(store, [row[1] for row in page])[1])}
         pictures |= {rowid for rowid, _, jpeg in page if not is_decodable(jpeg)}
     return vectors, pictures
 
 
 def mend(store: Store, rowid: int, embedding: Floats, jpeg: bytes | None) -> None:
+    store.db.execute("DELETE FROM full_embeddings WHERE detection = ?", (rowid,))
     store.db.execute("INSERT OR REPLACE INTO embeddings VALUES (?, ?)", (rowid, pack_for(store, rowid, embedding)))
     if jpeg:
         store.db.execute("INSERT OR REPLACE INTO thumbnails VALUES (?, ?)", (rowid, jpeg))
@@ -193,6 +201,7 @@ class NextEmbeddings:
         self.db.execute(
             "UPDATE embeddings SET vector = n.vector FROM next_embeddings n WHERE n.detection = embeddings.detection"
         )
-        self.db.execute("DELETE FROM next_embeddings")
+        for table in "next_embeddings", *(("full_embeddings", "single_pass") if count else ()):
+            self.db.execute(f"DELETE FROM {table}")
         self.db.execute("DELETE FROM meta WHERE key = 'upgrading_to'")
         return count, int(small)

@@ -24,7 +24,7 @@ from abos_models.errors import AbosError
 
 LARGE = 2**30  # bytes from which a database is too large to vacuum for each erasure
 MOST_BLANK = 0.25  # the share of overwritten embeddings at which a vacuum is worth it after all
-BLOBS = {"embeddings": "vector", "thumbnails": "jpeg"}
+BLOBS = {"embeddings": "vector", "single_pass": "vector", "thumbnails": "jpeg"}
 # Tables that are too large to rewrite, and hold no name, picture or embedding.
 NUMBERS = "detections", "detection_paths", "frames"
 
@@ -163,6 +163,7 @@ def _delete(store: Store, files: list[int], contents: list[int]) -> None:
         ("marks", f"id IN (SELECT id FROM detection_paths WHERE file {chosen})", files),
         ("detection_paths", f"file {chosen}", files),
         ("files", f"id {chosen}", files),
+        ("full_embeddings", f"detection IN (SELECT id FROM detections WHERE content {chosen})", contents),
         *((table, f"content {chosen}", contents) for table in ("detections", "frames", "sightings")),
         ("contents", f"id {chosen}", contents),
     ):

@@ -188,6 +188,12 @@ MIGRATIONS = [
     );
     """,
     """
+    CREATE TABLE full_embeddings (
+        detection INTEGER PRIMARY KEY REFERENCES detections ON DELETE CASCADE, vector BLOB NOT NULL
+    );
+    CREATE TABLE single_pass (
+        detection INTEGER PRIMARY KEY REFERENCES detections ON DELETE CASCADE, vector BLOB NOT NULL
+    );
     ALTER TABLE subjects ADD COLUMN note TEXT;
     ALTER TABLE marks ADD COLUMN note TEXT;
     """,

@@ -81,7 +81,7 @@ SCHEMA = """
         x1 REAL NOT NULL, y1 REAL NOT NULL, x2 REAL NOT NULL, y2 REAL NOT NULL,
         confidence REAL NOT NULL,
         sighting INTEGER,  -- in video: the row id of the first detection of its track
-        stand_in INTEGER  -- the row id of the keyframe whose embedding and thumbnail it borrows, if it has none
+        stand_in INTEGER  -- if format 5 indexed it: the row id of a detection whose embedding and thumbnail it borrows
     );
     CREATE INDEX people_by_frame ON detections (content, frame);
     CREATE INDEX people_by_sighting ON detections (sighting) WHERE sighting IS NOT NULL;
@@ -103,6 +103,14 @@ SCHEMA = """
     CREATE VIEW vectors AS SELECT id AS detection, vector
     FROM detections LEFT JOIN embeddings ON embeddings.detection = coalesce(stand_in, id);
     CREATE TABLE thumbnails (detection INTEGER PRIMARY KEY REFERENCES detections ON DELETE CASCADE, jpeg BLOB NOT NULL);
+    -- In a cascade, `embeddings` is by the quick embedder. This is by the full one, as far as it has been needed.
+    CREATE TABLE full_embeddings (
+        detection INTEGER PRIMARY KEY REFERENCES detections ON DELETE CASCADE, vector BLOB NOT NULL
+    );
+    -- The detector's own embeddings of a video's detections, for the tracker.
+    CREATE TABLE single_pass (
+        detection INTEGER PRIMARY KEY REFERENCES detections ON DELETE CASCADE, vector BLOB NOT NULL
+    );
     -- The new model's embeddings, while `abos upgrade` is at work.
     CREATE TABLE next_embeddings (
         detection INTEGER PRIMARY KEY REFERENCES detections ON DELETE CASCADE,

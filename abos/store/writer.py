@@ -8,7 +8,7 @@ import numpy as np
 
 from abos.media import DisplayTransform, FrameRef
 from abos.store.database import Store
-from abos.store.embeddings import add_grey, pack_for
+from abos.store.embeddings import add_grey, pack, pack_view
 from abos.store.files import INTERRUPTED, Content
 from abos.store.legacy import adopt_first_frame
 from abos.store.marks import Marks
@@ -54,8 +54,6 @@ class Chunk:
     """The results of a few seconds of video."""
 
     frames: list[FrameResult]
-    # From (frame number, index in the frame) to the keyframe whose embedding and thumbnail that detection borrows.
-    borrowed: dict[tuple[int, int], tuple[int, int]]
 
 
 class Writer:
@@ -63,12 +61,10 @@ class Writer:
         self.store, self.db = store, store.db
 
     def add_chunk(self, content: int, chunk: Chunk) -> None:
-        rowids = {found.number: self.add_frame(content, found) for found in chunk.frames}
-        pairs = [(rowids[a][row], rowids[b][other]) for (a, row), (b, other) in chunk.borrowed.items()]
-        self.db.executemany("UPDATE detections SET stand_in = ?2 WHERE id = ?1", pairs)
+        for found in chunk.frames:
+            self.add_frame(content, found)
 
-    def add_frame(self, content: int, found: FrameResult) -> list[int]:
-        """Store a frame, and return its detections' row ids. One with an empty thumbnail will borrow a keyframe's."""
+    def add_frame(self, content: int, found: FrameResult) -> None:
         if found.number is None:
             self.db.execute("UPDATE contents SET turn = ? WHERE id = ?", (found.ref.rotation, content))
         else:
@@ -80,7 +76,6 @@ class Writer:
         self.db.executemany(query, [(found.seconds, rowid) for rowid in rowids])
         for rowid in rowids if found.grey else ():
             add_grey(self.store, rowid)
-        return rowids
 
     def _boxes_in(self, content: int, number: int | None) -> tuple[list[int], np.ndarray]:
         query = "SELECT id, x1, y1, x2, y2 FROM detections WHERE content = ? AND frame IS ? ORDER BY id"
@@ -104,7 +99,8 @@ class Writer:
             for rowid in set(rowids) - set(kept.values()):
                 Marks(self.store).transfer(rowid)
                 self.db.execute("DELETE FROM detections WHERE id = ?", (rowid,))
-            self.db.executemany("DELETE FROM next_embeddings WHERE detection = ?", [(rowid,) for rowid in rowids])
+            for table in "next_embeddings", "full_embeddings", "single_pass":
+                self.db.executemany(f"DELETE FROM {table} WHERE detection = ?", [(rowid,) for rowid in rowids])
             discard_index(self.store)
         return kept
 
@@ -131,10 +127,11 @@ class Writer:
                 (rowid,) = self.db.execute(query, (content, found.number, found.seconds, *numbers)).fetchall()[0]
                 query = "INSERT INTO detection_paths SELECT NULL, ?, id FROM files WHERE content = ? ORDER BY id"
                 self.db.execute(query, (rowid, content))
-            if picture := found.thumbnails[row]:
-                vector = pack_for(self.store, rowid, people.embeddings[row])
-                self.db.execute("INSERT INTO embeddings VALUES (?, ?)", (rowid, vector))
-                self.db.execute("INSERT INTO thumbnails VALUES (?, ?)", (rowid, picture))
+            vector = (pack if found.number is None else pack_view)(people.embeddings[row])
+            self.db.execute("INSERT INTO embeddings VALUES (?, ?)", (rowid, vector))
+            self.db.execute("INSERT INTO thumbnails VALUES (?, ?)", (rowid, found.thumbnails[row]))
+            if people.single_pass is not None:
+                self.db.execute("INSERT INTO single_pass VALUES (?, ?)", (rowid, pack_view(people.single_pass[row])))
             rowids.append(rowid)
         return rowids
 

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 from abos.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from abos.tracking.keyframes import FrameCrops, ViewIndex, embed_keyframes
     from abos.tracking.merging import is_same_static_object
     from abos.tracking.tracker import Track, Tracker, split_at_marks
 else:

@@ -18,6 +18,7 @@ VELOCITY_ERROR = 0.9  # and how much further for each second
 WALKING_SPEED = 1.5  # the same for a tracklet that has no velocity yet
 APPEARANCE_MOMENTUM = 0.7  # of the moving average of a tracklet's embeddings
 THRESHOLD_OFFSET = 0.1  # added to the model's `same_sighting`
+SINGLE_PASS_WEIGHT = 0.5  # of its cosine, against the embedder's
 MARGIN = 0.04  # by which a match must beat the runner-up
 
 
@@ -26,6 +27,13 @@ def occlusion(boxes: Floats) -> Floats:
     shared = intersection(boxes[:, None], boxes)
     np.fill_diagonal(shared, 0)
     return shared.max(1, initial=0) / area(boxes).clip(1)
+
+
+def _appearances(people: People) -> Floats:
+    """Unit vectors whose cosines blend those of the embedder and of the single pass."""
+    if people.single_pass is None:
+        return people.embeddings
+    return unit(np.hstack([people.embeddings, SINGLE_PASS_WEIGHT**0.5 * people.single_pass]))
 
 
 @dataclass
@@ -76,6 +84,7 @@ class Associator:
 
     def update(self, time: float, people: People) -> list[int]:
         """Associate the next frame's detections, and return each one's tracklet id. Ids count up from 0."""
+        people = People(people.boxes, people.confidences, _appearances(people))
         self.tracklets = [tracklet for tracklet in self.tracklets if 0 <= time - tracklet.time <= self.max_age]
         continued: dict[int, _LiveTracklet] = {}
         if self.tracklets:

@@ -16,13 +16,17 @@ from abos_models.pictures import Floats, unit
 FULL_HEIGHT = 128  # pixels. A shorter detection has a lower quality
 MAX_ASPECT = 3.6  # height over width. So has a slimmer one, which is probably cut off at its side
 STATIC_SHARE = 0.8  # of a video, for which a static object must be in view
+MOST_CLEAREST, VIEWS_PER_CLEAREST = 3, 12
 BATCH = 4096  # embeddings that are in memory at a time
 
 Track = NDArray[np.intp]
 
 
 class Tracker:
-    """`embeddings` gives the unit vectors at some indices, so that a long video's need not all be in memory."""
+    """`embeddings` gives the unit vectors at some indices, so that a long video's need not all be in memory.
+
+    `single_pass` gives the detector's own in the same way, or zeros.
+    """
 
     def __init__(
         self,
@@ -32,9 +36,10 @@ class Tracker:
         boxes: Floats,
         confidences: Floats,
         embeddings: Callable[[NDArray[np.intp]], Floats],
+        single_pass: Callable[[NDArray[np.intp]], Floats] | None = None,
     ) -> None:
         self.frames, self.times, self.boxes, self.confidences = frames, times, boxes, confidences
-        self.embeddings = embeddings
+        self.embeddings, self.single_pass = embeddings, single_pass
         self.by_frame = np.split(np.arange(len(frames)), np.flatnonzero(np.diff(frames)) + 1) if len(frames) else []
         self.occlusion = np.concatenate([boxes[:0, 0], *(occlusion(boxes[rows]) for rows in self.by_frame)])  # [N]
         width, height = (boxes[:, 2:] - boxes[:, :2]).clip(1).T
@@ -45,7 +50,8 @@ class Tracker:
         """`fps` is the sampling rate, and `same_sighting` the model's cosine threshold for one person."""
         associator, members, totals = Associator(fps, same_sighting), list[list[int]](), list[Floats]()
         for rows in self.by_frame:
-            people = People(self.boxes[rows], self.confidences[rows], self.embeddings(rows))
+            by_detector = self.single_pass(rows) if self.single_pass else None
+            people = People(self.boxes[rows], self.confidences[rows], self.embeddings(rows), by_detector)
             assigned = associator.update(self.times[rows[0]], people)
             for row, tracklet, embedding in zip(rows.tolist(), assigned, people.embeddings, strict=True):
                 if tracklet == len(members):
@@ -63,6 +69,12 @@ class Tracker:
         """[D]: the mean of the track's embeddings, weighted by their quality."""
         batches = np.array_split(track, len(track) // BATCH + 1)
         return unit(np.sum([self.quality[batch] @ self.embeddings(batch) for batch in batches], axis=0))
+
+    def clearest(self, track: Track) -> Track:
+        """The best view of each part of it, so that they differ. A single view has none: it is often no person."""
+        parts = min(MOST_CLEAREST, -(-(len(track) - 1) // VIEWS_PER_CLEAREST))
+        chosen = [part[self.quality[part].argmax()] for part in np.array_split(track, parts)] if parts else []
+        return np.array(chosen, np.intp)
 
     def is_static_object(self, track: Track, last_frame: int) -> bool:
         """Whether it stays in one place for nearly all of the video, as a poster does."""

@@ -48,6 +48,9 @@ def evaluate(
     single_pass: Annotated[
         bool, Option("--single-pass", help="Use the detector's own embeddings, and embed no crops.")
     ] = False,
+    embedder: Annotated[
+        Literal["cascade", "full", "quick"], Option(help="Both embedders, as in a search; or one of them alone.")
+    ] = "cascade",
     waist_up: Annotated[bool, Option("--waist-up", help="Keep the upper half of each query.")] = False,
     occlude: Annotated[
         Path | None, Option(metavar="DIR", help="Cover a third of each query with a piece of a picture from here.")
@@ -73,6 +76,7 @@ def evaluate(
             gt_boxes=gt_boxes,
             rerank=rerank,
             single_pass=single_pass,
+            embedder=embedder,
             occlude=occlude,
             cover=cover,
             seed=seed,
@@ -103,6 +107,7 @@ def _print_side_by_side(evaluations: "list[abos.Evaluation]") -> None:
                 row[f"{name} - {names[0]}"] = "{:+.2f} [{:+.2f}, {:+.2f}]".format(gain, *evaluation.differences[key])
     options = {"gt_boxes": "true boxes", "rerank": "re-ranked", "single_pass": "single pass"}
     how = [facts["protocol"], *(words for key, words in options.items() if facts[key])]
+    how += [f"{facts['embedder']} embedder alone"] if facts["embedder"] in ("full", "quick") else []
     print_table(
         rows, f"{facts['dataset']}, {counted(facts['queries'], 'query', 'queries')}, protocol: {', '.join(how)}"
     )

@@ -28,7 +28,7 @@ def _write(path: Path, tensors: dict[str, Tensor], info: ModelInfo, **metadata: 
     write_atomically(path, save({name: x.detach().cpu().contiguous() for name, x in tensors.items()}, metadata))
 
 
-def save_model(path: Path, network: Abos, info: ModelInfo, graphs: dict[str, ModelProto]) -> None:
+def save_model(path: Path, network: Abos, info: ModelInfo, graphs: dict[str, ModelProto], recipe: str) -> None:
     """The network with its large tensors in half precision, and its graphs without the weights that those hold."""
     tensors = {name: halved(x) for name, x in network.state_dict(prefix="network.").items()}
     for part, graph in graphs.items():
@@ -36,7 +36,7 @@ def save_model(path: Path, network: Abos, info: ModelInfo, graphs: dict[str, Mod
             if weight.name in tensors and weight.data_type == TensorProto.FLOAT:
                 weight.ClearField("raw_data")
         tensors[f"graph.{part}"] = torch.frombuffer(bytearray(graph.SerializeToString()), dtype=torch.uint8)
-    _write(path, tensors, info)
+    _write(path, tensors, info, made_by=recipe)
 
 
 def save_checkpoint(path: Path, network: Abos, info: ModelInfo, state: dict[str, Tensor], run: dict[str, str]) -> None:

@@ -14,7 +14,7 @@ from abos_models.boxes import iou, least_vote, suppress, witnesses_for
 from abos_models.errors import AbosError
 from abos_models.pictures import Floats, Pixels, aligned, cut, pad, resize
 from abos_models.settings import MOST_CUT, STRIDE, InferenceSettings, ModelInfo
-from abos_models.tiling import first_scale, tiles
+from abos_models.tiling import Tile, first_scale, tiles
 
 BATCH = 8  # crops at a time
 NARROWEST = 4  # pixels; what is left of a box at the picture's edge may be no person's worth
@@ -26,9 +26,12 @@ class Runtime(Protocol):
     info: ModelInfo
 
     def scene(self, picture: Pixels) -> Sequence[Floats]:
-        """Each point's confidence [R], box [R, 4] and single-pass embedding [R, D]."""
+        """Each point's confidence [R] and box [R, 4], and the rest that `network.abos.Abos.forward` describes."""
 
-    def crops(self, crops: Pixels) -> Floats:
+    def bodies(self, colours: Floats, p1: Floats, boxes: Floats) -> Floats:
+        """[M, D] by the single pass's own path, from a scene's two maps."""
+
+    def crops(self, crops: Pixels, quick: bool = False) -> Floats:
         """[M, D] for [M, h, w, 3]."""
 
 
@@ -39,6 +42,7 @@ class People:
     boxes: Floats  # [M, 4]
     confidences: Floats  # [M]
     embeddings: Floats  # [M, D] unit vectors
+    single_pass: Floats | None = None  # [M, D] the detector's own embeddings, by which people are tracked
 
 
 class Encoder:
@@ -46,10 +50,12 @@ class Encoder:
         """With `single_pass`, the detector's own embeddings stand in for those of the crop pass."""
         self.runtime, self.info = runtime, runtime.info
         self.single_pass = single_pass or self.info.network.embedding == "single-pass"
+        self.cascade = self.info.network.cascade and not self.single_pass
 
-    def find_people(self, picture: Pixels) -> People:
-        boxes, confidences, *embeddings = self._detect(picture, self.info.inference)
-        return People(boxes, confidences, embeddings[0] if self.single_pass else self.embed_boxes(picture, boxes))
+    def find_people(self, picture: Pixels, quick: bool = True) -> People:
+        """In a cascade they are embedded by the quick embedder, unless told otherwise."""
+        boxes, confidences, *embeddings = self._detect(picture, self.info.inference, embed=self.single_pass)
+        return People(boxes, confidences, embeddings[0] if embeddings else self.embed_boxes(picture, boxes, quick))
 
     def detect(self, picture: Pixels) -> tuple[Floats, Floats]:
         """Boxes and confidences alone. The picture may be a small crop, so it is not blown up to a scene's size."""
@@ -57,61 +63,100 @@ class Encoder:
 
     def detect_at(self, picture: Pixels, scale: float) -> tuple[Floats, Floats]:
         """The same for a frame or a part of one, at the whole frame's scale."""
-        boxes, confidences, *_ = self._detect(
-            picture, msgspec.structs.replace(self.info.inference, scale_limits=(scale, scale))
-        )
+        boxes, confidences = self._detect(picture, self._at(scale))
         return boxes, confidences
 
-    def embed_boxes(self, picture: Pixels, boxes: Floats) -> Floats:
+    def detect_for_tracking(self, picture: Pixels, scale: float) -> tuple[Floats, Floats, Floats]:
+        """The same, with the single pass's embeddings [M, D]; or [M, 0] if it has no path of its own."""
+        boxes, confidences, *embeddings = self._detect(picture, self._at(scale), self.info.network.samples_bodies)
+        return boxes, confidences, embeddings[0] if embeddings else boxes[:, :0]
+
+    def detect_objects(self, picture: Pixels) -> Floats:
+        """The boxes of vehicles and screens, which may show who someone is. Only a YOLOX knows any."""
+        if self.info.network.family != "yolox":
+            return np.empty((0, 4), np.float32)
+        return self._detect(picture, self.info.inference, objects=True)[0]
+
+    def embed_boxes(self, picture: Pixels, boxes: Floats, quick: bool = False) -> Floats:
         """The people at the given boxes, whether or not the detector would find them."""
         if not self.single_pass:
-            return self.embed_crops([cut(picture, box) for box in boxes])
+            return self.embed_crops([cut(picture, box) for box in boxes], quick)
         (height, width), settings = picture.shape[:2], self.info.inference
         first = first_scale(height, width, settings)
         too_tall = (boxes[:, 3] - boxes[:, 1]) * first / (settings.tallest or np.inf)
         scales = first / settings.scale_step ** np.ceil(np.log(too_tall.clip(min=1)) / np.log(settings.scale_step))
-        embeddings = np.empty((len(boxes), self.info.network.p1_channels), np.float32)
+        embeddings = self._no_embeddings(len(boxes), single_pass=True)
         for scale in np.unique(scales):
             scaled = resize(picture, round(height * scale), round(width * scale))
             embeddings[scales == scale] = self._read_points(scaled, boxes[scales == scale] * np.float32(scale))
         return embeddings
 
-    def embed_crops(self, crops: Sequence[Pixels]) -> Floats:
-        """Pictures that each show one person."""
-        network = self.info.network
-        parts = [np.empty((0, network.p1_channels if self.single_pass else network.dimensions), np.float32)]
-        if not self.single_pass:
-            for start in range(0, len(crops), BATCH):
-                batch = np.stack([resize(crop, *network.close_up) for crop in crops[start : start + BATCH]])
-                parts.append(self.runtime.crops(batch))
-        else:
-            parts += [self._embed_in_neutral_scene(crop) for crop in crops]
+    def embed_crops(self, crops: Sequence[Pixels], quick: bool = False) -> Floats:
+        """Pictures that each show one person. `quick` asks for the quick embedder, if the model has one."""
+        network, parts = self.info.network, [self._no_embeddings(0, self.single_pass)]
+        if self.single_pass:
+            return np.concatenate([*parts, *map(self._embed_in_neutral_scene, crops)])
+        quick &= self.cascade
+        size = network.quick_crop if quick else network.close_up
+        for start in range(0, len(crops), BATCH):
+            batch = np.stack([resize(crop, *size) for crop in crops[start : start + BATCH]])
+            parts.append(self.runtime.crops(batch, quick))
         return np.concatenate(parts)
+
+    def embed_views(self, crops: Sequence[Pixels]) -> Floats:
+        """As a store embeds every detection."""
+        return self.embed_crops(crops, quick=True)
+
+    def _no_embeddings(self, count: int, single_pass: bool) -> Floats:
+        network = self.info.network
+        from_p1 = single_pass and not network.samples_bodies
+        return np.empty((count, network.p1_channels if from_p1 else network.dimensions), np.float32)
+
+    def _at(self, scale: float) -> InferenceSettings:
+        return msgspec.structs.replace(self.info.inference, scale_limits=(scale, scale))
 
     def _scene(self, picture: Pixels) -> Sequence[Floats]:
         if not self.info.detects:
             raise AbosError(f"the model {self.info.name} is an embedder alone: its detector has not been trained")
-        return self.runtime.scene(pad(picture, self.info.network.mean))[: 3 if self.single_pass else 2]
+        return self.runtime.scene(pad(picture, self.info.network.mean))
 
-    def _detect(self, picture: Pixels, settings: InferenceSettings) -> list[Floats]:
-        found = []
-        for tile in tiles(picture, settings):
-            confidences, boxes, *embeddings = self._scene(tile.pixels)
-            keep = (confidences >= least_vote(settings)) & tile.answers_for(boxes)
-            needed = witnesses_for(boxes[keep], settings, finest=not tile.sizes[0])
-            found.append([tile.to_picture(boxes[keep]), confidences[keep], needed, *(x[keep] for x in embeddings)])
-        boxes, confidences, needed, *rest = (np.concatenate(column) for column in zip(*found, strict=True))
+    def _detect(
+        self, picture: Pixels, settings: InferenceSettings, embed: bool = False, objects: bool = False
+    ) -> list[Floats]:
+        """Boxes and confidences; and if asked, the single pass's embeddings."""
+        found, seen = [], list[tuple[Tile, Sequence[Floats]]]()
+        for number, tile in enumerate(tiles(picture, settings)):
+            confidences, boxes, *rest = self._scene(tile.pixels)
+            confidences = rest[0].max(1) if objects else confidences
+            points = np.flatnonzero(confidences >= least_vote(settings))
+            points = points[tile.answers_for(boxes[points])]
+            needed = witnesses_for(boxes[points], settings, finest=not tile.sizes[0])
+            found.append([tile.to_picture(boxes[points]), confidences[points], needed, points * 0 + number, points])
+            seen.append((tile, rest if embed else []))
+        boxes, confidences, needed, *origins = (np.concatenate(column) for column in zip(*found, strict=True))
         limits = np.tile(picture.shape[1::-1], 2).astype(np.float32)
         rows, boxes, confidences = suppress(boxes.clip(0, limits), confidences, needed, settings)
         sides = boxes[:, 2:] - boxes[:, :2]
         whole, margins = (sides >= NARROWEST).all(1), sides * np.array(settings.margin, np.float32)
-        boxes = (boxes + np.hstack([-margins, margins])).clip(0, limits)
-        return [boxes[whole].round(1), confidences[whole], *(column[rows[whole]] for column in rest)]
+        boxes = (boxes + np.hstack([-margins, margins])).clip(0, limits)[whole].round(1)
+        if not embed:
+            return [boxes, confidences[whole]]
+        embeddings = self._no_embeddings(len(boxes), single_pass=True)
+        numbers, points = (column[rows[whole]] for column in origins)
+        for number in np.unique(numbers):
+            (tile, outputs), own = seen[number], numbers == number
+            if self.info.network.samples_bodies:
+                embeddings[own] = self.runtime.bodies(outputs[-2], outputs[-1], tile.from_picture(boxes[own]))
+            else:
+                embeddings[own] = outputs[0][points[own]]
+        return [boxes, confidences[whole], embeddings]
 
     def _read_points(self, picture: Pixels, boxes: Floats) -> Floats:
-        """The single pass's embedding for each box: at the point that detects it best, or else at its centre."""
+        """The single pass's embedding for each box. From P1 alone, it is at the best point or else at the centre."""
         height, width = picture.shape[:2]
-        confidences, guesses, embeddings = self._scene(picture)
+        confidences, guesses, embeddings, *maps = self._scene(picture)
+        if self.info.network.samples_bodies:
+            return self.runtime.bodies(maps[0], maps[1], boxes)
         x, y = (((boxes[:, :2] + boxes[:, 2:]) / 2).clip(0, (width - 1, height - 1)) // STRIDE).astype(int).T
         centres = y * (aligned(width) // STRIDE) + x
         overlap = iou(boxes[:, None], guesses)  # [M, R]

@@ -8,14 +8,16 @@ import msgspec
 from safetensors import SafetensorError, safe_open
 
 from abos_models.errors import AbosError
-from abos_models.settings import ModelInfo, RerankerSettings
+from abos_models.settings import PARTS, ModelInfo, RerankerSettings
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 BUILT_IN = Path(__file__).parent / "weights"
-# The SHA-256 of the built-in models of 0.1.0 and 0.2.0, whose stores `abos upgrade` moves on without being told where.
+# The SHA-256 of the built-in models of 0.1.0 to 0.3.0, whose stores `abos upgrade` moves on without being told where.
 EARLIER_BUILT_IN = (
     "87617daf4da412369bf5031dede56251e05284761094e524fa3361270810075c",
     "ac5bf54846ab1cbf0b2a2853672c3a263de11dca5361de71479ef3132762eac6",
+    "28b24c936dc070c595a9adfe443aa6422a770bfc5b6d82628bd119f39b8d8fb3",
+    "e4632a38246a3019eb41030a50e15b6caab83ac29e22e6f3a553dde009f2bfe4",
 )
 SCORE_INPUTS = "readings", "stripes", "regions", "embeddings", "groups", "questions"
 
@@ -53,17 +55,20 @@ class Graphs(msgspec.Struct, dict=True):
     detector: bytes
     embedder: bytes  # the detector's again, if the single pass embeds
     reranker: bytes  # RerankerGraphs as MessagePack; empty if it has none
+    quick: bytes = b""
+    sampler: bytes = b""
 
     @classmethod
     def of(cls, parts: dict[str, bytes], info: ModelInfo) -> "Graphs":
         settings = info.network.reranker
         settings = settings and msgspec.structs.replace(settings, crop=info.network.reranker_crop)
         packed = settings and msgspec.msgpack.encode(RerankerGraphs.of(settings, parts))
-        return cls(parts["detector"], parts.get("embedder", parts["detector"]), packed or b"")
+        optional = (parts.get(name, b"") for name in ("quick", "sampler"))
+        return cls(parts["detector"], parts.get("embedder", parts["detector"]), packed or b"", *optional)
 
     @cached_property
     def hashes(self) -> dict[str, str]:
-        return {part: hashlib.sha256(getattr(self, part)).hexdigest() for part in ("detector", "embedder")}
+        return {part: hashlib.sha256(graph).hexdigest() for part in PARTS if (graph := getattr(self, part))}
 
 
 def find_model(name: str) -> Path:

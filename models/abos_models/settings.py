@@ -15,6 +15,7 @@ Size = Annotated[float, Meta(gt=0)]
 
 STRIDE = 8  # of P1, in input pixels
 ALIGNMENT = 32  # the stride of C4: input sides are multiples of it
+PARTS = "detector", "embedder", "quick", "sampler"  # the graphs that a model may have. Every one has the first two
 MOST_CUT = 0.7  # of a person's height that a crop may lack
 
 
@@ -40,7 +41,7 @@ class RerankerSettings(Settings, frozen=True):
 class NetworkSettings(Settings, frozen=True):
     """The defaults are the paper's network (section 3.1), with AlignPS's widths where it gives none."""
 
-    family: Literal["resnet", "mobilenet", "rmnet"] = "resnet"  # of the backbone
+    family: Literal["resnet", "mobilenet", "rmnet", "yolox"] = "resnet"  # of the backbone. YOLOX brings its own head
     blocks: tuple[Positive, Positive, Positive, Positive] = (3, 4, 6, 3)  # of a ResNet: ResNet-50
     width: Positive = 64
     narrow: tuple[Count, Count, Count, Count] = (0, 0, 0, 0)  # C1-C4 after a 1x1 convolution; 0 leaves one as it is
@@ -64,6 +65,8 @@ class NetworkSettings(Settings, frozen=True):
     embedding_size: Positive = 256  # of a crop; the single pass has p1_channels
     embedder_widths: tuple[Side, Wide, Wide, Wide] = (64, 256, 384, 512)  # of its stem and its stages
     branch_blocks: Count = 0  # of the crop pass's own third stage; 0 leaves the branch out
+    cascade: bool = False  # a quick embedder sees every view, and the embedder only those that decide a search
+    sampling_offsets: bool = True  # of a YOLOX's single pass: P1 moves the points at which a body is sampled
     mean: tuple[float, float, float] = (123.675, 116.28, 103.53)  # RGB, on a scale of 0-255
     std: tuple[Size, Size, Size] = (58.395, 57.12, 57.375)
     reranker: RerankerSettings | None = None
@@ -74,6 +77,15 @@ class NetworkSettings(Settings, frozen=True):
         return self.p1_channels if self.embedding == "single-pass" else self.embedding_size
 
     @property
+    def samples_bodies(self) -> bool:
+        """Whether the single pass has a path of its own. Else it is P1 at the point that found a person."""
+        return self.family == "yolox"
+
+    @property
+    def quick_crop(self) -> tuple[int, int]:
+        return self.close_up[0] // 2, self.close_up[1] // 2
+
+    @property
     def reranks_maps(self) -> bool:
         return bool(self.reranker and self.reranker.reads_embedder and self.embedding == "embedder")
 
@@ -82,6 +94,8 @@ class NetworkSettings(Settings, frozen=True):
         return self.reranker.crop if self.reranker and not self.reranks_maps else self.close_up
 
     def __post_init__(self) -> None:
+        if (self.cascade or self.samples_bodies) and self.embedding != "embedder":
+            raise ValueError('a cascade, and the family "yolox", need embedding = "embedder"')
         if self.close_up[0] // STRIDE % self.stripes:
             raise ValueError(f"stripes must divide the {self.close_up[0] // STRIDE} rows of a crop's P1")
         if self.reranks_maps and min(self.close_up) < 64:
@@ -112,6 +126,7 @@ class InferenceSettings(Settings, frozen=True):
     part_penalty: Share = 0  # the share of its confidence that a box loses by lying inside a better, larger one
     margin: tuple[Share, Share] = (0, 0)  # of a box's width and height, added at each side, for hands and hair
     same_sighting: Share = 0.55  # the least similarity between a person and the sighting that they continue
+    shortlist: Positive = 40  # in a cascade: the rows of a search that the full embedder sees
     rerank: bool = False  # whether a search re-ranks unless it is told otherwise
     usual_height: Positive = 160  # a single-pass network is shown a cropped query at this height
 

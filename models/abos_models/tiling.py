@@ -36,6 +36,9 @@ class Tile:
     def to_picture(self, boxes: Floats) -> Floats:
         return ((boxes + np.tile(self.corner, 2)) / np.tile(self.scale, 2)).astype(np.float32)
 
+    def from_picture(self, boxes: Floats) -> Floats:
+        return (boxes * np.tile(self.scale, 2) - np.tile(self.corner, 2)).astype(np.float32)
+
 
 def first_scale(height: int, width: int, settings: InferenceSettings) -> float:
     fitting = min(settings.fit[0] / max(height, width), settings.fit[1] / min(height, width))

@@ -106,7 +106,7 @@ def test_however_a_video_is_tracked_anew_a_mark_holds_only_for_what_it_held_for(
         def regroup():
             cuts = np.sort(rng.choice(np.arange(1, 30), rng.integers(4), replace=False))
             with patch("abos.tracking.tracker.Tracker.tracks", return_value=np.split(np.arange(30), cuts)):
-                track_video(store, 1)
+                track_video(store, 1, None)
 
         def marked():
             subject, rows = Case().subject("her"), {found.id: found.row for found in Case().iter_detections()}

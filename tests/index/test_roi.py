@@ -60,9 +60,9 @@ def test_rois_give_the_people_of_the_whole_frame_once_each(encoder, enlarged):
 
 
 def test_people_elsewhere_keep_their_boxes_and_one_who_has_left_is_gone(encoder):
-    boxes, confidences = detect_in_rois(encoder, pixels := frame(424), None, NOBODY)
+    boxes, confidences, embeddings = detect_in_rois(encoder, pixels := frame(424), None, NOBODY)
     gone = np.array([[100, 430, 135, 520]], np.float32)  # on the lawn
-    earlier = np.vstack([gone, boxes]), np.append(np.float32(0.9), confidences)
+    earlier = np.vstack([gone, boxes]), np.append(np.float32(0.9), confidences), embeddings[[0, *range(len(boxes))]]
     assert np.array_equal(detect_in_rois(encoder, pixels, gone, earlier)[0], boxes)
 
 
@@ -70,5 +70,5 @@ def test_a_newcomer_of_whom_only_some_differs_is_found_whole(encoder):
     for box in sure(detect_in_rois(encoder, pixels := frame(488), None, NOBODY)):
         x1, y1, x2, y2 = box
         for part in (x1, y1, x2, (y1 + y2) / 2), (x1, (y1 + y2) / 2, x2, y2):
-            found, _ = detect_in_rois(encoder, pixels, np.array([part], np.float32), NOBODY)
+            found, *_ = detect_in_rois(encoder, pixels, np.array([part], np.float32), NOBODY)
             assert iou(box, found).max(initial=0) > 0.6

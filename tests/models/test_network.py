@@ -111,7 +111,7 @@ def single_pass(tmp_path):
             torch.nn.init.normal_(parameter, std=0.3)
     inference = InferenceSettings(scale_limits=(1, 1), min_confidence=0.01)
     info = ModelInfo(name="small", network=SMALL, inference=inference, trained_on=("nothing",), steps=0)
-    save_model(tmp_path / "small.safetensors", network, info, {})
+    save_model(tmp_path / "small.safetensors", network, info, {}, "null")
     return tmp_path / "small.safetensors"
 
 
@@ -140,7 +140,7 @@ def test_the_single_pass_embeds_at_the_detecting_point_and_answers_crops(single_
 def test_weights_come_back_in_half_precision(tmp_path):
     network = Abos(msgspec.structs.replace(SMALL, width=16))
     info = ModelInfo(name="small", network=network.settings, trained_on=("a set",), steps=3)
-    save_model(tmp_path / "m.safetensors", network, info, {})
+    save_model(tmp_path / "m.safetensors", network, info, {}, "null")
     loaded, read = load_model(tmp_path / "m.safetensors")
     assert read == info
     before, after = network.backbone.layer4[0].conv2.weight, loaded.backbone.layer4[0].conv2.weight

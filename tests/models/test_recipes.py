@@ -16,7 +16,7 @@ from conftest import abos, refused
 
 def test_the_papers_recipes_hold_its_settings():
     names = [path.stem for path in BUILT_IN.glob("*.toml") if path.stem != "branch"]  # which needs a start
-    recipes = {recipe.name: recipe for recipe, _ in (next(plan(name)) for name in names)}
+    recipes = {recipe.name: recipe for recipe, *_ in (next(plan(name)) for name in names)}
     for name in "prw", "cuhk-sysu":
         paper, baseline = recipes[name], recipes[f"alignps-{name}"]
         assert (paper.optimiser.kind, paper.optimiser.rate, paper.optimiser.weight_decay) == ("sgd", 1e-4, 1e-4)
@@ -48,7 +48,7 @@ def test_a_bad_recipe_is_refused_with_its_cause(recipe, text, cause):
     assert not Path("runs").exists()
 
 
-def test_a_recipe_trains_its_parts_first_and_each_keeps_its_graph(recipe):
+def test_a_recipe_trains_its_parts_first_and_takes_each_ones_weights(recipe):
     small = 'embedding = "embedder"\nembedder_widths = [32, 64, 128, 192]\nclose_up = [128, 64]\n'
     recipe(f'steps = 3\nlearns = "detector"\n[network]\n{small}', "finds")
     recipe(f'steps = 3\nlearns = "embedder"\n[network]\n{small}', "embeds")
@@ -57,8 +57,6 @@ def test_a_recipe_trains_its_parts_first_and_each_keeps_its_graph(recipe):
     arguments = recipe(f'steps = 2\nlearns = "reranker"\n{parts}[network]\n{small}{reranker}')
     whole = Checkpoint.find(abos(*arguments).out.strip())
     finds, embeds = (Checkpoint.find(f"runs/r/{name}/model.safetensors") for name in ("finds", "embeds"))
-    assert whole.graphs.detector == finds.graphs.detector != embeds.graphs.detector
-    assert whole.graphs.embedder == embeds.graphs.embedder != finds.graphs.embedder
     for model, part in (finds, "head."), (embeds, "embedder."):
         own = {name: x for name, x in read_weights(model.path).items() if name.startswith(part)}
         torch.testing.assert_close({name: read_weights(whole.path)[name] for name in own}, own)
@@ -67,18 +65,15 @@ def test_a_recipe_trains_its_parts_first_and_each_keeps_its_graph(recipe):
 
 
 def test_starting_weights_are_checked_against_their_hashes(recipe, toy_run):
-    Path("data/intel").mkdir(parents=True)
+    Path("data/weights").mkdir(parents=True)
     sources = f"sources = [{{ name = 'toys', format = 'coco', folder = '{toy_run / 'data'}', scenes = 1 }}]"
-    Path("r.toml").write_text(f'extends = "permissive-detector"\n{sources}')
-    assert "person-detection-retail-0013.bin is missing" in abos("train", "--recipe", "r.toml", code=2).err
-    Path("data/intel/person-detection-retail-0013.bin").write_bytes(b"other weights")
-    assert "its SHA-256 should be 6f09cb70" in abos("train", "--recipe", "r.toml", code=2).err
+    Path("r.toml").write_text(f'extends = "default-detector"\n{sources}')
+    assert "yolox_nano.onnx is missing" in abos("train", "--recipe", "r.toml", code=2).err
+    Path("data/weights/yolox_nano.onnx").write_bytes(b"other weights")
+    assert "its SHA-256 should be c789161e" in abos("train", "--recipe", "r.toml", code=2).err
 
 
-def test_the_shipped_models_say_what_they_were_trained_on():
-    default, permissive = (read_info(MODELS / f"{name}.safetensors") for name in ("default", "permissive"))
-    assert set(permissive.trained_on) == {"COCO", "Intel's sample videos"}
-    assert {"Market-1501", "COCO"} <= set(default.trained_on) and "market1501" in default.footage
-    assert not any("VOC" in name for name in default.trained_on)
-    for network in default.network, permissive.network:
-        assert network.fusion and network.spatial_attention and network.channel_attention
+def test_the_shipped_model_says_what_it_was_trained_on():
+    info = read_info(MODELS / "default.safetensors")
+    assert "COCO" in info.trained_on and not any("VOC" in name for name in info.trained_on)
+    assert info.network.fusion and info.network.spatial_attention and info.network.channel_attention

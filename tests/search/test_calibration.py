@@ -12,6 +12,7 @@ from abos.search.options import SearchOptions
 from abos.search.query import Query, View
 from abos.search.rank import Searcher
 from abos.search.rescoring import GreyPartialMatcher
+from abos.store.cascade import FullEmbeddings
 from abos.store.reader import Reader
 from abos_models.false_matches import quantiles, share_above
 from abos_models.pictures import unit
@@ -50,10 +51,14 @@ def test_stated_and_observed_rates_agree_in_a_simulated_crowd(toy, stay, uniform
     with empty_store(toy) as store:
         film(store, "crowd.mp4", frames)
         calibrate(store)
-        searcher = Searcher(GreyPartialMatcher(Reader(store), None), None, SearchOptions(top=30))
+        searcher = Searcher(
+            GreyPartialMatcher(Reader(store), None), FullEmbeddings(store, None), None, SearchOptions(top=30)
+        )
         absent = [View("", views(group(1))[0], b"", None, None, (0, 0, 1, 1)) for _ in range(60)]
         stated = np.array([[row.strangers for row in searcher.answer(Query([view])).candidates] for view in absent])
-        by_view = Searcher(searcher.matcher, None, SearchOptions(every_detection=True)).answer(Query(absent[:1]))
+        by_view = Searcher(searcher.matcher, searcher.full, None, SearchOptions(every_detection=True)).answer(
+            Query(absent[:1])
+        )
     assert by_view.candidates[0].strangers == pytest.approx(stated[0, 0], rel=0.01)
     assert (searcher.rate.basis, searcher.rate.rows) == ("footage", count("sightings"))
     # The rates allow for look-alikes, of which this crowd has none. So they may state too many, but not too few.

@@ -30,6 +30,7 @@ class Features:
     advance: Callable[[int], None]  # told of each picture done
     detects_by: object  # all that decides what is found in a scene,
     embeds_by: object  # and a crop's embedding
+    quick: bool = False  # by a cascade's quick embedder
 
     def of_scenes(self, scenes: Sequence[Scene], true_boxes: bool) -> list[People]:
         def given(scene: Scene) -> Floats:
@@ -40,10 +41,10 @@ class Features:
             for scene in part:
                 if true_boxes:
                     boxes = given(scene)
-                    embeddings = encoder.embed_boxes(read_rgb(scene.path), boxes)
+                    embeddings = encoder.embed_boxes(read_rgb(scene.path), boxes, self.quick)
                     found.append(People(boxes, np.ones(len(boxes), np.float32), embeddings))
                 else:
-                    found.append(encoder.find_people(read_rgb(scene.path)))
+                    found.append(encoder.find_people(read_rgb(scene.path), self.quick))
                 self.advance(1)
             columns = zip(*((people.boxes, people.confidences, people.embeddings) for people in found), strict=True)
             return [np.cumsum([len(people.boxes) for people in found]), *map(np.concatenate, columns)]
@@ -59,7 +60,9 @@ class Features:
         def encode(encoder: Encoder, part: Sequence[Query]) -> Arrays:
             embeddings = []
             for query in part:
-                embeddings.append(encoder.embed_boxes(query.read_scene(), np.array([query.box], np.float32)))
+                embeddings.append(
+                    encoder.embed_boxes(query.read_scene(), np.array([query.box], np.float32), self.quick)
+                )
                 self.advance(1)
             return [np.concatenate(embeddings)]
 
@@ -70,7 +73,9 @@ class Features:
         def encode(encoder: Encoder, part: Sequence[Crop]) -> Arrays:
             embeddings = []
             for start in range(0, len(part), BATCH):
-                embeddings.append(encoder.embed_crops([crop.read() for crop in part[start : start + BATCH]]))
+                embeddings.append(
+                    encoder.embed_crops([crop.read() for crop in part[start : start + BATCH]], self.quick)
+                )
                 self.advance(len(embeddings[-1]))
             return [np.concatenate(embeddings)]
 

@@ -42,6 +42,28 @@ def sizes(test: SearchTest | CropTest) -> tuple[int, int]:
     return len(test.queries), len(test.gallery if isinstance(test, CropTest) else test.scenes)
 
 
+@dataclass(frozen=True)
+class Cascade:
+    """The gallery is ranked by its `quick` embeddings, and the best `shortlist` rows are scored by the full ones."""
+
+    quick: Features
+    shortlist: int
+
+
+def _shortlist(similarities: Floats, rows: Rows, count: int) -> Rows:
+    rows = np.flatnonzero(np.bincount(rows))  # a scene may be listed twice
+    return rows[np.argsort(-similarities[rows], kind="stable")[:count]]
+
+
+def _cascaded(count: int, queries: Floats, full: Floats, then: Rescore | None) -> Rescore:
+    def rescore(query: int, similarities: Floats, rows: Rows) -> Floats:
+        shortlist, rescored = _shortlist(similarities, rows, count), similarities.copy()
+        rescored[shortlist] = full[shortlist] @ queries[query]
+        return then(query, rescored, rows) if then else rescored
+
+    return rescore
+
+
 def _rescorer(
     reranker: Reranker, crops: Iterable[Pixels], embeddings: Floats, advance: Callable[[int], None]
 ) -> Rescore:
@@ -49,8 +71,7 @@ def _rescorer(
     description = reranker.describe(crops)
 
     def rescore(query: int, similarities: Floats, rows: Rows) -> Floats:
-        rows = np.flatnonzero(np.bincount(rows))  # a scene may be listed twice
-        shortlist = rows[np.argsort(-similarities[rows], kind="stable")[: reranker.candidates]]
+        shortlist = _shortlist(similarities, rows, reranker.candidates)
         both = np.append(len(similarities) + query, shortlist)
         scores = reranker.score([x[both] for x in description], embeddings[both], range(len(both)), 1)
         order, _ = rerank(similarities[shortlist], scores[1:])
@@ -70,12 +91,17 @@ def _of_queries(test: SearchTest | CropTest, outcomes: list[Outcome]) -> tuple[d
 
 
 def score(
-    test: SearchTest | CropTest, features: Features, true_boxes: bool, reranker: Reranker | None = None
+    test: SearchTest | CropTest,
+    features: Features,
+    true_boxes: bool,
+    reranker: Reranker | None = None,
+    cascade: Cascade | None = None,
 ) -> Result:
     """With a re-ranker, `features.advance` hears of each gallery picture twice, and of each query three times."""
 
     def rescorer(crops: Iterable[Pixels], queries: Floats, gallery: Floats) -> Rescore | None:
-        return _rescorer(reranker, crops, np.concatenate([gallery, queries]), features.advance) if reranker else None
+        then = _rescorer(reranker, crops, np.concatenate([gallery, queries]), features.advance) if reranker else None
+        return _cascaded(cascade.shortlist, queries, gallery, then) if cascade else then
 
     def counted(items: Iterable[Item]) -> Iterator[Item]:
         for item in items:
@@ -85,7 +111,8 @@ def score(
     if isinstance(test, CropTest):
         queries, embeddings = features.of_crops(test.queries), features.of_crops(test.gallery)
         crops: Iterable[Pixels] = map(Crop.read, counted(test.gallery + test.queries))
-        outcomes = score_crops(test, queries, embeddings, rescorer(crops, queries, embeddings))
+        stored = cascade.quick.of_crops(test.gallery) if cascade else embeddings
+        outcomes = score_crops(test, queries, stored, rescorer(crops, queries, embeddings))
         if not outcomes:
             raise AbosError("no query's person is in the gallery from another camera")
         return Result(*_of_queries(test, outcomes), outcomes, test.queries.__getitem__, test.gallery.__getitem__)
@@ -96,7 +123,8 @@ def score(
         pictures = (read_rgb(scene.path) for scene in counted(test.scenes))
         detected = (cut(picture, box) for picture, people in zip(pictures, found, strict=True) for box in people.boxes)
         crops = chain(detected, (query.crop.read() for query in counted(test.queries)))
-        outcomes = score_search(test.queries, queries, gallery, rescorer(crops, queries, gallery.embeddings))
+        ranked = Gallery(cascade.quick.of_scenes(test.scenes, true_boxes)) if cascade else gallery
+        outcomes = score_search(test.queries, queries, ranked, rescorer(crops, queries, gallery.embeddings))
     figures, resampled = _of_queries(test, outcomes)
     if not true_boxes:
         detections = Detections(test.scenes, found)

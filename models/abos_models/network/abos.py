@@ -14,14 +14,17 @@ from abos_models.network.head import Head, Predictions
 from abos_models.network.light import MobileNet, RMNet
 from abos_models.network.pooling import StripePooling
 from abos_models.network.pyramid import Pyramid
+from abos_models.network.quick import QuickEmbedder
+from abos_models.network.single_pass import BodySampler
+from abos_models.network.yolox import SCREENS, VEHICLES, CspDarknet, DecoupledHead, Outputs
 from abos_models.reranker.system import MemoryAttention
 from abos_models.settings import NetworkSettings
 
 
-def _backbone(settings: NetworkSettings) -> ResNet | MobileNet | RMNet:
+def _backbone(settings: NetworkSettings) -> ResNet | MobileNet | RMNet | CspDarknet:
     if settings.family == "resnet":
         return ResNet(settings.blocks, settings.width)
-    return MobileNet() if settings.family == "mobilenet" else RMNet()
+    return {"mobilenet": MobileNet, "rmnet": RMNet, "yolox": CspDarknet}[settings.family]()
 
 
 class Abos(nn.Module):
@@ -32,7 +35,11 @@ class Abos(nn.Module):
         self.settings = settings
         self.backbone = _backbone(settings)
         self.pyramid = Pyramid(settings, self.backbone.channels)
-        self.head = Head(settings)
+        self.head = DecoupledHead(settings.p1_channels) if settings.family == "yolox" else Head(settings)
+        if settings.samples_bodies:
+            self.sampler = BodySampler(settings)
+        if settings.cascade:
+            self.quick = QuickEmbedder(settings)
         if settings.embedding == "close-up":
             self.pooling = StripePooling(settings.p1_channels, settings.stripes, settings.embedding_size)
         if settings.branch_blocks:
@@ -57,15 +64,39 @@ class Abos(nn.Module):
         mean, std = (x.new_tensor(values).view(3, 1, 1) for values in (self.settings.mean, self.settings.std))
         return (x - mean) / std
 
+    def stages_and_p1(self, scenes: Tensor) -> tuple[list[Tensor], Tensor]:
+        raw = self.settings.family == "yolox"
+        stages = self.backbone(scenes.permute(0, 3, 1, 2).float() if raw else self.normalised(scenes))
+        return stages, self.pyramid(stages, crops=False)
+
     def predict(self, scenes: Tensor) -> tuple[Predictions, Tensor]:
-        """What each point predicts, and P1."""
-        p1 = self.pyramid(self.backbone(self.normalised(scenes)), crops=False)
+        """With the paper's head: what each point predicts, and P1."""
+        _, p1 = self.stages_and_p1(scenes)
         return self.head(p1), p1
 
-    def detect(self, scenes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Each point's confidence [N, R], box [N, R, 4] and single-pass embedding [N, R, D]."""
-        predicted, p1 = self.predict(scenes)
-        return (predicted.person.sigmoid() * predicted.centreness.sigmoid()).sqrt(), predicted.boxes, embed_points(p1)
+    def colours(self, scenes: Tensor) -> Tensor:
+        """The single pass's own map."""
+        return self.sampler.colours(scenes.permute(0, 3, 1, 2).float()) / 64
+
+    def forward(self, scenes: Tensor) -> tuple[Tensor, ...]:
+        """Each point's confidence that it is a person [N, R], and its box [N, R, 4], before suppression.
+
+        The paper's head adds each point's single-pass embedding [N, R, D]. YOLOX's adds its confidence that it is a
+        vehicle and a screen [N, R, 2], and then the two maps that `sampler` takes.
+        """
+        stages, p1 = self.stages_and_p1(scenes)
+        if self.settings.family != "yolox":
+            predicted = self.head(p1)
+            confidences = (predicted.person.sigmoid() * predicted.centreness.sigmoid()).sqrt()
+            return confidences, predicted.boxes, embed_points(p1)
+        outputs: Outputs = self.head(stages, p1)
+        scores = outputs.scores
+        objects = torch.stack([scores[..., kinds].amax(-1) for kinds in (VEHICLES, SCREENS)], -1)
+        return scores[..., 0], outputs.boxes, objects, self.colours(scenes), p1
+
+    def embed_quickly(self, crops: Tensor) -> Tensor:
+        """The quick embedder: [N, D] unit vectors."""
+        return self.quick(crops.permute(0, 3, 1, 2).float())
 
     def embed(self, crops: Tensor) -> Tensor:
         """The crop pass: [N, D] unit vectors."""

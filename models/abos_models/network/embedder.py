@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from abos_models.network.layers import conv_norm
 from abos_models.network.light import MobileNet
 from abos_models.network.omniscale import OmniScale
 from abos_models.settings import MOST_CUT, NetworkSettings
@@ -22,11 +23,6 @@ class Visibility(NamedTuple):
     cut: Tensor  # [N] the share of their height that lies below the crop
 
 
-def _layer(channels: int, kernel: int) -> nn.Sequential:
-    conv = nn.Conv2d(channels, WIDTH, kernel, padding=kernel // 2, bias=False)
-    return nn.Sequential(conv, nn.BatchNorm2d(WIDTH), nn.ReLU(inplace=True))
-
-
 class VisibilityNet(nn.Module):
     """On the crop at half its size. Until it is trained, it takes everyone to be whole and in the clear."""
 
@@ -34,8 +30,8 @@ class VisibilityNet(nn.Module):
         super().__init__()
         self.backbone = MobileNet(stages=3)
         c1, c2, c3 = self.backbone.channels
-        self.coarse, self.middle, self.fine = _layer(c3, 3), _layer(WIDTH + c2, 3), _layer(WIDTH + c1, 3)
-        self.last = _layer(3 * WIDTH, 1)
+        self.coarse, self.middle, self.fine = (conv_norm(x, WIDTH) for x in (c3, WIDTH + c2, WIDTH + c1))
+        self.last = conv_norm(3 * WIDTH, WIDTH, 1)
         self.seen = nn.Conv2d(WIDTH, 1, 3, padding=1)
         self.cut = nn.Linear(c3 * rows // 32, 1)
         for parameter in *self.seen.parameters(), *self.cut.parameters():

@@ -22,10 +22,10 @@ class Predictions(NamedTuple):
     boxes: Tensor  # [N, R, 4] x1, y1, x2, y2 in input pixels
 
 
-def grid_points(rows: int, columns: int, device: torch.device | None = None) -> Tensor:
-    """The centre of each cell of P1, as [R, 2]."""
+def grid_points(rows: int, columns: int, device: torch.device | None = None, stride: int = STRIDE) -> Tensor:
+    """The centre of each cell of a map, as [R, 2]."""
     y, x = torch.meshgrid(torch.arange(rows, device=device), torch.arange(columns, device=device), indexing="ij")
-    return (torch.stack([x, y], -1).reshape(-1, 2).float() + 0.5) * STRIDE
+    return (torch.stack([x, y], -1).reshape(-1, 2).float() + 0.5) * stride
 
 
 def _tower(settings: NetworkSettings) -> nn.Sequential:

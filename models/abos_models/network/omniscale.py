@@ -75,6 +75,16 @@ class _Block(nn.Module):
         return self.expand(sum(rest, first)).add_(self.shortcut(x)).relu_()
 
 
+def omniscale_stage(channels: int, out: int) -> nn.Sequential:
+    return nn.Sequential(_Block(channels, out), _Block(out, out), nn.Conv2d(out, out, 1), nn.ReLU(inplace=True))
+
+
+def pooled(cells: Tensor, weight: Tensor, bias: Tensor, project: nn.Linear) -> Tensor:
+    """[N, D] unit vectors, from a feature map and a weight for each of its numbers."""
+    with torch.autocast(cells.device.type, enabled=False):
+        return F.normalize(project((cells.float() * weight).sum((2, 3)) + bias))
+
+
 class OmniScale(nn.Module):
     def __init__(self, settings: NetworkSettings) -> None:
         super().__init__()
@@ -82,10 +92,7 @@ class OmniScale(nn.Module):
         self.input_norm = _SeenNorm(3)
         self.stem = nn.Conv2d(3, stem, 7, 2, 3, bias=False)
         self.stem_norm = _SeenNorm(stem)
-        self.stages = nn.ModuleList(
-            nn.Sequential(_Block(given, out), _Block(out, out), nn.Conv2d(out, out, 1), nn.ReLU(inplace=True))
-            for given, out in pairwise(widths)
-        )
+        self.stages = nn.ModuleList(omniscale_stage(given, out) for given, out in pairwise(widths))
         rows, columns = (side // CELL for side in settings.close_up)
         self.cell_weight = nn.Parameter(torch.full((last, rows, columns), 1 / (rows * columns)))
         self.cell_bias = nn.Parameter(torch.zeros(last))
@@ -97,24 +104,25 @@ class OmniScale(nn.Module):
         for part in [self.input_norm, self.stem, self.stem_norm, self.stages[: stages - 1]] if stages else []:
             part.requires_grad_(False)
 
-    def feature_map(self, x: Tensor, seen: Tensor) -> Tensor:
-        """[N, C, h, w], from normalised crops [N, 3, H, W] and `seen` [N, 1, H, W]."""
+    def front(self, x: Tensor, seen: Tensor) -> Tensor:
+        """What the last stage is given [N, C, h, w], from normalised crops [N, 3, H, W] and `seen` [N, 1, H, W]."""
         x = self.stem_norm(self.stem(self.input_norm(x, seen)), F.avg_pool2d(seen, 2))
         x = F.max_pool2d(x, 3, 2, 1).relu_()
-        for number, stage in enumerate(self.stages):
-            x = stage(F.avg_pool2d(x, 2) if number else x)
+        for stage in self.stages[:-1]:
+            x = F.avg_pool2d(stage(x), 2)
         return x
 
     def regions(self, x: Tensor, seen: Tensor) -> Tensor:
         """[N, D, h / 2, w / 2]: the feature map in the embedding's space. Its mean is the embedding."""
-        cells = self.feature_map(x, seen).float() * F.avg_pool2d(seen, CELL)
+        cells = self.stages[-1](self.front(x, seen)).float() * F.avg_pool2d(seen, CELL)
         with torch.autocast(x.device.type, enabled=False):
             cells = F.avg_pool2d(cells * self.cell_weight, 2) * self.cell_weight[0].numel()
             regions = self.project(cells.permute(0, 2, 3, 1) + self.cell_bias).permute(0, 3, 1, 2)
             return regions / regions.mean((2, 3), keepdim=True).norm(dim=1, keepdim=True).clamp(min=1e-6)
 
+    def end(self, front: Tensor, seen: Tensor | float = 1) -> Tensor:
+        """[N, D] unit vectors. `seen` has a weight for each cell."""
+        return pooled(self.stages[-1](front) * seen, self.cell_weight, self.cell_bias, self.project)
+
     def forward(self, x: Tensor, seen: Tensor) -> Tensor:
-        """[N, D] unit vectors."""
-        cells = self.feature_map(x, seen).float() * F.avg_pool2d(seen, CELL)
-        with torch.autocast(x.device.type, enabled=False):
-            return F.normalize(self.project((cells * self.cell_weight).sum((2, 3)) + self.cell_bias))
+        return self.end(self.front(x, seen), F.avg_pool2d(seen, CELL))

@@ -71,11 +71,26 @@ def _export(
 
 def export_detector(network: Abos) -> ModelProto:
     def one_scene(pictures: Tensor) -> list[Tensor]:
-        return [answers[0] for answers in network.detect(pictures)]
+        return [answers[0] for answers in network(pictures)]
 
     scene = torch.zeros((1, 6 * ALIGNMENT, 8 * ALIGNMENT, 3), dtype=torch.uint8)
     sides = {1: ALIGNMENT * Dim("rows"), 2: ALIGNMENT * Dim("columns")}
-    return _export(network, one_scene, {"pictures": scene}, ["confidences", "boxes", "embeddings"], [sides])
+    rest = ["objects", "colours", "p1"] if network.settings.samples_bodies else ["embeddings"]
+    return _export(network, one_scene, {"pictures": scene}, ["confidences", "boxes", *rest], [sides])
+
+
+def export_sampler(network: Abos) -> ModelProto:
+    def one_scene(colours: Tensor, p1: Tensor, boxes: Tensor) -> Tensor:
+        return network.sampler(colours[None], p1[None], boxes[None])
+
+    *_, colours, p1 = network(torch.zeros((1, 6 * ALIGNMENT, 8 * ALIGNMENT, 3), dtype=torch.uint8))
+    inputs, sides = {"colours": colours[0], "p1": p1[0], "boxes": torch.zeros(3, 4)}, {1: Dim.DYNAMIC, 2: Dim.DYNAMIC}
+    return _export(network, one_scene, inputs, ["embeddings"], [sides, sides, {0: Dim.DYNAMIC}])
+
+
+def export_quick(network: Abos) -> ModelProto:
+    crops = torch.zeros((3, *network.settings.quick_crop, 3), dtype=torch.uint8)
+    return _export(network, network.embed_quickly, {"pictures": crops}, ["embeddings"], [{0: Dim.DYNAMIC}])
 
 
 def export_embedder(network: Abos) -> ModelProto:
@@ -106,7 +121,9 @@ def exporters(network: Abos) -> dict[str, Callable[[Abos], ModelProto]]:
     """For each graph that the network has."""
     embedder = {} if network.settings.embedding == "single-pass" else {"embedder": export_embedder}
     reranker = {"describer": export_describer, "scorer": export_scorer} if network.settings.reranker else {}
-    return {"detector": export_detector, **embedder, **reranker}
+    sampler = {"sampler": export_sampler} if network.settings.samples_bodies else {}
+    quick = {"quick": export_quick} if network.settings.cascade else {}
+    return {"detector": export_detector, **sampler, **quick, **embedder, **reranker}
 
 
 def convert(checkpoint: Path) -> Graphs:

@@ -1,6 +1,7 @@
 """A model's ONNX graphs, run on the CPU."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from threading import Lock
 
 import numpy as np
@@ -8,7 +9,7 @@ import onnxruntime
 
 from abos_models.devices import cores
 from abos_models.pictures import Floats, Pixels
-from abos_models.settings import ModelInfo
+from abos_models.settings import PARTS, ModelInfo
 
 
 def open_session(graph: bytes, threads: int | None = None) -> onnxruntime.InferenceSession:
@@ -29,23 +30,37 @@ class OnnxRuntime:
     """A store of format 1 or 2 has one graph for both parts, whose input `close_up` chooses between them."""
 
     def __init__(self, info: ModelInfo, graph_of: Callable[[str], bytes], threads: int | None = None) -> None:
-        """Any number of threads may call it at once. `threads` is how many work on each call."""
+        """Any number of threads may call it at once. `threads` is how many work on each call: by default, all."""
         self.info, self.graph_of, self.threads = info, graph_of, threads
         self.sessions: dict[str, onnxruntime.InferenceSession] = {}
-        self.opening = {"detector": Lock(), "embedder": Lock()}
+        self.opening = {part: Lock() for part in PARTS}
 
     def session(self, part: str) -> onnxruntime.InferenceSession:
         """A part is loaded when it is first needed."""
         with self.opening[part]:
             if part not in self.sessions:
-                self.sessions[part] = open_session(self.graph_of(part), self.threads)
+                self.sessions[part] = open_session(self.graph_of(part), self.threads if part == "detector" else 1)
             return self.sessions[part]
 
     def scene(self, picture: Pixels) -> list[Floats]:
         return run(self.session("detector"), pictures=picture[None], close_up=np.array(False))
 
-    def crops(self, crops: Pixels) -> Floats:
-        return run(self.session("embedder"), pictures=crops, close_up=np.array(True))[-1]
+    def bodies(self, colours: Floats, p1: Floats, boxes: Floats) -> Floats:
+        return run(self.session("sampler"), colours=colours, p1=p1, boxes=boxes)[0]
+
+    def crops(self, crops: Pixels, quick: bool = False) -> Floats:
+        """Cores that each take their own crops do better than cores that share every layer."""
+        session = self.session("quick" if quick else "embedder")
+
+        def embed(batch: Pixels) -> Floats:
+            return run(session, pictures=batch, close_up=np.array(True))[-1]
+
+        # One of the full embedder's crops fits a core's cache, and several do not.
+        batches = np.array_split(crops, min(len(crops), self.threads or cores()) if quick else len(crops))
+        if self.threads == 1 or len(batches) == 1:
+            return np.concatenate([*map(embed, batches)])
+        with ThreadPoolExecutor(self.threads or cores()) as pool:
+            return np.concatenate([*pool.map(embed, batches)])
 
     def cuts_and_embeddings(self, crops: Pixels) -> list[Floats]:
         """From a model with an embedder. A cut is the share of a person's height that lies below their crop."""

@@ -23,12 +23,12 @@ TOLERANCE = 0.05  # of a confidence, or of one of an embedding's numbers
 @dataclass(frozen=True, eq=False)
 class _Request:
     pictures: Pixels  # [N, H, W, 3]
-    crops: bool
+    part: str
     answer: Future[list[Floats]] = field(default_factory=Future)
 
     @property
-    def kind(self) -> tuple[int, ...]:
-        return self.crops, *self.pictures.shape[1:]
+    def kind(self) -> tuple[object, ...]:
+        return self.part, *self.pictures.shape[1:]
 
 
 class TorchRuntime:
@@ -40,10 +40,15 @@ class TorchRuntime:
         self.server = ThreadPoolExecutor(1)
 
     def scene(self, picture: Pixels) -> list[Floats]:
-        return [answers[0] for answers in self._ask(_Request(picture[None], crops=False))]
+        return [answers[0] for answers in self._ask(_Request(picture[None], "detector"))]
 
-    def crops(self, crops: Pixels) -> Floats:
-        return self._ask(_Request(crops, crops=True))[0]
+    @torch.inference_mode()
+    def bodies(self, colours: Floats, p1: Floats, boxes: Floats) -> Floats:
+        given = (torch.from_numpy(x[None]).to(self.device) for x in (colours, p1, boxes))
+        return self.network.sampler(*given).cpu().numpy()
+
+    def crops(self, crops: Pixels, quick: bool = False) -> Floats:
+        return self._ask(_Request(crops, "quick" if quick else "embedder"))[0]
 
     def _ask(self, request: _Request) -> list[Floats]:
         self.waiting.append(request)
@@ -57,7 +62,7 @@ class TorchRuntime:
         for request in alike:
             self.waiting.remove(request)
         try:
-            answers = self._in_batches(np.concatenate([request.pictures for request in alike]), first.crops)
+            answers = self._in_batches(np.concatenate([request.pictures for request in alike]), first.part)
         except Exception as error:
             for request in alike:
                 request.answer.set_exception(error)
@@ -66,13 +71,13 @@ class TorchRuntime:
         for request, *own in zip(alike, *(np.split(column, ends[:-1]) for column in answers), strict=True):
             request.answer.set_result(own)
 
-    def _in_batches(self, pictures: Pixels, crops: bool) -> list[Floats]:
+    def _in_batches(self, pictures: Pixels, part: str) -> list[Floats]:
         """Running out of memory halves this batch and the later ones."""
         area, parts = pictures.shape[1] * pictures.shape[2], []
         while len(pictures):
             batch = pictures[: max(1, self.largest_batch // area)]
             try:
-                parts.append(self._run(batch, crops))
+                parts.append(self._run(batch, part))
                 pictures = pictures[len(batch) :]
             except RuntimeError as error:
                 if "out of memory" not in str(error):  # MPS has no class for it
@@ -83,14 +88,15 @@ class TorchRuntime:
         return [np.concatenate(column) for column in zip(*parts, strict=True)]
 
     @torch.inference_mode()
-    def _run(self, batch: Pixels, crops: bool) -> list[Floats]:
+    def _run(self, batch: Pixels, part: str) -> list[Floats]:
         with torch.autocast(self.device.type, torch.float16, enabled=self.half):
             pictures = torch.from_numpy(batch).to(self.device)
-            outputs: Sequence[Tensor] = [self.network.embed(pictures)] if crops else self.network.detect(pictures)
+            embed = self.network.embed_quickly if part == "quick" else self.network.embed
+            outputs: Sequence[Tensor] = self.network(pictures) if part == "detector" else [embed(pictures)]
         answers = [x.float().cpu().numpy() for x in outputs]
         if self.half and not all(np.isfinite(x).all() for x in answers):  # this model's values are too large for it
             self.half = False
-            return self._run(batch, crops)
+            return self._run(batch, part)
         return answers
 
 

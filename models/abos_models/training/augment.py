@@ -12,6 +12,7 @@ from abos_models.datasets.records import Scene, read_rgb
 from abos_models.pictures import Pixels, cut, resize
 
 TALLEST_CUTOUT = 256
+LUMA = np.array([0.299, 0.587, 0.114])
 
 
 @dataclass(frozen=True)
@@ -25,12 +26,19 @@ class Cutout:
         rows = max(2, round(height))
         columns = max(2, round(height * self.rgba.shape[1] / self.rgba.shape[0] * rng.uniform(0.85, 1.1)))
         left, top = x - columns / 2, y - rows / 2
-        shift = np.array([[1, 0, round(left)], [0, 1, round(top)]], np.float32)
-        layer = cv2.warpAffine(resize(mirrored(self.rgba, rng), rows, columns), shift, canvas.shape[1::-1])
-        alpha = cv2.GaussianBlur(layer[..., 3], (3, 3), 0.6).astype(np.float32)[..., None] / 255
-        alpha *= layer[..., 3:] > 0
-        canvas[:] = canvas * (1 - alpha) + layer[..., :3] * alpha * rng.uniform(0.6, 1)
-        return Pasted((round(left), round(top), round(left) + columns, round(top) + rows), alpha[..., 0] > 0.5)
+        box = round(left), round(top), round(left) + columns, round(top) + rows
+        mask = np.zeros(canvas.shape[:2], np.bool_)
+        x1, y1, x2, y2 = np.clip(box, 0, np.tile(canvas.shape[1::-1], 2))
+        if x2 > x1 and y2 > y1:
+            layer = resize(mirrored(self.rgba, rng), rows, columns)[
+                y1 - box[1] : y2 - box[1], x1 - box[0] : x2 - box[0]
+            ]
+            alpha = cv2.GaussianBlur(layer[..., 3], (3, 3), 0.6).astype(np.float32)[..., None] / 255
+            alpha *= layer[..., 3:] > 0
+            behind = canvas[y1:y2, x1:x2]
+            behind[:] = behind * (1 - alpha) + layer[..., :3] * alpha * log_uniform(0.4, 1, rng)
+            mask[y1:y2, x1:x2] = alpha[..., 0] > 0.5
+        return Pasted(box, mask)
 
 
 @dataclass(frozen=True)
@@ -71,11 +79,25 @@ def mirrored(picture: Pixels, rng: Generator) -> Pixels:
 def relit(picture: Pixels, strength: float, rng: Generator) -> Pixels:
     """Another exposure, contrast, saturation and white balance."""
     gain, contrast, saturation = np.exp(rng.uniform(-strength, strength, 3))
-    x = picture.astype(np.float32)
-    grey = cv2.cvtColor(x, cv2.COLOR_RGB2GRAY)[..., None]
-    x = (grey + (x - grey) * np.float32(saturation) - grey.mean()) * np.float32(contrast) + grey.mean()
-    x *= (gain * np.exp(rng.uniform(-strength, strength, 3) / 6)).astype(np.float32)
-    return x.clip(0, 255).astype(np.uint8)
+    gains = gain * np.exp(rng.uniform(-strength, strength, 3) / 6)
+    mixed = contrast * (saturation * np.eye(3) + (1 - saturation) * LUMA)
+    shift = np.full((3, 1), (1 - contrast) * (LUMA @ cv2.mean(picture)[:3]))
+    return np.asarray(cv2.transform(picture, gains[:, None] * np.hstack([mixed, shift])), np.uint8)
+
+
+def at_night(picture: Pixels, rng: Generator) -> Pixels:
+    """Under a few coloured lamps, with deep shadows, a sensor's noise and the blur of a long exposure."""
+    lamps = np.exp(rng.normal(0, 0.55, (4, 4, 1)) + rng.normal(0, 0.1, (4, 4, 3)) + rng.normal(0, 0.18, 3))
+    light = cv2.resize((lamps * log_uniform(0.1, 0.55, rng)).astype(np.float32), picture.shape[1::-1])
+    levels = (255 * np.linspace(0, 1, 256) ** rng.uniform(1, 1.7)).astype(np.float32)
+    blurred = cv2.blur(picture, (int(rng.choice([1, 1, 3, 5])), 1))
+    noise = rng.uniform(0.3, 3) * rng.standard_normal((*picture.shape[:2], 1), np.float32)
+    return (cv2.LUT(blurred, levels) * light + noise + np.float32(rng.uniform(0, 8))).clip(0, 255).astype(np.uint8)
+
+
+def compressed(picture: Pixels, rng: Generator) -> Pixels:
+    _, packed = cv2.imencode(".jpg", picture[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(35, 90))])
+    return np.asarray(cv2.imdecode(packed, cv2.IMREAD_COLOR_RGB), np.uint8)
 
 
 def coarsened(picture: Pixels, scale: float) -> Pixels:

@@ -11,12 +11,13 @@ from abos_models.datasets.catalogue import data_folder, read_training
 from abos_models.datasets.footage import footage_of
 from abos_models.datasets.records import Crop, Person, Scene, describe, read_rgb
 from abos_models.errors import AbosError
-from abos_models.pictures import Floats, Pixels, cut
+from abos_models.pictures import Floats, Pixels, cut, resize
 from abos_models.training.augment import Cutout, cut_out_people
 from abos_models.training.recipe import CropSettings, Recipe, Source
 
 EMPTY_SCENE_WEIGHT = 0.4  # against a scene with people
 MARGIN = 0.4, 0.12  # shares of a box's width and height that are kept at each side, for looser crops
+TALLEST = 320  # pixels of such a picture. More would only be slow
 
 
 def _folder(source: Source, root: Path | None) -> Path:
@@ -25,13 +26,15 @@ def _folder(source: Source, root: Path | None) -> Path:
     return (root or data_folder()) / source.folder
 
 
-@lru_cache(4096)  # decoding a whole scene for one person is slow
+@lru_cache(8192)  # decoding a whole scene for one person is slow
 def _from_scene(view: Crop) -> tuple[Pixels, Floats]:
     box = np.reshape(np.array(view.box, np.float32), (2, 2))
     margin = (box[1] - box[0]) * MARGIN
     wider = np.array([box[0] - margin, box[1] + margin]).round().clip(min=0)
     pixels = cut(read_rgb(view.path), wider.ravel()).copy()
-    return pixels, (box - wider[0]).clip(0, pixels.shape[1::-1]).astype(np.float32).ravel()
+    box, scale = (box - wider[0]).clip(0, pixels.shape[1::-1]), min(1, TALLEST / len(pixels))
+    pixels = resize(pixels, round(len(pixels) * scale), round(pixels.shape[1] * scale))
+    return pixels, (box * scale).astype(np.float32).ravel()
 
 
 def with_surroundings(view: Crop) -> tuple[Pixels, Floats]:
@@ -78,6 +81,12 @@ class Corpus:
     @cached_property
     def cutouts(self) -> list[Cutout]:
         return cut_out_people([scene for _, scene in self.scenes])
+
+    def everyone(self) -> tuple[list[list[Crop]], Floats]:
+        """Each person's views and weight: those with an identity, and then those without."""
+        return self.people + [[view] for view in self.unknown], np.concatenate(
+            [self.people_weights, self.unknown_weights]
+        )
 
     def clear(self, person: Person) -> bool:
         x1, y1, x2, y2 = person.box

@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from abos_models.corruptions import cover, darkened, greyed
 from abos_models.pictures import Floats, Pixels, resize
-from abos_models.training.augment import Cutout, coarsened, log_uniform, relit
+from abos_models.training.augment import Cutout, coarsened, compressed, log_uniform, relit
 from abos_models.training.recipe import CropSettings
 
 LOOSE = 0.15  # shares of the crops: with a wide margin,
@@ -22,6 +22,7 @@ HEAD, WAIST, FEET = 0.17, 0.52, 0.93  # shares of a crop's height
 @dataclass(frozen=True)
 class View:
     pixels: Pixels
+    clear: Pixels  # framed alike, with nothing in front and nothing lost
     seen: Floats  # [H, W]: 0 where something has been put in front of the person, else 1
     cut: float  # the share of their height that lies below it
 
@@ -96,6 +97,7 @@ def make_view(
     seen = np.ones(size, np.float32)
     if settings.harsh and rng.random() < settings.harsh / 2:
         crop = _from_above(crop, rng)
+    clear = crop.copy()
     if rng.random() < settings.occluded * (1 - 1.5 * cut):
         seen = _occlude(crop, scene, cutouts, rng)
     crop = relit(_hazed(crop, rng) if settings.harsh and rng.random() < settings.harsh else crop, 0.25, rng)
@@ -105,11 +107,10 @@ def make_view(
     if rng.random() < DARK:
         crop = darkened(crop, rng.uniform(0.25, 0.7), rng)
     if rng.random() < COMPRESSED:
-        _, packed = cv2.imencode(".jpg", crop[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(35, 90))])
-        crop = np.asarray(cv2.imdecode(packed, cv2.IMREAD_COLOR_RGB), np.uint8)
+        crop = compressed(crop, rng)
     crop = resize(greyed(crop) if rng.random() < GREY else crop, *size)
     across = slice(None, None, rng.choice([-1, 1]))
-    return View(crop[:, across], seen[:, across], cut)
+    return View(crop[:, across], clear[:, across], seen[:, across], cut)
 
 
 def invented(person: tuple[Pixels, Floats], other: tuple[Pixels, Floats], rng: Generator) -> tuple[Pixels, Floats]:

@@ -65,7 +65,8 @@ def _unchanged(part: str, network: Abos, earlier: Path) -> bool:
     if part == "embedder" and now.embedding == "embedder":
         own, same = ("embedder.",), (before.close_up, before.mean, before.std) == (now.close_up, now.mean, now.std)
     else:
-        own = ("backbone.", "pyramid.", "head.", *(("pooling.", "branch.", "blend.") if part == "embedder" else ()))
+        own = ("backbone.", "pyramid.", "head.", "sampler.colours.")
+        own += ("pooling.", "branch.", "blend.") if part == "embedder" else ()
         same = msgspec.structs.replace(before, reranker=now.reranker) == now
     weights, state = read_weights(earlier), network.state_dict()
     # The detector's graph reads none of the batch norms that the pyramid keeps for crops.
@@ -73,7 +74,7 @@ def _unchanged(part: str, network: Abos, earlier: Path) -> bool:
     return same and all(name in weights and torch.equal(weights[name].float(), state[name].float()) for name in used)
 
 
-def finish(path: Path, network: Abos, info: ModelInfo, corpus: Corpus, earlier: Sequence[Path]) -> None:
+def finish(path: Path, network: Abos, info: ModelInfo, corpus: Corpus, earlier: Sequence[Path], recipe: str) -> None:
     """A part that is as it was in an `earlier` model keeps its graph, and so its hash."""
     device = next(network.parameters()).device
     network = copy.deepcopy(network).cpu().eval().requires_grad_(False)
@@ -98,4 +99,4 @@ def finish(path: Path, network: Abos, info: ModelInfo, corpus: Corpus, earlier: 
     )
     # Where the run has too few people who share a scene, the figures of the model that it tuned are the best guess.
     strangers = strangers or (read_info(earlier[-1]).strangers if earlier else ())
-    save_model(path, network, msgspec.structs.replace(info, strangers=strangers), graphs)
+    save_model(path, network, msgspec.structs.replace(info, strangers=strangers), graphs, recipe)

@@ -11,7 +11,17 @@ from torch import Tensor
 from abos_models.reranker.quickprop import Quickprop
 from abos_models.training.recipe import OptimiserSettings
 
-PRETRAINED = "backbone.", "branch.stage.", "embedder.omniscale."  # these learn at the backbone's rate
+# These learn at the backbone's rate.
+PRETRAINED = (
+    "backbone.",
+    "head.neck.",
+    "head.levels.",
+    "branch.stage.",
+    "embedder.omniscale.",
+    "quick.stage.",
+    "quick.cell_",
+    "quick.project.",
+)
 SMALLEST_BIAS = 0.05  # the size that a relative rate assumes, so that zeros can move
 KINDS: dict[str, Callable[..., torch.optim.Optimizer]] = {
     "adamw": partial(torch.optim.AdamW, betas=(0.9, 0.99), fused=True),

@@ -3,13 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
+import torch
 from numpy.random import Generator
+from torch import Tensor
 
-from abos_models.corruptions import darkened, greyed
+from abos_models.corruptions import greyed
 from abos_models.datasets.records import Person, Scene, read_rgb
 from abos_models.pictures import Floats, Pixels, cut, resize
-from abos_models.training.augment import Cutout, coarsened, log_uniform, relit
+from abos_models.training.augment import Cutout, at_night, coarsened, compressed, log_uniform, relit
 from abos_models.training.recipe import SceneSettings
 
 GREY = (124, 116, 104)
@@ -19,7 +22,7 @@ LEAST_SHOWN = 0.3  # share of a box that has to be in the patch, and uncovered, 
 MOST_ENLARGED = 2.2
 NARROWEST_GAP = 64  # pixels; a wider one beside a small scene is filled from another
 AIMLESS = 0.15  # shares of the patches: taken anywhere, for backgrounds far from people;
-COARSE, DARK, COLOURLESS = 0.25, 0.08, 0.08  # and as a poor camera, the night and infrared show them
+COARSE, COMPRESSED, COLOURLESS = 0.25, 0.25, 0.1  # and as a poor camera, a codec and infrared show them
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,12 @@ class Patch:
             pixels,
             [replace(person, box=(b[0], b[1], b[2], b[3])) for person, b in zip(self.people, boxes, strict=True)],
         )
+
+    def boxes(self) -> Tensor:
+        return torch.tensor([person.box for person in self.people], dtype=torch.float32).view(-1, 4)
+
+    def ignored(self) -> Tensor:
+        return torch.tensor([person.ignored for person in self.people], dtype=torch.bool)
 
     def mirrored(self, rng: Generator) -> "Patch":
         flipped = self.moved(self.pixels[:, ::-1], lambda corners: corners * (-1, 1) + (self.pixels.shape[1], 0))
@@ -55,11 +64,27 @@ def make_whole_scene(scene: Scene, long_side: tuple[int, int], rng: Generator) -
     return whole.moved(resize(whole.pixels, scaled[1], scaled[0]), lambda x: x * scaled / size).mirrored(rng)
 
 
+def _from_above(scene: Patch, rng: Generator) -> Patch:
+    """A steep camera shortens people, and makes them lean."""
+    (height, width), squash, lean = scene.pixels.shape[:2], rng.uniform(0.55, 0.85), rng.uniform(-0.25, 0.25)
+    move = np.array([[1, lean * squash, -lean * squash * height / 2], [0, squash, 0]])
+    pixels = cv2.warpAffine(scene.pixels, move, (width, max(1, round(height * squash))), borderValue=GREY)
+
+    def moved(corners: Floats) -> Floats:
+        (x, y), (wide, tall) = move @ [*corners.mean(0), 1], (corners[1] - corners[0]) * (1, squash)
+        half = np.array([np.hypot(wide, 0.8 * lean * tall), tall]) / 2  # a body does not fill its box's corners
+        return np.array([-half, half]) + np.array([x, y])
+
+    return scene.moved(np.asarray(pixels, np.uint8), moved)
+
+
 def _window(scene: Scene, room: Floats, settings: SceneSettings, rng: Generator) -> Patch:
     """At most `room` wide and high, and scaled around one person."""
     whole = _read(scene)
     if rng.random() < settings.lying:
         whole = whole.moved(whole.pixels.transpose(1, 0, 2), lambda corners: corners[:, ::-1])
+    if rng.random() < settings.steep:
+        whole = _from_above(whole, rng)
     size, (shortest, tallest) = np.array(whole.pixels.shape[1::-1]), settings.person_height
     boxes = np.array([person.box for person in whole.people if not person.ignored]).reshape(-1, 2, 2)
     if len(boxes) and rng.random() >= AIMLESS:
@@ -143,9 +168,16 @@ def make_patch(draw: Callable[[], Scene], cutouts: list[Cutout], settings: Scene
         gaps += [gap for gap in (beside, below) if gap[1].min() >= NARROWEST_GAP]
     if cutouts:
         patch = _crowded(patch, cutouts, settings, rng)
-    pixels = relit(patch.pixels, 0.4, rng)
+    return patch.mirrored(rng)
+
+
+def degraded(pixels: Pixels, settings: SceneSettings, rng: Generator) -> Pixels:
+    """As another camera would show it: in other light, and perhaps coarse, at night or without colour."""
+    pixels = relit(pixels, 0.4, rng)
     if rng.random() < COARSE:
         pixels = coarsened(pixels, rng.uniform(0.45, 0.9))
-    if rng.random() < DARK:
-        pixels = darkened(pixels, rng.uniform(0.15, 0.6), rng)
-    return Patch(greyed(pixels) if rng.random() < COLOURLESS else pixels, patch.people).mirrored(rng)
+    if rng.random() < settings.night:
+        pixels = at_night(pixels, rng)
+    if rng.random() < COMPRESSED:
+        pixels = compressed(pixels, rng)
+    return greyed(pixels) if rng.random() < COLOURLESS else pixels

@@ -1,4 +1,4 @@
-"""The weights that a run starts from: a pretrained backbone, Intel's two networks, or a model's parts."""
+"""The weights that a run starts from: a pretrained backbone, YOLOX-nano, Intel's embedder, or a model's parts."""
 
 from pathlib import Path
 
@@ -14,17 +14,17 @@ from abos_models.files import sha256_of
 from abos_models.model_file import find_model
 from abos_models.network.abos import Abos
 from abos_models.network.backbone import ResNet
-from abos_models.network.light import MobileNet, RMNet
-from abos_models.training.intel import load_omniscale, load_rmnet
+from abos_models.network.light import MobileNet
+from abos_models.network.yolox import CspDarknet, DecoupledHead
+from abos_models.training.converters import load_omniscale, load_yolox
 from abos_models.training.recipe import Recipe
 
-MOBILENET = "timm/mobilenetv3_large_100.ra_in1k"
-INTEL_DETECTOR, INTEL_EMBEDDER = "person-detection-retail-0013", "person-reidentification-retail-0277"
+MOBILENET, MOBILENET_FILE = "timm/mobilenetv3_large_100.ra_in1k", "mobilenetv3_large.safetensors"
+YOLOX, INTEL_EMBEDDER = "yolox_nano.onnx", "person-reidentification-retail-0277"
 HASHES = {
     MOBILENET: "f425af34cc1cead2b5d6211f789a1f30b94835dc32f9c0fcc5a916e4fd2dde85",
     "facebook/detr-resnet-50": "830f5e2eeaada8c8c8281779dcc8ab12833972eb8514ed0a35be6c1d4420ad81",
-    f"{INTEL_DETECTOR}.bin": "6f09cb7061328942f9d5e9fc81631a4234be66a26daa50cd672d4077ee82ad44",
-    f"{INTEL_DETECTOR}.xml": "97c32b9b4c2e4cda309c8e21d582db1b5818b4c9d7f30039e8869360cf0f0869",
+    YOLOX: "c789161ed43c8269fcd4e67c67eeeb4e80c622da2eb296a20bc6007bd18a0b7d",
     f"{INTEL_EMBEDDER}.bin": "105f5897019274c6373c00ecaee2f2cbbb6f7e9cc8e371796536fc95bd1a1167",
     f"{INTEL_EMBEDDER}.xml": "cc7612d775eef845ae28e1723f9ffe816da1d0d6a0e700882837f798e1949df6",
 }
@@ -43,8 +43,8 @@ def checked(path: Path, name: str) -> Path:
 
 
 def intel_graph(name: str, root: Path) -> Path:
-    checked(root / "intel" / f"{name}.bin", f"{name}.bin")
-    return checked(root / "intel" / f"{name}.xml", f"{name}.xml")
+    checked(root / "weights" / f"{name}.bin", f"{name}.bin")
+    return checked(root / "weights" / f"{name}.xml", f"{name}.xml")
 
 
 def _tensors(name: str) -> dict[str, Tensor]:
@@ -92,11 +92,10 @@ def _load_backbone(network: Abos, name: str, root: Path) -> None:
         load_resnet(network.backbone, name)
     elif isinstance(network.backbone, MobileNet):
         load_mobilenet(network.backbone, name)
-    elif isinstance(network.backbone, RMNet) and name == INTEL_DETECTOR:
-        load_rmnet(network.backbone, intel_graph(name, root), network.settings)
-        load_mobilenet(network.backbone.context)
+    elif isinstance(network.backbone, CspDarknet) and isinstance(network.head, DecoupledHead) and name == YOLOX:
+        load_yolox(network.backbone, network.head, checked(root / "weights" / name, name))
     else:
-        raise AbosError(f'the only backbone of the family "rmnet" is {INTEL_DETECTOR}')
+        raise AbosError(f'{name} is no backbone for the family "{network.settings.family}"')
 
 
 def _load_start(network: Abos, path: Path, recipe: Recipe) -> None:
@@ -126,14 +125,16 @@ def load_starting_weights(network: Abos, recipe: Recipe, root: Path) -> list[Pat
         if network.settings.close_up != (256, 128) or network.settings.embedder_widths != (64, 256, 384, 512):
             raise AbosError(f"{INTEL_EMBEDDER} needs close_up = [256, 128], and the default embedder_widths")
         load_omniscale(network.embedder.omniscale, intel_graph(INTEL_EMBEDDER, root))
-        load_mobilenet(network.embedder.visibility.backbone)
-    elif recipe.embedder:
-        models.append(find_model(recipe.embedder))
-        weights = read_weights(models[-1]).items()
-        try:
-            network.embedder.load_state_dict(
-                {k.removeprefix("embedder."): x for k, x in weights if k.startswith("embedder.")}
-            )
-        except RuntimeError as error:
-            raise AbosError(f"the recipe's [network] does not fit the embedder of {models[-1]}") from error
+        if recipe.learns in ("network", "embedder"):
+            at_hand = root / "weights" / MOBILENET_FILE
+            name = str(checked(at_hand, MOBILENET)) if at_hand.exists() else MOBILENET
+            load_mobilenet(network.embedder.visibility.backbone, name)
+    for part, model in ("embedder", recipe.embedder), ("quick", recipe.quick):
+        if model and model != INTEL_EMBEDDER:
+            models.append(find_model(model))
+            own = {k.partition(".")[2]: x for k, x in read_weights(models[-1]).items() if k.startswith(f"{part}.")}
+            try:
+                network.get_submodule(part).load_state_dict(own)
+            except (RuntimeError, AttributeError) as error:
+                raise AbosError(f"the recipe's [network] does not fit the {part} of {models[-1]}") from error
     return models

@@ -25,7 +25,7 @@ from abos_models.settings import (
 )
 
 BUILT_IN = Path(__file__).parent.parent / "recipes"
-PARTS = "start", "embedder"  # either may be { recipe = NAME }: the model that this other recipe makes
+PARTS = "start", "embedder", "quick"  # each may be { recipe = NAME }: the model that this other recipe makes
 MODEL = "model.safetensors"
 
 
@@ -44,6 +44,8 @@ class SceneSettings(Settings, frozen=True):
     person_height: tuple[Size, Size] = (40, 260)  # each patch is scaled to show one person at a height in this range
     close: Share = 0  # of the patches show a part of someone far taller, which the detector learns to pass over
     lying: Share = 0  # of the patches, and of the pasted people, are turned on their side
+    steep: Share = 0  # of the scenes are shortened and slanted, as from a high camera
+    night: Share = 0.08  # of the patches are made dark
     pasted: Count = 0  # at most this many outlined people from other scenes are pasted into a patch
 
 
@@ -56,6 +58,7 @@ class CropSettings(Settings, frozen=True):
     occluded: Share = 0.3
     cut: Share = 0.05  # of them end above the feet
     harsh: Share = 0  # of them are seen through haze and a strong colour cast, and half as many from high above
+    untouched: Share = 0  # of the embedder's crops are shown as the teacher sees them, so that it keeps its answers
     invented: Share = 0  # of the people without an identity get other colours, or someone else's legs
     scatter: Size = 1  # for a re-ranker: the factor by which the model's embeddings of a person are moved apart
 
@@ -72,7 +75,8 @@ class LossSettings(Settings, frozen=True):
     triplet: bool = True
     margin: Weight = 0.3  # M in Eq. 8
     identity_weight: Weight = 1  # of TOIM, against the other losses
-    teacher_weight: Weight = 1  # of keeping to what the embedder said before the run
+    teacher_weight: Weight = 1  # of keeping to what the embedder, or a YOLOX, said before the run
+    hint_weight: Weight = 0.3  # of the quick embedder's inner maps being like the full one's
 
 
 class OptimiserSettings(Settings, frozen=True):
@@ -100,8 +104,9 @@ class Recipe(Settings, frozen=True, kw_only=True):
     start: str | None = None  # a model to fine-tune; or instead:
     backbone: str | None = None  # starting weights, as `pretrained` finds them
     embedder: str | None = None  # Intel's, or a model whose embedder takes the place of start's
+    quick: str | None = None  # a model whose quick embedder does
     # One part may learn alone. Unless that is the detector, scenes then serve only as occluders.
-    learns: Literal["network", "detector", "embedder", "branch", "reranker"] = "network"
+    learns: Literal["network", "detector", "embedder", "quick", "single-pass", "branch", "reranker"] = "network"
     branch_share: Share = 0.5  # after the branch has learned: its weight in the embedding, against P1's
     filters: Literal["learned", "random", "pretrained"] = "learned"  # a new re-ranker's first; pretrained are start's
     accumulate: Positive = 1  # batches whose gradients make one step
@@ -123,6 +128,10 @@ class Recipe(Settings, frozen=True, kw_only=True):
             raise ValueError('learns = "reranker" needs a start and [network.reranker]')
         if (self.embedder or self.learns in ("detector", "embedder")) and self.network.embedding != "embedder":
             raise ValueError('`embedder`, and learning the detector or the embedder alone, need embedding = "embedder"')
+        if (self.quick or self.learns == "quick") and not self.network.cascade:
+            raise ValueError("a quick embedder needs network.cascade")
+        if self.learns == "single-pass" and not (self.start and self.network.samples_bodies):
+            raise ValueError('learns = "single-pass" needs a start of the family "yolox"')
         if not self.start and (self.network.reranker or self.network.branch_blocks):
             raise ValueError("a branch or a re-ranker is added to a trained model; give it as start")
         if self.inference.rerank and not self.network.reranker:
@@ -178,8 +187,8 @@ def _validated(name: str, content: dict[str, Any]) -> Recipe:
         raise AbosError(f"{name} is not a valid recipe: {error}") from error
 
 
-def plan(name: str, out: Path | None = None) -> Iterator[tuple[Recipe, Path]]:
-    """The recipes that make its parts and then the recipe itself, each with its run's folder.
+def plan(name: str, out: Path | None = None) -> Iterator[tuple[Recipe, Path, bool]]:
+    """The recipes that make its parts and then the recipe itself, each with its run's folder and whether it is last.
 
     A recipe inherits from the model that it starts from, so each run has to be finished before the next is asked for.
     """
@@ -188,13 +197,13 @@ def plan(name: str, out: Path | None = None) -> Iterator[tuple[Recipe, Path]]:
 
     planned = set()
 
-    def runs(content: dict[str, Any], folder: Path) -> Iterator[tuple[Recipe, Path]]:
+    def runs(content: dict[str, Any], folder: Path) -> Iterator[tuple[Recipe, Path, bool]]:
         planned.add(folder)
         for key in PARTS:
             if isinstance(needed := content.get(key), _Needed):
                 inner = top / str(needed.content["name"])
                 yield from () if inner in planned else runs(needed.content, inner)
                 content = content | {key: str(inner / MODEL)}
-        yield _validated(name if folder == top else content["name"], content), folder
+        yield _validated(name if folder == top else content["name"], content), folder, folder == top
 
     return runs(whole, top)

@@ -1,20 +1,23 @@
 """A training run: starting, checkpointing, resuming and finishing."""
 
 import math
-from collections import deque
+import sys
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from itertools import islice
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+import cv2
 import msgspec
 import torch
 from filelock import FileLock, Timeout
 from safetensors.torch import load_file
+from torch.utils.data import DataLoader
 
-from abos_models.checkpoint import read_weights, save_checkpoint
+from abos_models.checkpoint import read_weights, save_checkpoint, save_model
 from abos_models.datasets.catalogue import data_folder
+from abos_models.devices import cores
 from abos_models.errors import AbosError
 from abos_models.model_file import holds_graphs, read_info, read_metadata
 from abos_models.network.abos import Abos
@@ -25,13 +28,23 @@ from abos_models.training.finishing import finish
 from abos_models.training.journal import Journal
 from abos_models.training.pretrained import load_starting_weights
 from abos_models.training.recipe import MODEL, Recipe
-from abos_models.training.tasks.detector import DetectorTask
+from abos_models.training.tasks import DETECTS
 from abos_models.training.tasks.task import Course
 from abos_models.training.trainer import Batch, Trainer, pick_precision
 
 CHECKPOINT = "checkpoint.safetensors"
 MAY_CHANGE = ("steps", "epochs", "checkpoint_every", "inference", "branch_share")  # between a run and its resumption
-LOADERS = 8  # threads that make batches ahead, for a GPU
+LOADERS = 8  # processes that make batches ahead, for a GPU
+
+
+@dataclass(frozen=True)
+class _Steps:
+    """A data set whose items are the steps' batches."""
+
+    make: Callable[[int], list[Batch]]
+
+    def __getitem__(self, step: int) -> list[Batch]:
+        return self.make(step)
 
 
 class Run:
@@ -53,7 +66,9 @@ class Run:
             raise AbosError(f"the processes do not all see the same {self.checkpoint}; put --out on a shared disk")
         # A start is needed to the end, as a teacher and for its graphs. A backbone alone is not.
         self.earlier = (
-            load_starting_weights(network, recipe, root) if not self.step or recipe.start or recipe.embedder else []
+            load_starting_weights(network, recipe, root)
+            if not self.step or recipe.start or recipe.embedder or recipe.network.samples_bodies
+            else []
         )
         self.history = [read_info(model) for model in self.earlier]
         network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -79,8 +94,8 @@ class Run:
         if (count := int(metadata.get("processes", 1))) != self.processes.size:
             raise AbosError(f"{self.checkpoint} was made by {count} processes; resume it with as many")
 
-    def steps(self) -> Iterator[dict[str, float]]:
-        """Train to the end, and yield each step's losses."""
+    def steps(self, last: bool = True) -> Iterator[dict[str, float]]:
+        """Train to the end, and yield each step's losses. Only a recipe's `last` run needs to make graphs."""
         if self.processes.leads:
             self.journal.begin(self.recipe, self.step, self.processes)
         for batches in self._batches_ahead():
@@ -100,13 +115,17 @@ class Run:
                 self._record(losses)
             yield losses
         if self.processes.leads:
-            self._finish()
+            self._finish(last)
 
-    def _finish(self) -> None:
+    def _finish(self, last: bool) -> None:
         for task in self.trainer.tasks:
             task.finish()
         self._save_checkpoint()  # it may serve as a model too
-        finish(self.model, self.course.network, self._info(), self.corpus, self.earlier)
+        recipe = msgspec.json.encode(self.recipe).decode()
+        if last:
+            finish(self.model, self.course.network, self._info(), self.corpus, self.earlier, recipe)
+        else:
+            save_model(self.model, self.course.network, self._info(), {}, recipe)
 
     def _batches_ahead(self) -> Iterator[list[Batch]]:
         """Batches are numbered so that two processes learn from what one would with twice the accumulation."""
@@ -116,13 +135,17 @@ class Run:
             first = (step * self.processes.size + self.processes.rank) * count
             return [self.trainer.batch(number) for number in range(first, first + count)]
 
-        threads = 1 if self.processes.device.type == "cpu" else LOADERS
-        with ThreadPoolExecutor(threads) as pool:
-            coming = (pool.submit(make, step) for step in range(self.step, self.recipe.steps))
-            ahead = deque(islice(coming, threads))
-            while ahead:
-                ahead.extend(islice(coming, 1))
-                yield ahead.popleft().result()
+        # A GPU is fed by forked processes, since threads would wait for each other's Python.
+        workers = min(LOADERS, cores() - 1) if self.processes.device.type == "cuda" and sys.platform == "linux" else 0
+        if workers:
+            cv2.setNumThreads(0)
+        batches: Any = _Steps(make)
+        steps, context = range(self.step, self.recipe.steps), "fork" if workers else None
+        return iter(
+            DataLoader(
+                batches, None, sampler=steps, num_workers=workers, collate_fn=list, multiprocessing_context=context
+            )
+        )
 
     def _record(self, losses: dict[str, float]) -> None:
         self.journal.add(self.step, losses)
@@ -136,7 +159,7 @@ class Run:
 
     def _info(self) -> ModelInfo:
         sets = [*(name for info in self.history for name in info.trained_on), *(s.name for s in self.recipe.sources)]
-        detects = any(isinstance(task, DetectorTask) for task in self.trainer.tasks)
+        detects = any(isinstance(task, DETECTS) for task in self.trainer.tasks)
         return ModelInfo(
             name=self.recipe.name,
             network=self.recipe.network,
@@ -148,15 +171,11 @@ class Run:
         )
 
 
-def is_finished(recipe: Recipe, out: Path) -> bool:
+def is_finished(recipe: Recipe, out: Path, last: bool) -> bool:
     """Whether the folder holds the model that this very recipe makes."""
-    if not ((out / MODEL).exists() and (out / CHECKPOINT).exists() and holds_graphs(out / MODEL)):
+    if not (out / MODEL).exists() or (last and not holds_graphs(out / MODEL)):
         return False
-    before = msgspec.json.decode(read_metadata(out / CHECKPOINT).get("recipe", "null"), type=Recipe | None)
-    return before == recipe and (read_info(out / MODEL).steps, read_info(out / MODEL).inference) == (
-        recipe.steps,
-        recipe.inference,
-    )
+    return recipe == msgspec.json.decode(read_metadata(out / MODEL).get("made_by", "null"), type=Recipe | None)
 
 
 @contextmanager

@@ -25,6 +25,13 @@ def pick_precision(name: str, device: torch.device) -> torch.dtype:
     return torch.bfloat16 if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() else torch.float32
 
 
+def _moved(batch: Any, device: torch.device) -> Any:
+    """With every tensor of its tuples and lists on the device."""
+    if isinstance(batch, list | tuple):
+        return getattr(batch, "_make", type(batch))(_moved(part, device) for part in batch)
+    return batch.to(device) if isinstance(batch, Tensor) else batch
+
+
 class Trainer:
     def __init__(self, course: Course, processes: Processes) -> None:
         self.recipe, self.network, self.processes = course.recipe, course.network, processes
@@ -77,7 +84,7 @@ class Trainer:
         losses: dict[str, float] = {}
         seen = []
         for task, own in zip(self.tasks, batch, strict=True):
-            lesson = task.learn(own, step)
+            lesson = task.learn(_moved(own, self.processes.device), step)
             self.scaler.scale(torch.stack([*lesson.losses.values()]).sum() * share).backward()
             losses |= {name: losses.get(name, 0) + loss.item() for name, loss in lesson.losses.items()}
             seen += [column.detach().cpu() for column in lesson.seen or ()]

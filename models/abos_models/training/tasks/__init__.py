@@ -6,28 +6,36 @@ from typing import Any
 from abos_models.errors import AbosError
 from abos_models.training.tasks.branch import BranchTask
 from abos_models.training.tasks.detector import DetectorTask
+from abos_models.training.tasks.distillation import QuickTask, SinglePassTask
 from abos_models.training.tasks.embedder import EmbedderTask
 from abos_models.training.tasks.pooling import PoolingTask
 from abos_models.training.tasks.reranker import RerankerTask
 from abos_models.training.tasks.task import Course, Task
+from abos_models.training.tasks.yolox import YoloxTask
 
 Kind = Callable[[Course], Task[Any]]
 
 ALONE: dict[str, Kind] = {
-    "detector": DetectorTask,
     "embedder": EmbedderTask,
+    "quick": QuickTask,
+    "single-pass": SinglePassTask,
     "branch": BranchTask,
     "reranker": RerankerTask,
 }
 EMBEDS: dict[str, list[Kind]] = {"single-pass": [], "close-up": [PoolingTask], "embedder": [EmbedderTask]}
+DETECTS = DetectorTask, YoloxTask
 
 
 def tasks_of(course: Course) -> list[Task[Any]]:
-    """A whole network learns to detect, if there are scenes or it has never learned, and to embed crops."""
-    recipe, corpus = course.recipe, course.corpus
-    embeds = EMBEDS[recipe.network.embedding]
-    detects = [DetectorTask] if corpus.scenes or not recipe.start or not embeds else []
-    kinds = [ALONE[recipe.learns]] if recipe.learns in ALONE else [*detects, *embeds]
-    if not corpus.scenes and (recipe.epochs or DetectorTask in kinds):
+    """A whole network learns to detect, if there are scenes or it has never learned, and to embed crops.
+
+    What is distilled from its embedder then follows that as it changes.
+    """
+    recipe, corpus, network = course.recipe, course.corpus, course.recipe.network
+    detector: Kind = YoloxTask if network.family == "yolox" else DetectorTask
+    embeds = EMBEDS[network.embedding] + [QuickTask] * network.cascade + [SinglePassTask] * network.samples_bodies
+    detects = [detector] if corpus.scenes or not recipe.start or not embeds else []
+    kinds = [*detects, *embeds] if recipe.learns == "network" else [(ALONE | {"detector": detector})[recipe.learns]]
+    if not corpus.scenes and (recipe.epochs or detector in kinds):
         raise AbosError("the recipe has no scenes to train the detector on; give a source a `scenes` share above 0")
     return [kind(course) for kind in kinds]

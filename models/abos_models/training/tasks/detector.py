@@ -1,6 +1,7 @@
 """Teaching the detector to find people, and its single pass to tell them apart."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -14,15 +15,14 @@ from abos_models.network.abos import embed_points
 from abos_models.pictures import aligned
 from abos_models.training.corpus import draw
 from abos_models.training.detection_loss import assign, detection_losses
-from abos_models.training.patches import GREY, Patch, make_patch, make_whole_scene
+from abos_models.training.patches import GREY, Patch, degraded, make_patch, make_whole_scene
 from abos_models.training.tasks.task import Course, Lesson, Task
 from abos_models.training.toim import UNLABELLED, Toim
 
 TAUGHT_VIEWS = 3  # of a person, whose mean by the embedder is what the single pass should say of them
 
 
-@dataclass(frozen=True)
-class Scenes:
+class Scenes(NamedTuple):
     pictures: Tensor  # [N, H, W, 3]
     boxes: list[Tensor]  # [M, 4] for each picture
     ignored: list[Tensor]  # [M]
@@ -80,23 +80,23 @@ class DetectorTask(Task[Scenes]):
         def scene() -> Scene:
             return self.scenes[draw(self.corpus.scene_weights, 1, rng)[0]]
 
-        settings, device = self.recipe.scenes, self.course.device
-        cutouts = self.corpus.cutouts if settings.pasted else []
+        settings = self.recipe.scenes
         patches = (
             self._whole_scenes(number, settings.long_side, rng)
             if settings.long_side
-            else [make_patch(scene, cutouts, settings, rng) for _ in range(settings.per_step)]
+            else [make_patch(scene, self.course.cutouts, settings, rng) for _ in range(settings.per_step)]
         )
         size = np.max([patch.pixels.shape[:2] for patch in patches], 0)
         canvas = np.full((len(patches), *map(aligned, size), 3), GREY, np.uint8)
         for place, patch in zip(canvas, patches, strict=True):
-            place[: patch.pixels.shape[0], : patch.pixels.shape[1]] = patch.pixels
-        crowds = [patch.people for patch in patches]
+            place[: patch.pixels.shape[0], : patch.pixels.shape[1]] = (
+                patch.pixels if settings.long_side else degraded(patch.pixels, settings, rng)
+            )
         return Scenes(
-            torch.from_numpy(canvas).to(device),
-            [torch.tensor([p.box for p in c], dtype=torch.float32, device=device).view(-1, 4) for c in crowds],
-            [torch.tensor([p.ignored for p in c], dtype=torch.bool, device=device) for c in crowds],
-            [torch.tensor([self.rows.get(p.identity, UNLABELLED) for p in c], device=device).long() for c in crowds],
+            torch.from_numpy(canvas),
+            [patch.boxes() for patch in patches],
+            [patch.ignored() for patch in patches],
+            [torch.tensor([self.rows.get(p.identity, UNLABELLED) for p in patch.people]).long() for patch in patches],
         )
 
     def learn(self, batch: Scenes, step: int) -> Lesson:

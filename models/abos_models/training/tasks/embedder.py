@@ -1,11 +1,11 @@
 """Teaching the crop embedder. It sees a person as cameras leave them, and learns what it said of the clear view before
 the run began, which needs no labels. Where there are labels, TOIM can teach it as well.
 
-Axes: N crops, H x W pixels, K vectors of the teacher's.
+Axes: N crops, H x W pixels.
 """
 
 import copy
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -14,16 +14,14 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from abos_models.training.corpus import draw, with_surroundings
-from abos_models.training.crops import framed, invented
-from abos_models.training.tasks.task import Course, Lesson, Person, Task
+from abos_models.training.crops import View, framed, invented
+from abos_models.training.tasks.task import Course, Lesson, Person, Task, stacked, teacher_losses
 from abos_models.training.toim import UNLABELLED, Toim
 
-RANKING_WEIGHT = 0.15  # against the cosine
 CUT_WEIGHT = 2
 
 
-@dataclass(frozen=True)
-class Views:
+class Views(NamedTuple):
     clear: Tensor  # [N, H, W, 3]
     hard: Tensor  # [N, H, W, 3]
     seen: Tensor  # [N, H, W]
@@ -38,8 +36,7 @@ class EmbedderTask(Task[Views]):
     def __init__(self, course: Course) -> None:
         super().__init__(course)
         corpus, loss = self.corpus, self.recipe.loss
-        self.people = corpus.people + [[view] for view in corpus.unknown]
-        self.weights = np.concatenate([corpus.people_weights, corpus.unknown_weights])
+        self.people, self.weights = corpus.everyone()
         self.known = len(corpus.people) if loss.identity_weight else 0
         corpus.require_people(self.known if loss.identity_weight else len(self.people))
         self.toim = Toim(self.known, self.recipe.network.embedding_size, loss).to(course.device)
@@ -62,11 +59,11 @@ class EmbedderTask(Task[Views]):
             for row, (person, label) in enumerate(zip(people, labels, strict=True))
         ]
         views = self.course.views(people, size, rng)
-        columns = (
-            [framed(*person, size)[:, :: rng.choice([-1, 1])] for person in people],
-            *zip(*((view.pixels, view.seen, np.float32(view.cut)) for view in views), strict=True),
-        )
-        return Views(*map(self.course.stacked, (*columns, labels)))
+        clear = [framed(*person, size)[:, :: rng.choice([-1, 1])] for person in people]
+        for row in np.flatnonzero(rng.random(len(views)) < settings.untouched).tolist():
+            views[row] = View(clear[row], clear[row], np.ones(size, np.float32), 0)
+        columns = clear, *zip(*((view.pixels, view.seen, np.float32(view.cut)) for view in views), strict=True)
+        return Views(*map(stacked, (*columns, labels)))
 
     def learn(self, batch: Views, step: int) -> Lesson:
         embedder, settings, hard = self.network.embedder, self.recipe.loss, self.network.normalised(batch.hard)
@@ -81,11 +78,6 @@ class EmbedderTask(Task[Views]):
             return Lesson(losses)
         with self.course.autocast():
             features, taught = embedder.describe(hard, visibility), self.teacher(self.network.normalised(batch.clear))
-        # The cosine alone would pull a half-seen person toward the average one, who is near everybody.
-        others = torch.cat([taught, self.toim.queue]) / settings.temperature  # [K, D]
-        own, wanted = ((x @ others.T).log_softmax(1) for x in (features, taught))
-        ranking = F.kl_div(own, wanted, reduction="batchmean", log_target=True)
-        losses["cosine"] = settings.teacher_weight * (1 - (features * taught).sum(1)).mean()
-        losses["ranking"] = settings.teacher_weight * RANKING_WEIGHT * ranking
+        losses |= teacher_losses(features, taught, torch.cat([taught, self.toim.queue]), settings)
         losses |= self.toim.losses(features, batch.labels) if self.known else {}
         return Lesson(losses, (features.where(batch.labels[:, None] >= 0, taught), batch.labels))

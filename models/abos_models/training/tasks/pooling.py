@@ -5,7 +5,7 @@ from numpy.random import Generator
 from torch import Tensor
 
 from abos_models.training.corpus import draw, draw_views, with_surroundings
-from abos_models.training.tasks.task import Course, Lesson, Task
+from abos_models.training.tasks.task import Course, Lesson, Task, stacked
 from abos_models.training.toim import UNLABELLED, Toim
 
 Crops = tuple[Tensor, Tensor]  # [N, H, W, 3], and their labels
@@ -35,7 +35,7 @@ class PoolingTask(Task[Crops]):
         people = [*map(with_surroundings, [corpus.people[row][view] for row, view in drawn] + strangers)]
         views = self.course.views(people, self.recipe.network.close_up, rng)
         labels = np.array([row for row, _ in drawn] + [UNLABELLED] * len(strangers))
-        return self.course.stacked([view.pixels for view in views]), self.course.stacked(list(labels))
+        return stacked([view.pixels for view in views]), stacked(list(labels))
 
     def learn(self, batch: Crops, step: int) -> Lesson:
         with self.course.autocast():

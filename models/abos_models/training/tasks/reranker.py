@@ -1,7 +1,7 @@
 """Teaching a new re-ranker, on top of a model that stays as it is."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -14,7 +14,7 @@ from abos_models.pictures import Floats, unit
 from abos_models.reranker.deconvolution import learn_filters
 from abos_models.reranker.regions import first_convolutions
 from abos_models.training.corpus import draw, draw_views, with_surroundings
-from abos_models.training.tasks.task import Course, Lesson, Task
+from abos_models.training.tasks.task import Course, Lesson, Task, stacked
 from abos_models.training.toim import Toim
 
 FILTER_BATCHES, FILTER_CROPS = 40, 12  # what the deconvolution network learns from
@@ -22,8 +22,7 @@ MADE_VIEWS = 6
 IN_VIDEO = 0.5  # of the people: their views from one camera are given as one sighting
 
 
-@dataclass(frozen=True)
-class Shortlist:
+class Shortlist(NamedTuple):
     pictures: Tensor  # crops [N, h, w, 3], or the embedder's feature maps of them
     embeddings: Tensor  # [N, D]: the model's own, or none of its dimensions if the re-ranker reads pictures alone
     labels: Tensor  # [N]
@@ -64,7 +63,7 @@ class RerankerTask(Task[Shortlist]):
 
     def begin(self) -> None:
         batches = (self.batch(n, np.random.default_rng([self.recipe.seed, n])).pictures for n in range(FILTER_BATCHES))
-        self._set_filters(crops[:: -(-len(crops) // FILTER_CROPS)] for crops in batches)
+        self._set_filters(crops[:: -(-len(crops) // FILTER_CROPS)].to(self.course.device) for crops in batches)
         if self.maps:
             with torch.no_grad():
                 self.network.eval()
@@ -107,19 +106,19 @@ class RerankerTask(Task[Shortlist]):
         else:
             drawn = self._look_alikes(self.centres, rng)
         if self.maps:
-            pictures = torch.stack([self.maps[row][view] for row, view in drawn]).to(self.course.device)
+            pictures = torch.stack([self.maps[row][view] for row, view in drawn])
         else:
             people = [with_surroundings(self.people[row][view]) for row, view in drawn]
-            pictures = self.course.stacked([view.pixels for view in self.course.views(people, self.settings.crop, rng)])
+            pictures = stacked([view.pixels for view in self.course.views(people, self.settings.crop, rng)])
         tracked, walks = rng.random(len(self.people)) < IN_VIDEO, list[object]()
         for place, (row, view) in enumerate(drawn):
             camera = self.people[row][view].camera
             walks.append((row, camera) if camera and tracked[row] else place)
         return Shortlist(
             pictures,
-            self.course.stacked([self.embeddings[row][view] for row, view in drawn]),
-            torch.tensor([row for row, _ in drawn], device=self.course.device),
-            torch.tensor(list(map(walks.index, walks)), device=self.course.device),
+            stacked([self.embeddings[row][view] for row, view in drawn]),
+            torch.tensor([row for row, _ in drawn]),
+            torch.tensor(list(map(walks.index, walks))),
         )
 
     def learn(self, batch: Shortlist, step: int) -> Lesson:

@@ -9,18 +9,41 @@ import numpy as np
 import torch
 from numpy.random import Generator
 from torch import Tensor
+from torch.nn import functional as F
 
 from abos_models.datasets.records import Crop, read_rgb
 from abos_models.encoder import BATCH
 from abos_models.network.abos import Abos
 from abos_models.pictures import Floats, Pixels, cut, resize
+from abos_models.training.augment import Cutout
 from abos_models.training.corpus import Corpus, with_surroundings
 from abos_models.training.crops import View, make_view
-from abos_models.training.recipe import Recipe
+from abos_models.training.recipe import LossSettings, Recipe
 from abos_models.training.toim import Toim
 
 Batch = TypeVar("Batch")
 Person = tuple[Pixels, Floats]  # a picture, and their box in it
+
+RANKING_WEIGHT = 0.15  # against the cosine
+
+
+def stacked(arrays: Sequence[np.ndarray]) -> Tensor:
+    return torch.from_numpy(np.stack(arrays))
+
+
+def teacher_losses(
+    features: Tensor, taught: Tensor, others: Tensor, settings: LossSettings, prefix: str = ""
+) -> dict[str, Tensor]:
+    """Be near the teacher's embeddings, and rank the `others` as those do.
+
+    The cosine alone would pull a half-seen person toward the average one, who is near everybody.
+    """
+    own, wanted = ((x @ others.T / settings.temperature).log_softmax(1) for x in (features, taught))
+    ranking = F.kl_div(own, wanted, reduction="batchmean", log_target=True)
+    return {
+        f"{prefix}cosine": settings.teacher_weight * (1 - (features * taught).sum(1)).mean(),
+        f"{prefix}ranking": settings.teacher_weight * RANKING_WEIGHT * ranking,
+    }
 
 
 @dataclass(frozen=True)
@@ -34,8 +57,9 @@ class Course:
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, self.precision, enabled=self.precision != torch.float32)
 
-    def stacked(self, arrays: Sequence[np.ndarray]) -> Tensor:
-        return torch.from_numpy(np.stack(arrays)).to(self.device)
+    @property
+    def cutouts(self) -> list[Cutout]:
+        return self.corpus.cutouts if self.recipe.scenes.pasted else []
 
     @torch.no_grad()
     def embed(self, crops: Sequence[Crop], by: Callable[[Tensor], Tensor], rng: Generator | None = None) -> Tensor:
@@ -46,7 +70,7 @@ class Course:
             people = [with_surroundings(crop) for crop in crops[start : start + BATCH]]
             batch = [v.pixels for v in self.views(people, size, rng)] if rng else [cut(*person) for person in people]
             with self.autocast():
-                parts.append(by(self.stacked([resize(crop, *size) for crop in batch])))
+                parts.append(by(stacked([resize(crop, *size) for crop in batch]).to(self.device)))
         return torch.cat(parts).float()
 
     def embed_people(self, by: Callable[[Tensor], Tensor]) -> Tensor:
@@ -58,9 +82,9 @@ class Course:
         """Without scenes, the people themselves serve as occluders."""
         corpus, settings = self.corpus, self.recipe.scenes
         scenes = [read_rgb(scene.path) for _, scene in corpus.draw_scenes(settings.per_step, rng)]
-        occluders, cutouts = scenes or [picture for picture, _ in people], corpus.cutouts if settings.pasted else []
+        occluders = scenes or [picture for picture, _ in people]
         return [
-            make_view(person, size, occluders[rng.integers(len(occluders))], cutouts, self.recipe.close_ups, rng)
+            make_view(person, size, occluders[rng.integers(len(occluders))], self.cutouts, self.recipe.close_ups, rng)
             for person in people
         ]
 
@@ -85,7 +109,7 @@ class Task(ABC, Generic[Batch]):
 
     @abstractmethod
     def batch(self, number: int, rng: Generator) -> Batch:
-        """From the arguments alone, so that a resumed run sees what an unbroken one would."""
+        """On the CPU, and from the arguments alone, so that a resumed run sees what an unbroken one would."""
 
     @abstractmethod
     def learn(self, batch: Batch, step: int) -> Lesson: ...

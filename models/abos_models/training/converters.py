@@ -1,18 +1,23 @@
-"""Reading Intel's two networks, in OpenVINO's format, into ours. A graph lists its constants in the order of use."""
+"""Reading the starting weights, in OpenVINO's format and in ONNX, into our networks.
+
+A graph lists its constants in the order of use.
+"""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
+import onnx
 import torch
 from torch import Tensor, nn
 
-from abos_models.network.light import RMNet
 from abos_models.network.omniscale import OmniScale
-from abos_models.settings import NetworkSettings
+from abos_models.network.yolox import CLASSES, CspDarknet, DecoupledHead
 
 TYPES = {"f16": np.float16, "f32": np.float32}
+COCO_CLASSES = 80
 
 
 def _constants(graph: Path) -> Iterator[Tensor]:
@@ -52,10 +57,11 @@ def load_omniscale(network: OmniScale, graph: Path) -> None:
 
 
 @torch.no_grad()
-def load_rmnet(backbone: RMNet, graph: Path, settings: NetworkSettings) -> None:
-    """Intel's takes BGR on a scale of 0-255, and ours normalised RGB."""
-    _fill([backbone.scale, backbone.shift, backbone.stem, backbone.stages], _constants(graph))
-    scale, shift = backbone.scale.flip(0), backbone.shift.flip(0)
-    backbone.scale.copy_(scale * torch.tensor(settings.std).view(3, 1, 1))
-    backbone.shift.copy_(scale * torch.tensor(settings.mean).view(3, 1, 1) + shift)
-    backbone.stem.weight.copy_(backbone.stem.weight.flip(1))
+def load_yolox(backbone: CspDarknet, head: DecoupledHead, path: Path) -> None:
+    graph = onnx.load(path).graph
+    values = {tensor.name: torch.tensor(onnx.numpy_helper.to_array(tensor)) for tensor in graph.initializer}
+    stem, *rest = (values[name] for node in graph.node if node.op_type == "Conv" for name in node.input[1:])
+    # Its channels are BGR for each pixel of a 2x2 block, column by column. Ours is RGB, over the pixels themselves.
+    stem = stem.view(-1, 2, 2, 3, 3, 3).flip(3).permute(0, 3, 4, 2, 5, 1).contiguous()
+    kept = (x[list(CLASSES)] if len(x) == COCO_CLASSES else x for x in rest)
+    _fill([backbone, head.neck, head.levels], chain([stem], kept))
