@@ -71,10 +71,10 @@ def test_a_users_model_is_known_by_its_hash_even_if_it_is_named_default(case):
     with closing(sqlite3.connect(".abos/abos.sqlite")) as db, db:
         db.execute("UPDATE meta SET value = 'default' WHERE key = 'model_name'")
     assert "a model of your own" in refused("upgrade")
-    assert "earlier default" not in abos("index", case).err
+    assert "earlier built-in" not in abos("index", case).err
     with closing(sqlite3.connect(".abos/abos.sqlite")) as db, db:
         db.execute("UPDATE meta SET value = ? WHERE key = 'model_sha256'", EARLIER_BUILT_IN[-1:])
-    assert "earlier default" in abos("index", case).err
+    assert "earlier built-in" in abos("index", case).err
     before = [row | {"sighting_id": None} for row in answers()[0]]
     assert "has the model default" in abos("upgrade").err
     assert [row | {"sighting_id": None} for row in answers()[0]] == before
