@@ -250,7 +250,7 @@ def webp_thumbnail(crop: Pixels) -> bytes:
     """A thumbnail for a video's many detections. WebP takes under half the room of JPEG."""
     image, file = Image.fromarray(crop), io.BytesIO()
     image.thumbnail(THUMBNAIL)
-    image.save(file, "WEBP", quality=75, method=6)
+    image.save(file, "WEBP", quality=78, method=2)
     return file.getvalue()
 
 
