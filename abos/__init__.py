@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from abos.casework import Coverage, Listed, Listing, Span, Subject
     from abos.evaluation import Evaluation, evaluate
     from abos.export import Export, Verification, verify
-    from abos.index import IndexSummary
+    from abos.index import FilePreview, IndexSummary
     from abos.maintenance import RepairSummary, UpgradeSummary
     from abos.model import Boxes, Model
     from abos.progress import Progress
@@ -40,6 +40,7 @@ __all__ = [
     "Detections",
     "Evaluation",
     "Export",
+    "FilePreview",
     "FileStatus",
     "IndexSummary",
     "Listed",

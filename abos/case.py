@@ -22,7 +22,7 @@ from abos_models.errors import AbosError
 if TYPE_CHECKING:
     from abos.casework import Coverage, Listed, Listing, Subject
     from abos.export import Export, Outputs
-    from abos.index import IndexSummary
+    from abos.index import FilePreview, IndexSummary
     from abos.maintenance import RepairSummary, UpgradeSummary
     from abos.media import Picture
     from abos.progress import Progress
@@ -64,6 +64,7 @@ class Case:
         model: AnyPath | None = None,
         fps: float = 2,
         sources: AnyPath | None = None,
+        camera: str | Iterable[str] = (),
         after: str | datetime | None = None,
         before: str | datetime | None = None,
         include_forgotten: bool = False,
@@ -89,6 +90,7 @@ class Case:
             model=model,
             sources=None if sources is None else Path(sources),
             fps=float(fps),
+            cameras=_names(camera),
             after=after,
             before=before,
             include_forgotten=include_forgotten,
@@ -103,6 +105,16 @@ class Case:
                 f"the store {self.folder} would be inside {around}, which is being indexed; give --store DIR"
             )
         return run_index(self.folder, self._indexing, options, progress)
+
+    def preview(self, *paths: AnyPath, sources: AnyPath | None = None) -> list[FilePreview]:
+        """The camera and the time that `index` would give each file. It writes nothing, and makes no store."""
+        from abos.index import IndexOptions, preview_index
+
+        options = IndexOptions(paths=_names(paths), sources=None if sources is None else Path(sources))
+        if not (self.folder / DATABASE).is_file():
+            return preview_index(self.folder, None, options)
+        with self._reading() as reader:
+            return preview_index(self.folder, reader.store, options)
 
     def search(
         self,

@@ -38,6 +38,14 @@ def listed(items: Sequence[object], most: int = 5) -> str:
     return ", ".join(map(str, items[:most])) + (f" and {len(items) - most:,} more" if len(items) > most else "")
 
 
+def note_some(remarks: Sequence[str], rest: str, most: int = 5) -> None:
+    """Note the first few remarks, and then a count, as in "... and 12 `rest`"."""
+    for remark in remarks[:most]:
+        notes.info(remark)
+    if len(remarks) > most:
+        notes.info(f"... and {len(remarks) - most:,} {rest}.")
+
+
 def format_box(box: Iterable[SupportsFloat]) -> str:
     """As --box takes it."""
     return ",".join(str(round(float(value))) for value in box)

@@ -5,16 +5,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import chain, islice, pairwise
+from typing import Literal
 
 import numpy as np
 
-from abos.media import later, seconds_between, time_origin
-from abos.search import MAX_SEAM, examined_seconds, merge_intervals
-from abos.store import MICROSECONDS, UNKNOWN, Catalogue, Files, FileSelection, Reader
+from abos.media import MAX_SEAM, Seconds, in_zone, later, merge_intervals, seconds_between, time_origin
+from abos.search import examined_seconds
+from abos.store import MICROSECONDS, UNKNOWN, Catalogue, Files, FileSelection, Reader, Timing
 
 BETWEEN_STILLS = 10.0  # seconds between two pictures that make no gap
 
-Seconds = tuple[float, float]
+Kind = Literal["video", "stills", "unexamined"]
 
 
 @dataclass(frozen=True)
@@ -47,29 +48,40 @@ def _runs_of_stills(reader: Reader, camera: str | None, most: int | None) -> Ite
             yield began, [(0, float(seconds[beyond - 1] - seconds[first]))]
 
 
+def _with_gaps(examined: list[Seconds], known: list[Seconds]) -> list[tuple[float, float, bool]]:
+    """The examined intervals and the gaps between them. Footage that is only `known` extends those at both ends."""
+    first, last = min(start for start, _ in examined + known), max(end for _, end in examined + known)
+    if not examined:
+        return [(first, last, False)]
+    edges = [first, *chain.from_iterable(examined), last]
+    spans = [(start, end, n % 2 == 1) for n, (start, end) in enumerate(pairwise(edges))]
+    return [(start, end, done) for start, end, done in spans if done or end - start > MAX_SEAM]
+
+
 def coverage_of(reader: Reader, most: int | None = None) -> Coverage:
     """The examined spans and the gaps of every camera; with `most`, only the first so many."""
-    timed: dict[str | None, list[tuple[datetime, list[Seconds], bool]]] = defaultdict(list)
-    untimed, spans = Catalogue(reader.store, FileSelection()).untimed(), list[Span]()
+    footage: dict[str | None, list[tuple[datetime, list[Seconds], Kind]]] = defaultdict(list)
+    untimed, spans, timing = Catalogue(reader.store, FileSelection()).untimed(), list[Span](), Timing(reader.store)
     for extent in reader.extents(FileSelection()):
-        if (began := extent.began) and not extent.lapse and (seconds := examined_seconds(reader, extent)):
-            timed[extent.camera].append((began, seconds, extent.video))
+        if (began := extent.clock.began) and not extent.clock.lapse and (seconds := examined_seconds(reader, extent)):
+            footage[extent.camera].append((began, seconds, "video" if extent.clock.video else "stills"))
         else:
             untimed += 1
-    for camera in *Files(reader.store).cameras(), None:
+    zone = timing.zone()
+    for camera, began, length in timing.unexamined():
+        footage[camera].append((in_zone(began, zone), [(0, length)], "unexamined"))
+    for camera in *sorted({*Files(reader.store).cameras(), *filter(None, footage)}), None:
         if most and len(spans) >= most:
             break
-        own = timed[camera] + [(*run, False) for run in _runs_of_stills(reader, camera, most)]
+        own = footage[camera]
+        own += [(began, seconds, "stills") for began, seconds in _runs_of_stills(reader, camera, most)]
         if not (origin := time_origin(began for began, _, _ in own)):
             continue
-        videos, stills = list[Seconds](), list[Seconds]()
-        for began, seconds, video in own:
+        kinds: dict[Kind, list[Seconds]] = defaultdict(list)
+        for began, seconds, kind in own:
             offset = seconds_between(origin, began)
-            (videos if video else stills).extend((offset + first, offset + last) for first, last in seconds)
-        edges = [
-            later(origin, x)
-            for span in merge_intervals(videos + merge_intervals(stills, BETWEEN_STILLS), MAX_SEAM)
-            for x in span
-        ]
-        spans += [Span(camera, edges[n], edges[n + 1], n % 2 == 0) for n in range(len(edges) - 1)]
+            kinds[kind] += ((offset + first, offset + last) for first, last in seconds)
+        examined = merge_intervals(kinds["video"] + merge_intervals(kinds["stills"], BETWEEN_STILLS), MAX_SEAM)
+        for start, end, done in _with_gaps(examined, kinds["unexamined"]):
+            spans.append(Span(camera, later(origin, start), later(origin, end), done))
     return Coverage(spans[:most], untimed)

@@ -7,7 +7,8 @@ from abos.lazy import lazy_exports
 if TYPE_CHECKING:
     from abos.index.options import IndexOptions
     from abos.index.plan import IndexSummary
-    from abos.index.run import run_index
+    from abos.index.preview import FilePreview
+    from abos.index.run import preview_index, run_index
     from abos.index.sightings import summarise_again, track_video
 else:
     __getattr__ = lazy_exports(__name__)

@@ -26,6 +26,7 @@ class IndexOptions:
     model: str | os.PathLike[str] | None = None
     sources: Path | None = None
     fps: float = 2.0
+    cameras: Sequence[str] = ()
     after: str | datetime | None = None
     before: str | datetime | None = None
     include_forgotten: bool = False
@@ -47,6 +48,11 @@ class IndexOptions:
     def limits(self) -> tuple[str | datetime | None, str | datetime | None]:
         return self.after, self.before
 
+    @property
+    def restricted(self) -> bool:
+        """Whether only some cameras, or only a period, are asked for."""
+        return bool(self.cameras) or any(self.limits)
+
     @cached_property
     def roots(self) -> list[Path]:
         return _real([*self.paths, *self.listed])
@@ -58,6 +64,8 @@ class IndexOptions:
             name: vars(self)[name] for name in ("fps", "ray", "include_forgotten", "examine_unchanged", "float32")
         }
         details |= {name: str(limit) for name, limit in zip(("after", "before"), self.limits, strict=True) if limit}
+        if self.cameras:
+            details["cameras"] = list(self.cameras)
         if self.listed:
             digest = hashlib.sha256(b"".join(os.fsencode(name) + b"\0" for name in self.listed)).hexdigest()
             details["listed"] = {"count": len(self.listed), "sha256": digest}

@@ -1,21 +1,19 @@
-"""Planning a run: which files, and which seconds of them, have to be read; and the summary afterwards."""
+"""Planning a run: which files have to be read; and the summary afterwards."""
 
-import json
 import os
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from datetime import datetime
+from itertools import islice
 from pathlib import Path
 
 from abos.index.rules import FileRules, Rulebook, unused_rows
-from abos.media import FileListing, Period, Source, SourcesTable, later, read_sources, walk_files
-from abos.store import DATABASE, FORGOTTEN, OUTSIDE, Files, Store
-from abos.text import counted, notes
+from abos.media import FileListing, SourcesTable, camera_parts, read_sources, suggest_pattern, walk_files
+from abos.store import DATABASE, FORGOTTEN, NOT_ASKED_FOR, Files, Rules, Store, Timing
+from abos.text import note_some, notes, short_path
 from abos_models.errors import AbosError
 
-Seconds = tuple[float, float]
+MOST_GUESSED = 200  # undated files whose names are searched for a time
 
 
 @dataclass
@@ -55,7 +53,7 @@ class Scan:
             raise AbosError(f"{self.absent[0]} does not exist" if self.absent else "no paths were given")
 
 
-def _regular(listing: FileListing) -> Iterator[Path]:
+def regular_files(listing: FileListing) -> Iterator[Path]:
     return (Path(os.fsdecode(path)) for path, listed in listing.items() if isinstance(listed, str))
 
 
@@ -66,14 +64,24 @@ def scan(roots: list[Path], store_folder: Path, table: Path | None) -> Scan:
     if table is None:
         return Scan(roots, absent, listing, None, [])
     sources = read_sources(table)
-    rows = unused_rows(sources, _regular(listing))
-    unused = [
-        *sources.unused,
-        *(f"{row.place}: {row.path} fits none of these files; it is kept for later ones" for row in rows),
-    ]
-    for note in unused:
+    rows = unused_rows(sources, regular_files(listing))
+    unfitted = [f"{row.place}: {row.path} fits none of these files; it is kept for later ones" for row in rows]
+    for note in sources.unused:
         notes.info(note)
-    return Scan(roots, absent, listing, sources, unused)
+    note_some(unfitted, "more rows fit none")
+    return Scan(roots, absent, listing, sources, sources.unused + unfitted)
+
+
+def _read_names_again(store: Store, rulebook: Rulebook, listing: FileListing) -> None:
+    """Replace the starts that an earlier release read from names."""
+    files, rules = Files(store), Rules(store)
+    unchecked = {path: file for path, file in Timing(store).unchecked().items() if os.fsencode(path) in listing}
+    file_rules = rulebook.of(unchecked, files)
+    for path, file in unchecked.items():
+        for column in "start", "start_from":
+            rules.set(file, column, None)
+        if path in file_rules and (row := files.at(path)):
+            file_rules[path].apply(store, file, path, row.sha256 if row.media else None)
 
 
 def plan_run(store: Store, found: Scan, fps: float) -> tuple[FileListing, dict[Path, FileRules]]:
@@ -81,7 +89,8 @@ def plan_run(store: Store, found: Scan, fps: float) -> tuple[FileListing, dict[P
     listing, waiting, files = found.listing, dict(found.listing), Files(store)
     with store.transaction():
         rulebook, unlisted = Rulebook(store, found.table, found.roots), []
-        file_rules = rulebook.of(_regular(listing)) if found.table else None
+        _read_names_again(store, rulebook, listing)
+        file_rules = rulebook.of(regular_files(listing), files) if found.table else None
         # Rules apply at once to unchanged files. A changed file gets its rules when it is read.
         for place, own in (file_rules or {}).items():
             if (row := files.at(place)) and row.signature == listing[os.fsencode(place)]:
@@ -95,11 +104,39 @@ def plan_run(store: Store, found: Scan, fps: float) -> tuple[FileListing, dict[P
             files.drop_folder(path)
         for path in waiting:
             files.expect(Path(os.fsdecode(path)))
-    return waiting, rulebook.of(_regular(waiting)) if file_rules is None else file_rules
+    return waiting, rulebook.of(regular_files(waiting), files) if file_rules is None else file_rules
+
+
+def suggest_rows(undated: Iterable[Path]) -> None:
+    """Note the rows of a sources table that would read the times in these files' names."""
+    examples = {suggest_pattern(path): path for path in islice(undated, MOST_GUESSED)}
+    note_some(
+        [
+            f"{short_path(path)} has no time, but its name seems to hold one. To read it, give --sources a table with "
+            f"the heading path and the row {pattern}; --dry-run shows what that makes of the files."
+            for pattern, path in examples.items()
+            if pattern
+        ],
+        "more kinds of name",
+        most=3,
+    )
+
+
+def remark_on_times(store: Store, found: Scan, waiting: FileListing) -> None:
+    """After a run: suggest patterns for the files that it left undated, and name a table's unknown cameras."""
+    files, timing = Files(store), Timing(store)
+    rows = (files.at(path) for path in islice(regular_files(waiting), MOST_GUESSED))
+    suggest_rows(row.path for row in rows if row and row.media and not timing.clock_of(row.id).evidence)
+    if by_camera := [row for row in found.table.rows if row.by_camera] if found.table else []:
+        cameras = set(map(camera_parts, files.cameras()))
+        rest = "no file has the camera {}; the row is kept for later ones"
+        unfitted = [f"{row.place}: {rest.format(row.path)}" for row in by_camera if row.parts not in cameras]
+        note_some(unfitted, "more rows fit none")
+        found.unused_sources.extend(unfitted)
 
 
 def summarise(
-    store: Store, found: Scan, waiting: FileListing, frames: int, seconds: float, in_period: bool
+    store: Store, found: Scan, waiting: FileListing, frames: int, seconds: float, restricted: bool
 ) -> IndexSummary:
     read, indexed = sum(isinstance(listed, str) for listed in waiting.values()), 0
     summary = IndexSummary(read, frames, seconds, found.absent, found.unused_sources)
@@ -113,68 +150,9 @@ def summarise(
                 summary.remarks.append((Path(os.fsdecode(path)), reason))
             continue
         summary.states[state] += 1
-        if state in ("partial", "failed") and not (in_period and reason.startswith(OUTSIDE)):
+        if state in ("partial", "failed") and not (restricted and reason.startswith(NOT_ASKED_FOR)):
             summary.troubled.append((Path(os.fsdecode(path)), state, reason))
         elif state == "skipped" and reason == FORGOTTEN:
             summary.forgotten += 1
     summary.states += Counter(indexed=indexed)
     return summary
-
-
-def _timing(
-    files: Files, path: Path, signature: str, file_rules: FileRules | None
-) -> tuple[datetime | None, float | None] | None:
-    """A file's start time and length in seconds, from its headers alone. None if it is not media."""
-    from abos.media import Still, open_media
-
-    row = files.at(path)
-    stated = files.clock_of(row.id) if row and row.signature == signature else {}
-    stated |= {name: rule.value for name, rule in file_rules.rules.items() if not rule.spent_on} if file_rules else {}
-    source = Source(*(stated.get(name) for name in ("start", "zone", "offset")))
-    with suppress(OSError, AbosError), path.open("rb") as file:
-        if isinstance(media := open_media(file, path), Still):
-            return source.began(taken.isoformat() if (taken := media.taken()) else None), 0
-        with media.decoding() as decoding:
-            # Only a length from a header is trusted, since timestamps may jump.
-            return source.began(stated.get("taken")), (media.has_header and decoding.stated) or None
-    return None
-
-
-def restrict_to_period(
-    store: Store,
-    waiting: FileListing,
-    file_rules: dict[Path, FileRules],
-    limits: tuple[str | datetime | None, str | datetime | None],
-) -> dict[Path, Seconds]:
-    """Apply --after and --before. A file whose time is not known is examined whole.
-
-    Removes the files outside the period from `waiting`, and returns the seconds to examine of the videos that it cuts.
-    """
-    files, windows, outside = Files(store), {}, []
-    paths = {Path(os.fsdecode(name)): signed for name, signed in waiting.items() if isinstance(signed, str)}
-    timings = {
-        path: known for path, signed in paths.items() if (known := _timing(files, path, signed, file_rules.get(path)))
-    }
-    timed = {path: (began, length) for path, (began, length) in timings.items() if began}
-    days = [later(began, x).date() for began, length in timed.values() for x in (0, max(0, (length or 0) - 2))]
-    period = Period.of(*limits, lambda: days) if timings else Period()
-    for path, (began, length) in timed.items():
-        start, end = period.window(began)
-        row = files.at(path)
-        content = files.content(row.sha256) if row and row.signature == paths[path] else None
-        if end < 0 or (length is not None and start > length):
-            outside.append(path)
-        elif content and any(a <= max(0, start) and min(end, length or end) <= b for a, b in json.loads(content.spans)):
-            del waiting[os.fsencode(path)]
-        elif not (content and content.whole) and length != 0 and (start > 0 or end < (length or float("inf"))):
-            windows[path] = max(0, start), end
-    with store.transaction():
-        for path in outside:
-            del waiting[os.fsencode(path)]
-            files.leave_for_later(path)
-    if outside or windows:
-        left = f"{counted(len(outside), 'file')} and parts of {counted(len(windows), 'video')}"
-        notes.info(f"Outside that time, and not examined: {left}.")
-    if untimed := len(timings) - len(timed):
-        notes.info(f"Examined whole, since their time is not known: {counted(untimed, 'file')}.")
-    return windows

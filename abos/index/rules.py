@@ -1,6 +1,4 @@
-"""Sources-table rules: giving each file its camera, start, zone, offset and rotation, from this table or an earlier
-one.
-"""
+"""Sources-table rules: giving each file its camera, clock and rotation, from this table or an earlier one."""
 
 import os
 from collections import defaultdict
@@ -9,9 +7,19 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
-from abos.media import SourcesRow, SourcesTable, is_named_as_no_media, parse_zone, path_parts, read_name, readings
-from abos.store import Parts, Rule, Rules, Store
-from abos.text import notes, short_path
+from abos.media import (
+    AmbiguousNameError,
+    SourcesRow,
+    SourcesTable,
+    camera_parts,
+    is_named_as_no_media,
+    parse_zone,
+    path_parts,
+    read_name,
+    readings,
+)
+from abos.store import Files, Parts, Rule, Rules, Store
+from abos.text import note_some, notes, short_path
 from abos_models.errors import AbosError
 
 
@@ -23,15 +31,24 @@ def _path_suffixes(file: Path) -> Iterator[Parts]:
 
 def unused_rows(table: SourcesTable, files: Iterable[Path]) -> list[SourcesRow]:
     """The rows that match none of the files. Raises if a start time would be ambiguous."""
-    by_parts = {path_parts(row.path): row for row in table.rows}
+    by_parts = {row.parts: row for row in table.rows if not row.by_camera}
     patterns = {parts: row.path for parts, row in by_parts.items() if "pattern" in row.cells}
     started: dict[Parts, Path] = {}
     fitted = set()
     for file in files:
-        spans = [parts for parts, pattern in patterns.items() if read_name(pattern, file) is not None]
+        spans, named, doubt = [], False, None
+        for parts, pattern in patterns.items():
+            try:
+                if reading := read_name(pattern, file):
+                    spans.append(parts)
+                    named |= bool(reading.start)
+            except AmbiguousNameError as error:
+                doubt = AbosError(f"{by_parts[parts].place}: {error}")
         spans += [span for span in _path_suffixes(file) if span in by_parts]
         fitted.update(spans)
         said = {name: span for span in spans for name, value in by_parts[span].cells.items() if value is not None}
+        if doubt and not (named or "start" in said or is_named_as_no_media(file)):
+            raise doubt
         if "start" not in said or is_named_as_no_media(file):
             continue
         row = by_parts[said["start"]]
@@ -68,9 +85,15 @@ class FileRules:
         for column in self.cleared:
             rules.set(file, column, None)
         for column, rule in self.rules.items():
-            if column != "start" or rule.named or (sha256 and rules.spend(rule, sha256)):
-                rules.set(file, column, rule.value, overrule=path.is_relative_to(rule.scope))
-            elif sha256 and path.is_relative_to(rule.scope) and not rules.has_start(file):
+            overrule = path.is_relative_to(rule.scope)
+            if column != "start":
+                rules.set(file, column, rule.value, overrule)
+            elif rule.named or (sha256 and rules.spend(rule, sha256)):
+                rules.set(file, "start_from", rule.origin, overrule or not rules.has_start(file))
+                rules.set(file, "start", rule.value, overrule)
+                if "end" not in self.rules:
+                    rules.set(file, "end", None, overrule)
+            elif sha256 and overrule and not rules.has_start(file):
                 notes.info(f"{short_path(path)} does not take the start {rule.value}, which another recording has.")
 
 
@@ -83,7 +106,7 @@ def _keep(rules: Rules, table: SourcesTable, scope: Path) -> dict[Parts, set[str
             earlier[rule.parts, rule.column].append(rule)
     batch = max((rule.batch for rule in kept), default=0) + 1
     for row in table.rows:
-        parts = path_parts(row.path)
+        parts = row.parts
         for column, value in row.cells.items():
             before = earlier[parts, column]
             rules.remove(rule for rule in before if value is None or rule.scope.is_relative_to(scope))
@@ -106,29 +129,62 @@ class Rulebook:
         self.patterns: list[Rule] = []
         for rule in Rules(store).all():
             (self.patterns if rule.column == "pattern" else self.rules[rule.parts]).append(rule)
+        self.by_camera = any(not parts[0] for parts in (*self.rules, *self.emptied))
 
-    def _by_pattern(self, file: Path) -> Iterator[Rule]:
-        """Rules from patterns that match the file's name: the fields in the name, then the other cells of that row."""
+    def _fitting(self, file: Path, doubts: dict[Path, str], shared: dict[object, list[Path]]) -> Iterator[Rule]:
+        """Rules from patterns, each with the other cells of its row; and then those that name the file or a folder.
+
+        An ambiguous name goes into `doubts`, and a file that is dated by its folder's name into `shared`.
+        """
         for pattern in self.patterns:
-            if (cells := read_name(str(pattern.value), file)) is not None:
-                yield from (replace(pattern, column=name, value=value, named=True) for name, value in cells.items())
+            try:
+                reading = read_name(str(pattern.value), file)
+            except AmbiguousNameError as error:
+                doubts[file] = f"{error}."
+                continue
+            if reading:
+                yield from (replace(pattern, column=name, value=x, named=True) for name, x in reading.cells.items())
                 yield from self.rules.get(pattern.parts, ())
+                if reading.of_folder:
+                    shared[reading, file.parent, file.suffix].append(file)
+        yield from (rule for span in _path_suffixes(file) for rule in self.rules.get(span, ()))
 
-    def of(self, files: Iterable[Path]) -> dict[Path, FileRules]:
-        """Each file's rules. One given for the file's own folder wins; then a later table's; then the more specific."""
-        said, starting = {}, defaultdict(list)
-        for file in files if self.rules or self.patterns or self.emptied else ():
-            spans = list(_path_suffixes(file))
-            fitting = [*self._by_pattern(file), *(rule for span in spans for rule in self.rules.get(span, ()))]
-            fitting.sort(key=lambda rule: (file.is_relative_to(rule.scope), rule.batch))
-            rules = {rule.column: rule for rule in fitting if rule.column != "start" or not is_named_as_no_media(file)}
-            if (cleared := frozenset(column for span in spans for column in self.emptied.get(span, ()))) or rules:
-                said[file] = FileRules(rules, cleared)
-            if "start" in rules and not (rules["start"].spent_on or rules["start"].named):
-                starting[rules["start"]].append(file)
-        for rule, (first, *others) in starting.items():
-            if others:
-                notes.info(f"The start {rule.value} fits both {first} and {others[0]}, so neither takes it.")
-                for file in first, *others:
+    def _of(self, file: Path, fitting: list[Rule], files: Files | None) -> FileRules:
+        """A rule that was given for the file's own folder wins; then a later table's; then the more specific."""
+
+        def winners(rules: list[Rule]) -> dict[str, Rule]:
+            return {x.column: x for x in sorted(rules, key=lambda rule: (file.is_relative_to(rule.scope), rule.batch))}
+
+        rules, keys = winners(fitting), list(_path_suffixes(file))
+        row = files.at(file) if files and self.by_camera else None
+        if self.by_camera and (camera := rules["camera"].value if "camera" in rules else row and row.camera):
+            keys.append(camera_parts(str(camera)))
+            rules = winners(fitting + self.rules.get(keys[-1], []))
+        if is_named_as_no_media(file):
+            rules.pop("start", None)
+        if "end" in rules and rules["end"].named and not ("start" in rules and rules["start"].id == rules["end"].id):
+            del rules["end"]  # it goes with a start that has been overruled
+        return FileRules(rules, frozenset(column for key in keys for column in self.emptied.get(key, ())))
+
+    def of(self, paths: Iterable[Path], files: Files | None) -> dict[Path, FileRules]:
+        """Each file's rules. `files` knows the cameras that no rule gives."""
+        said, doubts, shared = dict[Path, FileRules](), dict[Path, str](), defaultdict[object, list[Path]](list)
+        for file in paths if self.rules or self.patterns or self.emptied else ():
+            if (own := self._of(file, list(self._fitting(file, doubts, shared)), files)).rules or own.cleared:
+                said[file] = own
+            if (start := own.rules.get("start")) or is_named_as_no_media(file):
+                doubts.pop(file, None)
+            if start and not (start.spent_on or start.named):
+                shared[start].append(file)
+        for key, sharing in shared.items():
+            starts = {file: rule for file in sharing if file in said and (rule := said[file].rules.get("start"))}
+            rivals = [file for file, rule in starts.items() if rule.named or rule == key]
+            if len(rivals) > 1:
+                start = starts[rivals[0]]
+                doubts[rivals[0]] = (
+                    f"The start {start.value} fits both {rivals[0]} and {rivals[1]}, so neither takes it."
+                )
+                for file in rivals:
                     del said[file].rules["start"]
+        note_some(list(doubts.values()), "more files have no time for such a reason")
         return said

@@ -8,11 +8,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from abos.index.options import IndexOptions
-from abos.index.plan import IndexSummary, plan_run, restrict_to_period, scan, summarise
+from abos.index.plan import IndexSummary, plan_run, remark_on_times, scan, summarise
+from abos.index.preview import FilePreview, preview_files
+from abos.index.restriction import restrict
+from abos.index.retiming import logging_new_times
 from abos.media import Period
 from abos.model import Checkpoint, PortableModel, bind, check_device, indexing_runtime, model_for_a_store
 from abos.progress import Progress
-from abos.store import DATABASE, Store, audit
+from abos.store import DATABASE, Store, Timing, audit
 
 if TYPE_CHECKING:
     from abos.index.workers import Workers
@@ -52,9 +55,10 @@ def run_index(
         checkpoint = bind(store, asked_for, needed=options.float32 or options.device in ("cuda", "mps"))
         with store.transaction():
             audit.append(store, "index", options.reason, **options.for_log())
+        stack.enter_context(logging_new_times(store, options.reason))
         (waiting, file_rules), windows, frames, seconds = plan_run(store, found, options.fps), {}, 0, 0.0
-        if any(options.limits):
-            windows = restrict_to_period(store, waiting, file_rules, options.limits)
+        if options.restricted:
+            windows = restrict(store, waiting, file_rules, options)
         if waiting:
             from abos.index.indexer import Indexer
 
@@ -62,4 +66,11 @@ def run_index(
                 started = time.perf_counter()
                 frames = Indexer(store, workers, options, file_rules, windows).run(waiting, progress)
                 seconds = time.perf_counter() - started
-        return summarise(store, found, waiting, frames, seconds, any(options.limits))
+        with store.transaction():
+            Timing(store).settle_zone(recount=options.restricted)
+        remark_on_times(store, found, waiting)
+        return summarise(store, found, waiting, frames, seconds, options.restricted)
+
+
+def preview_index(folder: Path, store: Store | None, options: IndexOptions) -> list[FilePreview]:
+    return preview_files(store, scan(options.roots, folder, options.sources))

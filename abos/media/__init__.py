@@ -5,8 +5,18 @@ from typing import TYPE_CHECKING
 from abos.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from abos.media.clocks import Period, Source, later, parse_zone, readings, seconds_between, time_origin
-    from abos.media.decoding import NO_STAMPS, Decoded
+    from abos.media.clocks import (
+        Period,
+        Source,
+        case_zone,
+        in_zone,
+        later,
+        parse_zone,
+        readings,
+        seconds_between,
+        time_origin,
+    )
+    from abos.media.decoding import Decoded
     from abos.media.discovery import (
         PICTURES,
         FileListing,
@@ -29,11 +39,14 @@ if TYPE_CHECKING:
         UnreadableError,
         sample_time,
     )
+    from abos.media.intervals import MAX_SEAM, Seconds, common_intervals, merge_intervals
     from abos.media.motion import FULL_PASS_INTERVAL, NO_BOXES, FrameSelector, MotionGate, RateSampler
+    from abos.media.patterns import AmbiguousNameError, read_name, suggest_pattern
     from abos.media.probing import Picture, label_of, open_media, open_video, read_picture
-    from abos.media.sources import SourcesRow, SourcesTable, path_parts, read_name, read_sources
+    from abos.media.sources import SourcesRow, SourcesTable, camera_parts, path_parts, read_sources
     from abos.media.spans import SpanMismatchError, SpanReader, VideoSpan, split_into_spans
     from abos.media.stills import OWN_MARK, Still, decode_thumbnail, is_decodable, media_type, thumbnail, webp_thumbnail
+    from abos.media.timestamps import NO_STAMPS
     from abos.media.video import OWN_COMMENT, Video
 else:
     __getattr__ = lazy_exports(__name__)

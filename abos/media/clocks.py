@@ -1,10 +1,11 @@
-"""Wall-clock time. It comes from a sources table, EXIF or a recorder's clock, and never from a file's own dates."""
+"""Wall-clock time. It comes from a sources table or from inside a file, and never from a file's own dates."""
 
 import math
 import re
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
+from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
 
 from abos_models.errors import AbosError
@@ -31,6 +32,8 @@ AFTER_CLOCK = (
     r"(?: ?(?P<half>[ap])\.?m\.?)?(?: ?(?P<zone>z|utc|gmt|(?:utc|gmt)[+-]\d\d?(?::?\d\d)?|[+-]\d\d(?::?\d\d)?))?"
 )
 ADVICE = "write it like 2026-03-14 15:09:26"
+# A stated end agrees with a video's length if they differ by less than so many seconds, or this share.
+END_SLACK, END_SHARE = 5, 0.02
 
 
 @dataclass(frozen=True)
@@ -40,9 +43,13 @@ class Source:
     start: str | None = None  # ISO 8601, by the camera's clock
     zone: str | None = None
     offset: float | None = None  # seconds to add to the camera's clock
+    end: str | None = None  # ISO 8601, by the camera's clock; without seconds if it is known only to the minute
 
-    def began(self, taken: str | None) -> datetime | None:
-        """The true time of the first frame. `taken` is the file's own. Without any zone, it is the local time there."""
+    def began(self, taken: str | None, shown_in: tzinfo | None = None) -> datetime | None:
+        """The true time of the file's start. `taken` is the file's own, and `shown_in` the case's zone.
+
+        Without any zone of its own, it is the local time there.
+        """
         if not (stated := self.start or taken):
             return None
         moment = datetime.fromisoformat(stated)
@@ -51,7 +58,40 @@ class Source:
             if not moment.tzinfo and len(readings(moment, zone)) > 1:
                 return None
             moment = moment.astimezone(zone) if moment.tzinfo else moment.replace(tzinfo=zone)
-        return later(moment, self.offset or 0)
+        return later(in_zone(moment, shown_in), self.offset or 0)
+
+    def stated_length(self, taken: str | None) -> float | None:
+        """The seconds from the start to the stated end."""
+        began, ended = self.began(taken), replace(self, start=self.end).began(None)
+        return seconds_between(began, ended) if began and ended else None
+
+    def runs_true(self, taken: str | None, length: float | None, whole: bool = True) -> bool | None:
+        """Whether a video of that length fills the time up to its stated end. None if there is no telling.
+
+        One that is not `whole` may fall short of it.
+        """
+        if length is None or (stated := self.stated_length(taken)) is None:
+            return None
+        slack = max(END_SLACK, END_SHARE * stated) + 60 * (not re.search(r"T\d\d:\d\d:", self.end or ""))
+        return True if abs(stated - length) <= slack else None if length < stated and not whole else False
+
+
+def in_zone(moment: datetime, zone: tzinfo | None) -> datetime:
+    """The same instant by that zone's clocks. A local time stays as it is."""
+    return moment.astimezone(zone) if zone and moment.tzinfo else moment
+
+
+def case_zone(files: Mapping[tuple[str, bool], int]) -> str | None:
+    """The one zone for a case, given how many files have each zone, and whether a table stated it.
+
+    Recorders that keep UTC stand somewhere else, so any other zone comes first. Then a stated one, then a named one.
+    """
+
+    def rank(key: tuple[str, bool]) -> tuple[bool, bool, bool, int, str]:
+        local = any(parse_zone(key[0]).utcoffset(datetime(2026, month, 1)) for month in (1, 7))
+        return local, key[1], "/" in key[0], files[key], key[0]
+
+    return max(files, key=rank)[0] if files else None
 
 
 def readings(moment: datetime, zone: tzinfo | None) -> list[datetime]:
@@ -80,6 +120,7 @@ def seconds_between(start: datetime, end: datetime) -> float:
     return (end - start).total_seconds()
 
 
+@cache
 def parse_zone(text: str) -> tzinfo:
     if text.upper() in ("UTC", "GMT", "Z", "0"):
         return UTC

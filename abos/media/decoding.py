@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import chain
+from typing import BinaryIO
 
 import av
 import cv2
@@ -14,62 +15,16 @@ from av.video.plane import VideoPlane
 
 from abos.media.display import DisplayTransform, in_standard_colours, is_standard
 from abos.media.frames import ASSUMED_RATE, Frame
-from abos.text import position
+from abos.media.transport import is_spliced
 from abos_models.pictures import Pixels, resize
 
 RAW_STREAMS = ("h264", "hevc", "vvc", "mjpeg", "mpjpeg", "m4v", "mpegvideo", "obu")
 ONLY_SLOTS = ("avi", "asf")  # these containers stamp frames in storage order, and not in display order
-# In these containers timestamps may restart anywhere, so a jump forward does not mean that time has passed.
-RESTARTING = ("mpegts", "mpeg", "hxvs")
 UNCONCEALED = ("hevc", "vvc", "mjpeg")  # these decoders hide damage, unless they are told to stop at it
 LONGEST_KEY_GAP = 10  # seconds; a transport stream seeks to any frame, and can be decoded only from the next key frame
 MOST_REORDERED = 17  # the most frames that H.264 may reorder, plus one
-# Seconds: how long timestamps may stall, how far they may go back, and how far forward in RESTARTING and in other
-# containers.
-JITTER, BACK, LEAP, LONGEST_PAUSE = 0.25, 1, 10, 366 * 86400
+LEAP = 10  # seconds forward, beyond which a transport stream may be two recordings that were joined
 YCGCO = 8
-NO_STAMPS = "its frames have no timestamps"
-
-
-class Timestamps:
-    """Converts pts to seconds since the first frame, for as long as the stream's timestamps are plausible."""
-
-    def __init__(self, decoding: "Decoding") -> None:
-        self.decoding = decoding
-        self.origin: int | None = None  # the first pts
-        self.before = 0.0  # the seconds at that pts
-        self.last = -decoding.step  # the latest seconds that were trusted
-        self.sample_time = self.last  # the latest frame's seconds, or an estimate of them
-        self.stalled, self.lost = 0, False
-        self.fault: str | None = None  # why some frames have no time
-
-    def tell(self, stamp: int | None) -> float | None:
-        """The next frame's seconds, or None if its timestamp is missing or implausible."""
-        step = self.decoding.step
-        seconds = None if self.lost else self._counted() if stamp is None else self._stamped(stamp)
-        self.sample_time = self.sample_time + step if seconds is None else seconds
-        self.last = self.last if seconds is None else seconds
-        return None if seconds is None else round(seconds, 6)
-
-    def _counted(self) -> float | None:
-        """Seconds for a frame without a pts. An MPEG program stream stamps only some, and has a fixed rate."""
-        if self.decoding.form == "mpeg" and self.decoding.stream.codec_context.framerate:
-            return self.last + 1 / float(self.decoding.stream.codec_context.framerate) if self.last >= 0 else 0
-        self.fault = self.fault or (NO_STAMPS if self.origin is None else "some of its frames have no timestamp")
-        return None
-
-    def _stamped(self, stamp: int) -> float | None:
-        if self.origin is None:
-            self.origin, self.before = stamp, self.sample_time + self.decoding.step
-        seconds, at = self.before + self.decoding.seconds(stamp - self.origin), position(None, max(0, self.last))
-        if not -BACK <= seconds - self.last <= (LEAP if self.decoding.form in RESTARTING else LONGEST_PAUSE):
-            self.lost, self.fault = True, f"its timestamps jump after {at}, so later frames have no time"
-            return None
-        self.stalled = 0 if seconds > self.last else self.stalled + 1
-        if self.stalled > 1 and self.stalled * self.decoding.step > JITTER:
-            self.fault = self.fault or f"its timestamps stand still from {at}, so frames there have no time"
-            return None
-        return max(seconds, self.last)
 
 
 @dataclass(frozen=True)
@@ -128,9 +83,10 @@ def _rgb(picture: av.VideoFrame) -> Pixels:
 class Decoding:
     """Iterates over a stream's frames with their pts, carries on past damage, and counts it."""
 
-    def __init__(self, container: InputContainer, stream: av.VideoStream, strict: bool) -> None:
+    def __init__(self, container: InputContainer, stream: av.VideoStream, file: BinaryIO, strict: bool) -> None:
         """With `strict`, the decoder reports more damage, and may drop frames because of it."""
         self.container, self.stream, self.form = container, stream, container.format.name.split(",")[0]
+        self.file, self.spliced = file, False  # whether the timestamps have leapt at a join
         self.raw = self.form in RAW_STREAMS or not stream.time_base
         self.strict = strict and stream.codec_context.name in UNCONCEALED
         stream.codec_context.thread_count = 1  # with more threads, a lost slice goes unreported
@@ -191,6 +147,7 @@ class Decoding:
 
     def packets(self) -> Iterator[av.Packet]:
         """The video stream's packets. Other streams count towards `reached`, since sound may run longer."""
+        latest: av.Packet | None = None
         try:
             for packet in self.container.demux():
                 if packet.time_base and (at := packet.dts if packet.pts is None else packet.pts) is not None:
@@ -199,6 +156,10 @@ class Decoding:
                     self.furthest = max(self.furthest, packet.pos or 0)
                     if self.form in ONLY_SLOTS:
                         packet.pts = packet.dts
+                    if self.form == "mpegts" and packet.pts is not None:
+                        if latest and self.seconds(packet.pts - (latest.pts or 0)) > LEAP:
+                            self.spliced |= is_spliced(self.file, latest.pos, packet.pos)
+                        latest = packet
                     yield packet
         except (av.FFmpegError, IndexError):  # PyAV's IndexError: a stream that the header did not announce
             self.damaged += 1

@@ -11,8 +11,9 @@ from itertools import chain, dropwhile, pairwise, zip_longest
 
 import av
 
-from abos.media.decoding import MOST_REORDERED, Decoded, Decoding, Timestamps
+from abos.media.decoding import MOST_REORDERED, Decoded, Decoding
 from abos.media.motion import RateSampler
+from abos.media.timestamps import Timestamps
 from abos.media.video import Video
 
 SHORTEST = 3  # the fewest frames in the last span, since frame selection compares its last frame with two before it
@@ -26,10 +27,16 @@ class SpanMismatchError(Exception):
 class VideoSpan:
     number: int  # of its first frame
     stamps: list[int]  # each frame's pts, and then that of the next span's first
-    origin: int  # the pts of the video's first frame
     last: bool
-    start: float  # the seconds of its first frame,
-    end: float  # and of the next span's first, or of its own last
+    times: list[float]  # the seconds of each of the `stamps`
+
+    @property
+    def start(self) -> float:
+        return self.times[0]
+
+    @property
+    def end(self) -> float:
+        return self.times[-1]
 
     @property
     def beyond(self) -> int | None:
@@ -38,10 +45,10 @@ class VideoSpan:
 
 
 def _stamps(decoding: Decoding) -> list[int]:
-    """All pts in display order. Empty if timestamps are missing, repeat or jump back."""
-    stamps: list[int] = []
+    """All pts in display order. Empty if timestamps are missing, repeat or jump back, or no key frame comes first."""
+    stamps, began = list[int](), False
     for packet in decoding.packets():
-        if packet.pts is None or packet.is_corrupt:
+        if packet.pts is None or packet.is_corrupt or not (began := began or packet.is_keyframe):
             return []
         if not packet.is_discard:
             insort(stamps, packet.pts, max(0, len(stamps) - MOST_REORDERED))
@@ -55,12 +62,12 @@ def split_into_spans(video: Video, fps: float, seconds: float) -> list[VideoSpan
         times = [clock.tell(pts) or 0 for pts in stamps]
     if not stamps or clock.fault or video.gap_after(decoding):
         return []
+    video.recorded = clock.recorded
     sampler, stretches = RateSampler(fps), RateSampler(1 / seconds)
     starts = [number for number, time in enumerate(times) if sampler.takes(time) and stretches.takes(time)]
     starts = starts[:-1] if starts[-1] and len(stamps) - starts[-1] < SHORTEST else starts
     return [
-        VideoSpan(a, stamps[a : b + 1], stamps[0], b == len(stamps), times[a], times[min(b, len(times) - 1)])
-        for a, b in pairwise([*starts, len(stamps)])
+        VideoSpan(a, stamps[a : b + 1], b == len(stamps), times[a : b + 1]) for a, b in pairwise([*starts, len(stamps)])
     ]
 
 
@@ -78,7 +85,7 @@ class SpanReader:
                 for index, (pts, decoded) in enumerate(zip_longest(span.stamps, self._from_its_start(decoding))):
                     if decoded is None or decoded[1] != pts or decoding.damaged:
                         raise SpanMismatchError
-                    seconds = decoding.seconds(pts - span.origin)
+                    seconds = span.times[index]
                     frame = Decoded(
                         decoded[0], decoding.transforms(decoded[0]), span.number + index, seconds, seconds, pts
                     )

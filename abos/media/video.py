@@ -10,8 +10,12 @@ from typing import Any, BinaryIO
 import av
 from av.container import InputContainer
 
-from abos.media.decoding import RAW_STREAMS, Decoded, Decoding, Timestamps
+from abos.media.clocks import parse_time
+from abos.media.decoding import RAW_STREAMS, Decoded, Decoding
 from abos.media.frames import MAX_PIXELS, NOT_CONVERTED, TOO_LARGE, Frame, FrameRef, UnreadableError
+from abos.media.intervals import Seconds
+from abos.media.timestamps import Timestamps
+from abos_models.errors import AbosError
 
 WITH_HEADER = ("mov", "matroska", "avi", "asf", "flv", "ogg", "mxf", "hxvs", "ifv", "ivf", "nut", "rm", "yuv4mpegpipe")
 # Only formats that hold their own frames: no playlists or concatenation lists. With no protocol allowed, nothing
@@ -25,6 +29,9 @@ OPTIONS = {
 ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 STILL_BRANDS = ("heic", "heix", "mif1", "avif")  # pictures in the container of MP4
 OWN_COMMENT = "Derived by abos"  # how the comment of every clip that abos writes begins
+# Tags in which phones and cameras put the start with its zone. `creation_time` is not one: it may be the end, the time
+# of an export, or local time that is labelled as UTC.
+DATED_BY = "com.apple.quicktime.creationdate", "date"
 SLACK = 1.0  # seconds by which a whole file may fall short of its stated length
 HEADER = re.compile(  # of MP4, AVI, FLV, ASF and Matroska
     rb"\0\0\0.ftyp[ -~]{4}|AVI LIST|FLV\x01.\0\0\0\x09|\x30\x26\xb2\x75\x8e\x66\xcf\x11|\x1a\x45\xdf\xa3.{1,8}\x42\x86",
@@ -45,15 +52,25 @@ class _Nameless:
             return -1
 
 
+def _tagged_start(tags: dict[str, str]) -> datetime | None:
+    for name in DATED_BY:
+        with suppress(AbosError):
+            if (moment := parse_time(tags.get(name, ""), needs_clock=True)).tzinfo:
+                return moment
+    return None
+
+
 class Video:
     def __init__(self, file: BinaryIO, form: str | None = None) -> None:
         self.file, self.form = file, form
         # These are set once `decoded` has run to its end:
         self.gap: str | None = None  # what could not be read
         self.untimed: str | None = None  # why some frames have no time
-        self.length: float | None = None  # in seconds, as far as they can be told
-        self.taken: datetime | None = None  # the first frame's time by the recorder's clock, where the file has that
+        self.recorded: list[Seconds] = []  # the intervals that have frames
         with self._open() as container:
+            self.taken = _tagged_start(container.metadata)  # its start by the recorder's clock, where it has that
+            if container.format.name == "dhav" and container.start_time:
+                self.taken = datetime(1970, 1, 1) + timedelta(seconds=container.start_time / av.time_base)
             self.streams = [s.index for s in container.streams.video if not s.disposition & s.disposition.attached_pic]
             self.has_header = container.format.name.split(",")[0] in WITH_HEADER
             self.own = container.metadata.get("comment", "").startswith(OWN_COMMENT)
@@ -82,9 +99,8 @@ class Video:
     def decoding(self, strict: bool = False) -> Iterator[Decoding]:
         try:
             with self._open() as container:
-                yield Decoding(
-                    container, next(s for s in container.streams.video if s.index == self.streams[0]), strict
-                )
+                stream = next(s for s in container.streams.video if s.index == self.streams[0])
+                yield Decoding(container, stream, self.file, strict)
         except av.FFmpegError as error:
             raise UnreadableError(f"a video that cannot be decoded: {error.strerror}") from error
 
@@ -107,9 +123,14 @@ class Video:
             raise UnreadableError("a video in which no frame can be decoded")
         decoding.damaged = decoding.damaged or not strict
         self.gap, self.untimed = self.gap_after(decoding, stamps.lost), stamps.fault
-        self.length = None if stamps.last < 0 else round(stamps.last + decoding.step, 6)
+        self.recorded = stamps.recorded
         if decoding.form == "dhav" and stamps.origin:
-            self.taken = datetime(1970, 1, 1) + timedelta(milliseconds=stamps.origin)
+            self.taken = datetime(1970, 1, 1) + timedelta(milliseconds=stamps.origin, seconds=-stamps.before)
+
+    @property
+    def length(self) -> float | None:
+        """In seconds, as far as they can be told."""
+        return self.recorded[-1][1] if self.recorded else None
 
     def frames(self, wanted: Callable[[Decoded], bool] = lambda _: True, rotation: int | None = 0) -> Iterator[Frame]:
         return (decoded.shown(rotation) for decoded in self.decoded() if wanted(decoded))

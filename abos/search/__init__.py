@@ -6,7 +6,7 @@ from abos.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from abos.search.calibration import calibrate
-    from abos.search.filters import MAX_SEAM, Scope, examined_seconds, merge_intervals, scope_of
+    from abos.search.filters import Scope, examined_seconds, scope_of
     from abos.search.options import Filters, SearchOptions
     from abos.search.query import Ambiguity, QueryBuilder, QueryLocation, View
     from abos.search.query_person import AmbiguousQueryError

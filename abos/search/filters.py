@@ -6,7 +6,7 @@ import json
 import math
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from pathlib import Path
@@ -14,38 +14,24 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from abos.media import Period, later
+from abos.media import MAX_SEAM, Period, Seconds, common_intervals, later, merge_intervals
 from abos.search.options import Filters
 from abos.store import Box, Catalogue, Detection, FileExtent, Files, FileSelection, Reader, last_rowid
 from abos.text import checked_box, duration
 from abos_models.errors import AbosError
 
-MAX_SEAM = 2.0  # seconds between two recordings that make no gap
 FEW_FILES = 20_000  # below this many files, a loop fills the mask faster than array indexing
-
-
-Seconds = tuple[float, float]
-
-
-def merge_intervals(spans: Iterable[Seconds], seam: float) -> list[Seconds]:
-    """The union of intervals, in order. Gaps up to `seam` are closed."""
-    whole: list[Seconds] = []
-    for start, end in sorted(spans):
-        if whole and start <= whole[-1][1] + seam:
-            whole[-1] = whole[-1][0], max(end, whole[-1][1])
-        else:
-            whole.append((start, end))
-    return whole
 
 
 def examined_seconds(reader: Reader, extent: FileExtent) -> list[Seconds]:
     """The intervals of a file that were examined, in seconds from its start."""
-    if not extent.video:
+    if not extent.clock.video:
         return [(0, 0)]
-    if extent.spans:
-        return merge_intervals(map(tuple, json.loads(extent.spans)), 0)
-    length = extent.length or reader.sampled_seconds(extent)
-    return [] if length is None else [(0, length)]
+    recorded, asked = ([(a, b) for a, b in json.loads(pairs or "[]")] for pairs in (extent.recorded, extent.spans))
+    if not recorded:  # an earlier release read it
+        length = math.inf if asked else extent.clock.length or reader.sampled_seconds(extent)
+        recorded = [] if length is None else [(0, length)]
+    return common_intervals(recorded, asked) if asked else recorded
 
 
 @dataclass
@@ -123,23 +109,23 @@ class Scope:
 
     def consider(self, reader: Reader, extent: FileExtent) -> None:
         """Add what passes of one file."""
-        began, rowids = None, extent.first and (extent.first, extent.last)
+        began, rowids, video = None, extent.first and (extent.first, extent.last), extent.clock.video
         if self.period:
-            earliest, latest, unstamped = reader.seconds_of(extent) if extent.video else (0, 0, False)
-            began = None if extent.lapse else extent.began
+            earliest, latest, unstamped = reader.seconds_of(extent) if video else (0, 0, False)
+            began = None if extent.clock.lapse else extent.clock.began
             self.untimed += began is None or bool(unstamped)
             if began is None or not (spans := examined_seconds(reader, extent)):
                 return
             start, end = self.period.window(began)
-            if not self._meets(began, spans, start, end) or not (extent.video or self.period.passes(began)):
+            if not self._meets(began, spans, start, end) or not (video or self.period.passes(began)):
                 return
             if earliest is None or start > earliest or end < latest:
-                rowids = reader.rowids_between(extent, start, end) if extent.video else rowids
+                rowids = reader.rowids_between(extent, start, end) if video else rowids
             elif not unstamped:
                 began = None
         self.covered = True
         if rowids:
-            self.began[extent.file] = began if extent.video else None
+            self.began[extent.file] = began if video else None
             self.rowids[rowids[0] : rowids[1] + 1] = True
 
     def _meets(self, began: datetime, spans: list[tuple[float, float]], start: float, end: float) -> bool:
@@ -188,7 +174,7 @@ def _days(reader: Reader, selection: FileSelection) -> Iterator[date]:
         began.date() for file in Catalogue(reader.store, selection).ends() if (began := reader.file(file).began)
     )
     for extent in reader.extents(selection):
-        if began := extent.began:
+        if began := extent.clock.began:
             for first, last in examined_seconds(reader, extent):
                 yield from (later(began, seconds).date() for seconds in (first, max(first, last - MAX_SEAM)))
 

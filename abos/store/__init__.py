@@ -33,13 +33,25 @@ if TYPE_CHECKING:
         unpack,
     )
     from abos.store.erasure import Forgotten, erase, files_to_erase, pictures_at, scrub
-    from abos.store.files import FORGOTTEN, OUTSIDE, FileRow, Files, Parts, Rule, Rules
+    from abos.store.files import (
+        FORGOTTEN,
+        NOT_ASKED_FOR,
+        OTHER_CAMERA,
+        OUTSIDE,
+        FileRow,
+        Files,
+        Parts,
+        Rule,
+        Rules,
+        rehearsal,
+    )
     from abos.store.legacy import still_is_unchanged
     from abos.store.marks import Marks, SubjectPicture, checked_name, checked_note, marks_of
     from abos.store.originals import SourceError, opened_source, original_frames
     from abos.store.reader import Reader
     from abos.store.records import STATES, Box, Detection, FileExtent, FileStatus, SampledDetection, Sighting, Totals
     from abos.store.sightings import Sightings, TrackSummary, VideoDetections
+    from abos.store.timing import Clock, Timing
     from abos.store.vectors import BATCH, Vectors, discard_index, full_shards, refresh_index
     from abos.store.writer import Chunk, FrameResult, Outcome, Writer
 else:

@@ -10,10 +10,10 @@ import os
 
 import numpy as np
 
-from abos.media import Source
 from abos.store.catalogue import on_the_clock
 from abos.store.database import DamageError, Store
 from abos.store.embeddings import pack
+from abos.store.timing import CLOCK, Clock
 from abos_models.pictures import Floats
 
 _CATALOGUE_FILE = """
@@ -52,13 +52,13 @@ class Cameras:
 
     def assign_camera_keys(self) -> None:
         """Give a camera key to each file without one, and fill in its catalogue columns. Its camera becomes stale."""
-        rows = self.db.execute("""
-            SELECT files.id, camera, iif(fps, sha256, NULL), path, contents.state, start, zone, clock_offset, taken
+        rows = self.db.execute(f"""
+            SELECT files.id, camera, iif(fps, sha256, NULL), path, contents.state, {CLOCK}
             FROM files JOIN contents ON contents.id = content WHERE place IS NULL AND content NOTNULL
         """)
         catalogued = []
-        for number, camera, video, path, state, *clock, taken in rows:
-            began, examined = Source(*clock).began(taken), 0 if state == "failed" else 2 if video else 1
+        for number, camera, video, path, state, *clock in rows:
+            began, examined = Clock._make(clock).began, 0 if state == "failed" else 2 if video else 1
             catalogued.append(
                 (number, _camera_key(camera, video, path), examined, *(on_the_clock(began) if began else [None] * 2))
             )

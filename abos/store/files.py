@@ -4,7 +4,9 @@ The caller holds a transaction around each change.
 """
 
 import os
+import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,13 +14,17 @@ from typing import Any, NamedTuple
 from abos.media import Unopened
 from abos.store.catalogue import FileSelection
 from abos.store.database import Store
+from abos.store.schema import SCHEMA
 
 NOT_READ = "not read yet; run `abos index` again"
 INTERRUPTED = "not read to its end yet; run `abos index` again"
 OUTSIDE = "not examined outside the time that was asked for; run `abos index` for that too"
+OTHER_CAMERA = "not of a camera that was asked for; run `abos index` for it too"
+NOT_ASKED_FOR = OUTSIDE, OTHER_CAMERA
 FORGOTTEN = "forgotten earlier; `abos index --include-forgotten` brings it back"
 
-COLUMNS = {"camera": "camera", "start": "start", "zone": "zone", "offset": "clock_offset", "rotation": "rotation"}
+COLUMNS = {name: name for name in ("camera", "start", "start_from", "zone", "rotation")}
+COLUMNS |= {"end": "ending", "offset": "clock_offset"}
 
 Parts = tuple[str, ...]
 
@@ -53,6 +59,7 @@ class FileRow(NamedTuple):
     sha256: str
     stated_rotation: int | None
     media: bool  # it is a picture or a video
+    camera: str | None
 
 
 def _ranges_under(roots: Iterable[Path]) -> list[tuple[bytes, bytes]]:
@@ -126,7 +133,7 @@ class Files:
         return Content(*row) if row else None
 
     def _rows(self, clause: str, *parameters: object) -> list[FileRow]:
-        columns = "files.id, path, signature, replaced, sha256, rotation, files.state IS NULL"
+        columns = "files.id, path, signature, replaced, sha256, rotation, files.state IS NULL, camera"
         rows = self.db.execute(
             f"SELECT {columns} FROM files JOIN contents ON contents.id = content {clause}", parameters
         )
@@ -172,16 +179,11 @@ class Files:
         """Mark a path as waiting to be read, if it is new."""
         self._current(path)
 
-    def leave_for_later(self, path: Path) -> None:
-        """Mark a waiting file as outside the requested period. An earlier content at its path stays as it is."""
-        self.db.execute(
-            "UPDATE files SET reason = ? WHERE id = ? AND content IS NULL", (OUTSIDE, self._current(path)[0])
-        )
-
-    def clock_of(self, file: int) -> dict[str, Any]:
-        query = "SELECT start, zone, clock_offset, taken FROM files JOIN contents ON contents.id = content"
-        row = self.db.execute(f"{query} WHERE files.id = ?", (file,)).fetchone()
-        return dict(zip(("start", "zone", "offset", "taken"), row, strict=True))
+    def leave_for_later(self, path: Path, reason: str) -> int:
+        """Mark a waiting file as not asked for, and return its row id. An earlier content at its path stays."""
+        number, _ = self._current(path)
+        self.db.execute("UPDATE files SET reason = ? WHERE id = ? AND content IS NULL", (reason, number))
+        return number
 
     def drop_folder(self, path: bytes) -> None:
         """Remove a folder's row. It has one only for as long as it cannot be entered."""
@@ -191,7 +193,7 @@ class Files:
         """A row for new content at the path. The row of an examined earlier content stays, marked as replaced."""
         number, content = self._current(path)
         if content is None or self.store.value("SELECT state FROM contents WHERE id = ?", content) == "failed":
-            self.db.execute("UPDATE files SET start = NULL WHERE id = ? AND content NOTNULL", (number,))
+            self.db.execute("UPDATE files SET start = NULL, ending = NULL WHERE id = ? AND content NOTNULL", (number,))
             return number
         self.db.execute("UPDATE files SET replaced = 1, state = NULL, reason = NULL WHERE id = ?", (number,))
         return self._current(path)[0]
@@ -226,8 +228,8 @@ class Files:
                 self.db.execute("DELETE FROM files WHERE id = ?", (number,))
                 number = moved
         self.db.execute(
-            "UPDATE files SET path = ?, replaced = 0, signature = ?, content = ?, state = NULL, reason = NULL "
-            "WHERE id = ?",
+            "UPDATE files SET path = ?, replaced = 0, signature = ?, content = ?, state = NULL, reason = NULL, "
+            "unread = NULL WHERE id = ?",
             (os.fsencode(path), signature, content.id, number),
         )
         self.db.execute(
@@ -239,7 +241,7 @@ class Files:
 
     def inherit(self, earlier: int, number: int) -> None:
         """Copy the camera, clock and rotation to the row of the same recording, grown longer."""
-        columns = "camera, start, zone, clock_offset, rotation"
+        columns = ", ".join(COLUMNS.values())
         self.db.execute(
             f"UPDATE files SET ({columns}) = (SELECT {columns} FROM files WHERE id = ?) WHERE id = ?", (earlier, number)
         )
@@ -257,6 +259,20 @@ class Rule:
     value: str | float
     spent_on: str | None  # a start time applies to one recording only: the hash of the first that took it
     named: bool = False  # the value was parsed from the file's name, by a pattern
+
+    @property
+    def origin(self) -> str:
+        return "name" if self.named else "table"
+
+
+@contextmanager
+def rehearsal(store: Store | None) -> Iterator[Store]:
+    """A store in memory with a copy of the rules, on which a table can be tried."""
+    with closing(sqlite3.connect(":memory:", isolation_level=None)) as db:
+        db.executescript(SCHEMA)
+        rules = store.db.execute("SELECT * FROM rules") if store else ()
+        db.executemany("INSERT INTO rules VALUES (?, ?, ?, ?, ?, ?, ?)", rules)
+        yield Store(Path(), db)
 
 
 class Rules:

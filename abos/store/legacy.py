@@ -196,6 +196,20 @@ MIGRATIONS = [
     );
     ALTER TABLE subjects ADD COLUMN note TEXT;
     ALTER TABLE marks ADD COLUMN note TEXT;
+    -- `schema.py` describes these.
+    ALTER TABLE contents ADD COLUMN recorded TEXT;
+    ALTER TABLE contents ADD COLUMN outdated INTEGER NOT NULL DEFAULT 0;
+    CREATE INDEX outdated_contents ON contents (outdated) WHERE outdated = 1;
+    ALTER TABLE files ADD COLUMN ending TEXT;
+    ALTER TABLE files ADD COLUMN start_from TEXT;
+    ALTER TABLE files ADD COLUMN unread TEXT;
+    CREATE INDEX unchecked_starts ON files (start_from) WHERE start_from = 'unchecked';
+    -- A start that no rule spells out was read by a pattern, perhaps wrongly. The next `index` reads the name again.
+    UPDATE files SET start_from = iif(
+        start IN (SELECT value FROM rules WHERE name = 'start')
+            OR NOT EXISTS (SELECT 1 FROM rules WHERE name = 'pattern'),
+        'table', 'unchecked'
+    ) WHERE start NOTNULL;
     """,
 ]
 

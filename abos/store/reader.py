@@ -8,11 +8,11 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from abos.media import Source
 from abos.store.catalogue import FileSelection
 from abos.store.database import DamageError, Store
 from abos.store.legacy import may_mix_people
 from abos.store.records import STATES, Box, Detection, File, FileExtent, FileStatus, SampledDetection, Sighting, Totals
+from abos.store.timing import CLOCK, Clock
 from abos.text import short_path
 from abos_models.errors import AbosError
 
@@ -21,14 +21,11 @@ if TYPE_CHECKING:
 
 MANY_FILES, LOOKED_FOR = 20_000, 2000
 LARGEST_ID = 2**63 - 1
-NO_START = "the file does not say when it was taken, and no sources table has"
-TWICE = "it was taken in the hour in which the clocks changed; give its start with an offset from UTC"
 
 
-_FILES = """
+_FILES = f"""
     SELECT files.id, path, signature, replaced, content, sha256, coalesce(files.state, contents.state),
-        coalesce(files.reason, contents.reason), fps, camera, taken, start, zone, clock_offset,
-        untimed, lapse, length, turn, place
+        coalesce(files.reason, contents.reason), fps, camera, turn, place, {CLOCK}
     FROM files LEFT JOIN contents ON contents.id = content
 """
 _GAPS = """
@@ -45,26 +42,29 @@ _DETECTIONS = """
         ), NULL), sighting
     FROM detection_paths JOIN detections ON detections.id = detection
 """
-_EXTENTS = """
-    SELECT files.id, content, fps, taken, lapse, length, spans, camera, start, zone, clock_offset,
+_EXTENTS = f"""
+    SELECT files.id, content, spans, recorded, camera,
         (SELECT detection FROM detection_paths WHERE file = files.id ORDER BY id LIMIT 1),
-        (SELECT detection FROM detection_paths WHERE file = files.id ORDER BY id DESC LIMIT 1)
+        (SELECT detection FROM detection_paths WHERE file = files.id ORDER BY id DESC LIMIT 1), {CLOCK}
     FROM files JOIN contents ON contents.id = content
     WHERE contents.state != 'failed'
 """
 _TIMES = """
     SELECT (SELECT min(seconds) FROM detections WHERE content = ?1 AND seconds IS NOT NULL),
         (SELECT max(seconds) FROM detections WHERE content = ?1 AND seconds IS NOT NULL),
-        (SELECT seconds IS NULL FROM detections WHERE id = ?2) OR (SELECT untimed NOTNULL FROM contents WHERE id = ?1)
+        (SELECT seconds IS NULL FROM detections WHERE id = ?2) OR ?3
 """
 
 
 def _file(row: tuple[Any, ...]) -> File:
-    number, path, signature, replaced, content, sha256, outcome, remark, fps, camera, taken = row[:11]
-    source = Source(*row[11:14])
-    began = source.began(taken)
-    undated = None if began else TWICE if source.start or taken else NO_START
-    facts: list[Any] = [content, sha256, outcome, remark, fps, camera, source.offset, began, undated, *row[14:]]
+    number, path, signature, replaced, content, sha256, outcome, remark, fps, camera, rotation, camera_key = row[:12]
+    clock = Clock._make(row[12:])
+    began, untimed = clock.began, clock.untimed
+    if remark and clock.fault and not untimed:  # a stated end has overruled the pictures
+        remark = "; ".join(part for part in remark.split("; ") if part != clock.fault) or None
+    dating = [began, clock.evidence, None] if began else [None, None, clock.undated]
+    facts: list[Any] = [content, sha256, outcome, remark, fps, camera, clock.offset, *dating, untimed, clock.lapse]
+    facts += clock.length, rotation, camera_key
     return File(number, Path(os.fsdecode(path)), signature, bool(replaced), *facts)
 
 
@@ -128,7 +128,16 @@ class Reader:
         count = partial(self.store.value, "SELECT count(*) FROM detection_paths WHERE file = ?")
         return [
             FileStatus(
-                f.path, f.state, f.reason, f.sha256, count(f.id), f.fps, f.camera, f.began, f.undated or f.untimed
+                f.path,
+                f.state,
+                f.reason,
+                f.sha256,
+                count(f.id),
+                f.fps,
+                f.camera,
+                f.began,
+                f.undated or f.untimed,
+                f.time_from,
             )
             for f in files
         ]
@@ -143,6 +152,18 @@ class Reader:
     def detections_of(self, rowids: Iterable[int]) -> Iterator[Detection]:
         """By row id, under each of their paths."""
         return self._detections("WHERE detection IN (SELECT value FROM json_each(?))", json.dumps(list(rowids)))
+
+    def detections_with(self, ids: Iterable[int]) -> Iterator[Detection]:
+        """By the ids that users see, in their order. Those that the store lacks are left out."""
+        return (found for number in ids for found in self._detections("WHERE detection_paths.id = ?", number))
+
+    def first_and_last(self, file: int) -> list[int]:
+        """The ids of a video's earliest and latest detections."""
+        query = """
+            SELECT detection_paths.id FROM detection_paths JOIN detections ON detections.id = detection
+            WHERE file = ? AND frame NOTNULL ORDER BY frame {} LIMIT 1
+        """
+        return list(filter(None, (self.store.value(query.format(order), file) for order in ("ASC", "DESC"))))
 
     def detection(self, number: int) -> Detection:
         """By the id that users see."""
@@ -287,12 +308,11 @@ class Reader:
         placed = "UNION ALL SELECT id FROM files WHERE examined = 2 AND place NOTNULL" if videos else ""
         among = f"AND files.id IN (SELECT id FROM files WHERE place IS NULL AND content NOTNULL {placed})"
         for row in self.db.execute(f"{_EXTENTS} {among} {clause}", parameters):
-            file, content, fps, taken, lapse, length, spans, camera, *clock, first, last = row
-            yield FileExtent(file, content, bool(fps), taken, lapse, length, spans, camera, clock, first, last)
+            yield FileExtent._make((*row[:7], Clock._make(row[7:])))
 
     def seconds_of(self, video: FileExtent) -> tuple[float | None, float, bool]:
         """When its first and last detections are, and whether it has some without a timestamp."""
-        return self.db.execute(_TIMES, (video.content, video.last)).fetchone()
+        return self.db.execute(_TIMES, (video.content, video.last, bool(video.clock.untimed))).fetchone()
 
     def sampled_seconds(self, video: FileExtent) -> float | None:
         """For a video of unknown length: how far its examined frames reach. None if they have no timestamps."""

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from abos.media import Source, later, still_holds
+from abos.media import later, still_holds
+from abos.store.timing import Clock
 
 STATES = ("indexed", "partial", "failed", "skipped", "missing")
 
@@ -30,6 +31,7 @@ class File:
     camera: str | None
     clock_offset: float | None
     began: datetime | None
+    time_from: str | None  # where `began` comes from: table, name, exif or metadata
     undated: str | None  # why it has no `began`
     untimed: str | None  # why some of its frames have no time
     lapse: bool
@@ -79,6 +81,7 @@ class FileStatus:
     camera: str | None
     time: datetime | None
     time_reason: str | None
+    time_from: str | None
 
 
 @dataclass(frozen=True)
@@ -167,16 +170,9 @@ class FileExtent(NamedTuple):
 
     file: int
     content: int
-    video: bool
-    taken: str | None
-    lapse: bool
-    length: float | None
     spans: str | None  # `contents.spans`
+    recorded: str | None  # `contents.recorded`
     camera: str | None
-    clock: list[Any]  # a `Source`'s start, zone and offset
     first: int | None  # its lowest row id; `last` is the highest
     last: int
-
-    @property
-    def began(self) -> datetime | None:
-        return Source(*self.clock).began(self.taken)
+    clock: Clock

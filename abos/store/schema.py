@@ -29,9 +29,12 @@ SCHEMA = """
         turn INTEGER,  -- the rotation at which it was read, in clockwise quarter turns
         length REAL,  -- of a video, in seconds
         untimed TEXT,  -- why some frames have no time
-        lapse INTEGER NOT NULL DEFAULT 0,  -- it is a time-lapse, so no frame has one
-        spans TEXT  -- JSON pairs of seconds, if only those periods were examined
+        lapse INTEGER NOT NULL DEFAULT 0,  -- its pictures are those of a time-lapse
+        spans TEXT,  -- JSON pairs of seconds, if only those periods were examined
+        recorded TEXT,  -- JSON pairs of seconds: where a video has frames, as far as it was read. Between are pauses
+        outdated INTEGER NOT NULL DEFAULT 0  -- an earlier release read it, and this one may find more or other times
     );
+    CREATE INDEX outdated_contents ON contents (outdated) WHERE outdated = 1;
     CREATE INDEX contents_with_gaps ON contents (state) WHERE state IN ('partial', 'failed');
 
     CREATE TABLE files (
@@ -52,8 +55,12 @@ SCHEMA = """
         clock INTEGER,  -- its start, in microseconds of local time
         ahead INTEGER,  -- the UTC offset of that, in microseconds
         first_key INTEGER,  -- the range of its detections' row ids
-        last_key INTEGER
+        last_key INTEGER,
+        ending TEXT,  -- its end, from a sources table
+        start_from TEXT,  -- 'table', 'name', or 'unchecked' if format 5 read it from the name
+        unread TEXT  -- its start and length as JSON, while it has no content because it was not asked for
     );
+    CREATE INDEX unchecked_starts ON files (start_from) WHERE start_from = 'unchecked';
     CREATE INDEX files_by_path ON files (path);
     CREATE INDEX files_by_content ON files (content);
     CREATE INDEX files_with_gaps ON files (state) WHERE state IN ('partial', 'failed');

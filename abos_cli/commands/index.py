@@ -8,19 +8,23 @@ from typing import Annotated
 from typer import Argument, Option
 
 import abos
-from abos.text import counted, short_path
+from abos.text import clock, counted, iso, short_path
 from abos_cli.commands.options import (
     AfterOption,
     BeforeOption,
+    CameraOption,
+    CsvOption,
     DeviceOption,
     Exit,
     Float32Option,
+    JsonOption,
     ReasonOption,
     StoreOption,
     expanded,
+    one_form,
 )
 from abos_cli.output.progress import progress_meter
-from abos_cli.output.terminal import say
+from abos_cli.output.terminal import print_table, say
 from abos_models.errors import AbosError
 
 MOST_NAMED = 10
@@ -33,8 +37,15 @@ def index(
     ] = None,
     fps: Annotated[float, Option(metavar="N", help="Video frames to examine in each second.")] = 2,
     sources: Annotated[
-        Path | None, Option(metavar="FILE.csv", help="A table of each file's camera, start, zone, offset and rotation.")
+        Path | None,
+        Option(metavar="FILE.csv", help="A table of each file's camera, start, end, zone, offset and rotation."),
     ] = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Only show the camera and the time that each file would get.")
+    ] = False,
+    as_json: JsonOption = False,
+    as_csv: CsvOption = False,
+    camera: CameraOption = None,
     after: AfterOption = None,
     before: BeforeOption = None,
     include_forgotten: Annotated[bool, Option("--include-forgotten", help="Index files that were forgotten.")] = False,
@@ -56,12 +67,19 @@ def index(
     names, listed = expanded(name for name in paths if name != "-"), _piped_paths() if "-" in paths else []
     if not names and not listed:
         raise AbosError("stdin held no paths")
+    one_form(json=as_json, csv=as_csv)
+    if dry_run:
+        _print_preview(abos.Case(store, create=True).preview(*names, *listed, sources=sources), as_json, as_csv)
+        return Exit.DONE
+    if as_json or as_csv:
+        raise AbosError("--json and --csv are for --dry-run; `abos status` has them for what is indexed")
     with progress_meter("Indexing", "frames", "file ") as progress:
         summary = abos.Case(store, create=True).index(
             *names,
             model=model,
             fps=fps,
             sources=sources,
+            camera=camera or (),
             after=after,
             before=before,
             include_forgotten=include_forgotten,
@@ -89,6 +107,28 @@ def _piped_paths() -> list[str]:
     # Padding and the quotes of "Copy as path" are dropped, unless they really are part of the name.
     names = (name if os.path.lexists(name) else name.strip().strip('"') for name in map(os.fsdecode, lines))
     return list(filter(None, names))
+
+
+def _print_preview(files: "list[abos.FilePreview]", as_json: bool, as_csv: bool) -> None:
+    from abos_cli.output.rows import print_exactly
+
+    if as_json or as_csv:
+        rows = (vars(file) | {"path": str(file.path), "time": iso(file.time), "end": iso(file.end)} for file in files)
+        print_exactly(rows, as_csv)
+    else:
+        print_table(
+            {
+                "path": short_path(file.path),
+                "camera": file.camera,
+                "start": clock(file.time),
+                "end": clock(file.end),
+                "time from": file.time_from,
+                "note": file.time_reason,
+            }
+            for file in files
+        )
+    sys.stdout.flush()
+    say(f"{counted(len(files), 'file')}, {sum(bool(file.time) for file in files):,} with a time. Nothing was indexed.")
 
 
 def _report(summary: "abos.IndexSummary") -> None:

@@ -180,6 +180,8 @@ def _details(entry: dict[str, Any]) -> str:
             return f"{subject}: " + "; ".join([*(f"picture {view['sha256'][:12]}" for view in pictures), *acts])
         case {"action": "repair", "ids": ids}:
             return counted(len(ids), "detection")
+        case {"action": "retime", "files": files}:
+            return f"corrected the times of {counted(files, 'file')}"
         case {"action": "forget", "files": files}:
             return counted(files, "file") + (f", {counted(n, 'subject')}" if (n := entry.get("subjects")) else "")
         case {"action": "upgrade", "before": before, "model": now}:

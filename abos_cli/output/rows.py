@@ -9,7 +9,7 @@ from pathlib import Path
 
 import abos
 from abos.export import candidate_cells, write_csv
-from abos.text import Row, counted, inert, iso, shell_word, short_path
+from abos.text import Row, clock, counted, inert, iso, shell_word, short_path
 from abos_cli.output.terminal import print_json_lines, print_table, say
 from abos_models.errors import AbosError
 
@@ -28,7 +28,8 @@ def file_json(file: "abos.FileStatus") -> Row:
 
 
 def file_cells(file: "abos.FileStatus") -> Row:
-    cells = {"state": file.state, "detections": file.detections, "camera": file.camera}
+    cells: Row = {"state": file.state, "detections": file.detections, "camera": file.camera}
+    cells |= {"start": clock(file.time), "time from": file.time_from}
     return cells | {"path": short_path(file.path), "reason": file.reason}
 
 

@@ -11,7 +11,7 @@ from PIL import Image
 
 import toys
 from abos import AbosError
-from abos.media.sources import compile_pattern, read_name
+from abos.media.patterns import compile_pattern, read_name
 from abos_models.colours import NAMES, colours_of
 from conftest import EXAMPLES, abos, count, refused, states
 
@@ -115,7 +115,7 @@ def test_coverage_shows_each_cameras_hours_and_a_search_of_a_gap_says_so(two_cam
     ],
 )
 def test_a_pattern_reads_a_camera_and_a_start_from_a_name(pattern, name, camera, start):
-    cells = read_name(pattern, Path("/drive", name)) or {}
+    cells = reading.cells if (reading := read_name(pattern, Path("/drive", name))) else {}
     assert (cells.get("camera"), cells.get("start")) == (camera, start)
 
 

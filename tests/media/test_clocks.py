@@ -47,7 +47,7 @@ def test_times_come_from_the_table_and_exif_alone(case):
     times = {(Path(row["path"]).stem, row["seconds"]): row["time"] for row in abos("list", "--json").rows}
     assert times["gate", 0] == "2026-03-29T01:59:55+01:00"
     assert times["gate", 10.5] == "2026-03-29T03:00:05.500+02:00"
-    assert times["zoned", None] == "2026-03-28T22:00:00-05:00"
+    assert times["zoned", None] == "2026-03-29T05:00:00+02:00"  # 22:00 at UTC-5, by the case's one clock
     assert times["local", None] == "2026-03-28T22:00:00"
     assert times["undated", None] is None
 
