@@ -1,18 +1,20 @@
-"""Rotation detection: whether a camera is mounted on its side or upside down, judged by the detector's confidence."""
+"""Rotation detection: whether a camera is mounted on its side or upside down, judged by people who move."""
 
 from concurrent.futures import Executor
 
+import cv2
 import numpy as np
 
 from abos.media import FrameRef, Video, rotated
 from abos.store import FrameResult
 from abos_models.encoder import Encoder
-from abos_models.pictures import Floats, Pixels
+from abos_models.pictures import Floats, Pixels, cut
 
 TRIED = 3  # frames that are tried: so many with the best detections, and without a clear one, as many with motion
 UPRIGHT = 1.3  # the least height over width of someone standing
 # Confidences: below the first a box counts for nothing; above the second it rules out a quarter turn.
 DOUBTFUL, CLEAR = 0.45, 0.7
+ALIKE = 0.8  # the correlation of a box's pixels in two frames, from which nothing there has moved
 BETTER, MORE = 1.25, 0.1  # another rotation must score BETTER times the present one's, plus MORE
 
 
@@ -23,6 +25,12 @@ def _standing(boxes: Floats, confidences: Floats) -> Floats:
 
 def _score(standing: Floats) -> float:
     return float((standing - DOUBTFUL).clip(0).sum())
+
+
+def _has_moved(box: Floats, pixels: Pixels, others: list[Pixels]) -> bool:
+    """Whether another frame shows something else in the box, and not just the same in another light."""
+    own = cut(pixels, box)
+    return any(cv2.matchTemplate(cut(other, box), own, cv2.TM_CCOEFF_NORMED).item() < ALIKE for other in others)
 
 
 class RotationEvidence:
@@ -53,9 +61,14 @@ def detect_rotation(video: Video, evidence: RotationEvidence, encoder: Encoder, 
     """The clockwise quarter turns to add to the rotation at which the video was read. Usually 0."""
 
     def score(pixels: Pixels, rotation: int) -> float:
-        return _score(_standing(*encoder.detect(rotated(pixels, rotation))))
+        boxes, confidences = encoder.detect(turned := rotated(pixels, rotation))
+        others = [rotated(frame.pixels, rotation) for frame in frames if frame.pixels.shape == pixels.shape]
+        moving = np.array([_has_moved(box, turned, others) for box in boxes], np.bool_)
+        return _score(_standing(boxes[moving], confidences[moving]))
 
-    frames, rotations = list(video.find(evidence.chosen())), (0, 2) if evidence.clear else range(4)
+    if len(chosen := evidence.chosen()) < 2:  # nothing has moved
+        return 0
+    frames, rotations = list(video.find(chosen)), (0, 2) if evidence.clear else range(4)
     known = {frame.number: evidence.scores[frame.number or 0] for frame in frames}
     tried = {
         (rotation, frame.number): pool.submit(score, frame.pixels, rotation)

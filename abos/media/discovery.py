@@ -13,6 +13,7 @@ from typing import BinaryIO
 from abos_models.files import sha256_of
 
 QUICKLY_HASHED = 64_000_000  # bytes. A larger file is not hashed just to see whether it is still there
+JUNCTION = 0xA0000003  # IO_REPARSE_TAG_MOUNT_POINT: Windows' link to a folder, which `lstat` calls a folder
 SYSTEM_FOLDERS = {
     ".spotlight-v100",
     ".fseventsd",
@@ -88,7 +89,9 @@ def walk_files(roots: Iterable[Path], database_name: str) -> FileListing:
                 status = os.lstat(path)
                 if stat.S_ISREG(status.st_mode):
                     listing[path] = signature(status)
-                elif stat.S_ISLNK(status.st_mode):
+                elif stat.S_ISLNK(status.st_mode) or (
+                    path != root and getattr(status, "st_reparse_tag", 0) == JUNCTION
+                ):
                     listing[path] = Unopened("skipped", "a link, which is followed only if you name it")
                 elif not stat.S_ISDIR(status.st_mode):
                     listing[path] = Unopened("skipped", "a pipe, socket or device")
@@ -109,7 +112,9 @@ def _suffixes(names: str) -> frozenset[str]:
 
 
 PICTURES = _suffixes("jpg jpeg jpe jfif mpo png webp tif tiff bmp gif heic heif hif avif jp2 jxl ppm pgm")
-VIDEOS = _suffixes("mp4 m4v mov 3gp mkv webm avi mts m2ts mpg mpeg wmv asf flv ogv h264 264 h265 265 hevc dav dv mxf")
+VIDEOS = _suffixes(
+    "mp4 m4v m4s mov 3gp mkv webm avi mts m2ts mpg mpeg wmv asf flv ogv h264 264 h265 265 hevc dav dv mxf"
+)
 MOTION_JPEG = _suffixes("mjpg mjpeg")
 # Judged by name, since by content their small preview would pass for the picture.
 CAMERA_RAW = _suffixes("dng nef nrw cr2 cr3 arw orf rw2 raf pef srw")

@@ -16,6 +16,8 @@ GAMMA = 2.4
 WHITE = 203  # cd/m2, as BT.2408 has it
 KNEE = 0.6  # of white; highlights above it are compressed
 BRIGHTEST = 16  # times white
+FAINT, UNEVEN = 2.5, 0.2  # colour that counts as none: levels of 255, and this share of a cast
+BANNER = 1 / 8  # of a frame along each edge, where a recorder may draw in colour
 
 
 @dataclass(frozen=True)
@@ -86,13 +88,25 @@ def in_standard_colours(codes: NDArray[np.uint16], primaries: int, transfer: int
     return np.concatenate([to_codes[(part * 65535).astype(np.uint16)] for part in rows])
 
 
-def is_grey(pixels: Pixels) -> bool:
-    """Whether a frame has no colour, as in night mode. A tint or a caption in colour does not count."""
-    sample = pixels[:: len(pixels) // 48 + 1, :: pixels.shape[1] // 48 + 1].reshape(-1, 3).astype(np.float32)
+def _is_monochrome(sample: Floats, scene: bool) -> bool:
+    """Whether pixels have no colour, or only a cast that follows from their brightness."""
     level = sample.mean(1, keepdims=True)
-    basis = np.hstack([np.ones_like(level), level, level**2 / 255])
-    plain = np.abs(sample - level).max(1)
-    tinted = np.abs(sample - basis @ np.linalg.lstsq(basis, sample)[0]).max(1)
-    return bool(
-        np.quantile(plain, 0.97) < 2.5 or (np.quantile(tinted, 0.995) < 2.5 and len(np.unique(level // 4)) > 24)
-    )
+    colour = sample - level
+    if np.quantile(np.abs(colour).max(1), 0.97) < FAINT:
+        return True
+    # The cast at each brightness is a line through a few knots. A strong one is also uneven, so it has more slack.
+    knots = np.linspace(level.min(), level.max() + 1, 5)
+    basis = (1 - np.abs(level - knots) / (knots[1] - knots[0])).clip(0)
+    cast = basis @ np.linalg.lstsq(basis, colour)[0]
+    strength, left = np.abs(cast).max(1).mean() * scene, np.abs(colour - cast).max(1)
+    share = 0.995 if strength < 3 * FAINT else 0.97  # compression smears a strong cast over every edge
+    return bool(np.quantile(left, share) < FAINT + UNEVEN * strength and len(np.unique(level // 4)) > 24)
+
+
+def is_grey(pixels: Pixels) -> bool:
+    """Whether a frame has no colour, as in night mode. A cast, a caption or a banner in colour does not count."""
+    sample = pixels[:: len(pixels) // 48 + 1, :: pixels.shape[1] // 48 + 1].astype(np.float32)
+    # A person's crop may be nearly all of one colour, or have its colour at the edges. So it gets no benefit of doubt.
+    scene, (rows, columns) = pixels.shape[1] >= len(pixels), (round(side * BANNER) for side in sample.shape[:2])
+    inner = sample[rows : len(sample) - rows, columns : sample.shape[1] - columns]
+    return any(_is_monochrome(part.reshape(-1, 3), scene) for part in [sample, inner][: 1 + scene])

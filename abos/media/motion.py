@@ -5,7 +5,8 @@ so that the detector runs only there. Both compare downscaled frames, whose pixe
 """
 
 import math
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from typing import Literal
 
 import av
 import cv2
@@ -25,14 +26,19 @@ SMALLEST, FILLED = (3, 7), 14  # the smallest person's width and height in cells
 # A scene cut changes this share of the cells, and has a lower phase correlation than this.
 ELSEWHERE, UNRELATED = 0.15, 0.15
 QUICK = 0.13  # seconds between frames in which no real person could appear and vanish
+SHORTEST_VISIT = 0.3  # seconds in view, for which nobody should fall between two samples
+LOWEST_RATE = 1  # samples a second, below which the user has chosen to skim, and nothing between them is probed
 
 FULL_PASS_INTERVAL = 30  # seconds after which the detector gets the whole frame, even without motion
 GATE_CELL = 4  # pixels at the detector's scale. Averaging over a cell suppresses noise
 GATE_CONTRAST = 8  # levels of 255 by which a cell's luma must differ, and half that in chroma
 MIN_CONTRAST = 2  # in dim footage the threshold falls, as far as this
+# In a shadow it falls to this share of the brightness there, and as far as 1. A shadow is at least so many cells wide.
+SHADOW_SHARE, SHADOW = 1 / 8, 9
 # Motion needs ROWS changed rows of cells within a window. The smallest detectable person has more; a clock has fewer.
 ROWS, WINDOW = 5, (3, 10)
 
+SHADED_CONTRAST = ((np.arange(256) - 16) / 4).clip(3, CONTRAST).astype(np.uint8)  # by a cell's luma, black being 16
 NO_BOXES = np.empty((0, 4), np.float32)
 
 
@@ -55,6 +61,13 @@ def changed_cells(a: Cells, b: Cells, contrast: Sequence[int] = (CONTRAST,)) -> 
     return cv2.inRange(cv2.absdiff(a, b), np.zeros(len(contrast)), np.array(contrast, float)) == 0
 
 
+def _changed_in_shade(a: Cells, b: Cells) -> NDArray[np.bool_]:
+    """Like `changed_cells`, but where both are dark, a smaller difference counts."""
+    if a.shape != b.shape:
+        return changed_cells(a, b)
+    return cv2.absdiff(a, b) > cv2.LUT(cv2.max(a, b), SHADED_CONTRAST)
+
+
 def _cells(picture: av.VideoFrame) -> Cells:
     side = min(max(CELL[0], round(max(picture.width, picture.height) / ACROSS)), CELL[1])
     if not (picture.format.is_planar and picture.format.components[0].bits == 8):
@@ -72,22 +85,30 @@ def _solid(cells: NDArray[np.bool_]) -> NDArray[np.bool_]:
     return (np.maximum(*sums) >= FILLED) & cells
 
 
-def _is_scene_cut(now: Cells, before: Cells, changed: int) -> bool:
+def _global_motion(now: Cells, before: Cells, changed: int) -> Literal["none", "camera", "cut"]:
+    """Whether much of the picture has changed because the camera has moved, or because it shows another view."""
     if now.shape != before.shape or changed < ELSEWHERE * now.size or min(now.shape) < 8:
-        return now.shape != before.shape
+        return "none" if now.shape == before.shape else "cut"
     window = cv2.createHanningWindow(now.shape[::-1], cv2.CV_32F)
-    return cv2.phaseCorrelate(*((x - x.mean()).astype(np.float32) for x in (now, before)), window)[1] < UNRELATED  # type: ignore[call-overload]
+    shift, response = cv2.phaseCorrelate(*((x - x.mean()).astype(np.float32) for x in (now, before)), window)  # type: ignore[call-overload]
+    return "cut" if response < UNRELATED else "camera" if math.hypot(*shift) >= 1 else "none"
 
 
-def _has_transient(now: Cells, one: Cells, other: Cells, likely: bool) -> bool:
+def _has_transient(
+    now: Cells,
+    one: Cells,
+    other: Cells,
+    likely: bool,
+    differ: Callable[[Cells, Cells], NDArray[np.bool_]] = changed_cells,
+) -> bool:
     """Whether `now` shows something that both other frames lack, and that is not just passing through.
 
     If a transient is `likely`, as in a time-lapse, the second condition is dropped.
     """
-    own = changed_cells(now, one) & changed_cells(now, other)
+    own = differ(now, one) & differ(now, other)
     if np.count_nonzero(own) < FILLED or not now.shape == one.shape == other.shape:
         return False
-    moved = changed_cells(one, other)
+    moved = differ(one, other)
     own = own if likely else own & ~moved
     if not (solid := _solid(own)).any() or likely:
         return bool(solid.any())
@@ -99,10 +120,11 @@ def _has_transient(now: Cells, one: Cells, other: Cells, likely: bool) -> bool:
 
 
 class FrameSelector:
-    """Selects the first frame in each 1/fps of a second, and two kinds of frame in between.
+    """Selects the first frame in each 1/fps of a second, and three kinds of frame in between.
 
-    Those are the first after a scene cut, as in footage that switches between cameras; and one with a transient,
-    something that its neighbours lack, as in a time-lapse.
+    Those are the first after a scene cut, as in footage that switches between cameras; one with a transient, something
+    that its neighbours lack, as in a time-lapse; and a probe, the frame halfway between two samples, if it shows
+    something that those two do not account for, such as someone who passes quickly.
 
     Outside a time-lapse it remembers nothing from before the last regular frame, so the spans of a video give the same
     frames as one pass does.
@@ -110,16 +132,44 @@ class FrameSelector:
 
     def __init__(self, fps: float, also: Container[int | None]) -> None:
         self.sampler, self.also = RateSampler(fps), also
+        self.probes = RateSampler(2 * fps) if LOWEST_RATE <= fps < 1 / SHORTEST_VISIT else None
         # Frames between regular ones: all, those that changed, and those with a sudden transient.
         self.between = self.changes = self.sudden = 0
         self.lapsed = False  # it has looked like a time-lapse, so any transient is likely to be someone
 
     def like_a_time_lapse(self, fewest: int = 3) -> bool:
-        """Whether people come and go from one frame to the next, so that the video's time is not real time."""
+        """Whether things come and go from one frame to the next. Only the detector can tell people from rain."""
         return self.sudden >= max(fewest, self.changes / 2, self.between / 6)
 
     def of(self, stream: Iterable[Decoded]) -> Iterator[tuple[Decoded, bool]]:
         """The selected frames with True, and those that are only in `also` with False."""
+        if not self.probes:
+            yield from ((decoded, due) for decoded, _, due in self._judged(stream) if due is not None)
+            return
+        samples, latest = RateSampler(self.sampler.fps), None
+        selected: dict[int, tuple[Decoded, bool]] = {}  # since the last sample. They wait for the verdict on the probe
+        before, probe = np.empty(0, np.uint8), None
+
+        def until(after: Cells) -> list[tuple[Decoded, bool]]:
+            if probe and _has_transient(probe[1], before, after, False, _changed_in_shade):
+                selected[probe[0].number] = probe[0], True
+            return [selected.pop(number) for number in sorted(selected)]
+
+        for decoded, cells, due in self._judged(stream):
+            if due is not None:
+                selected[decoded.number] = decoded, due
+            if cells is None:
+                continue
+            halfway, latest = self.probes.takes(decoded.sample_time), cells
+            if samples.takes(decoded.sample_time):
+                yield from until(cells)
+                before, probe = cells, None
+            elif halfway:
+                probe = decoded, cells
+        yield from () if latest is None else until(latest)
+
+    def _judged(self, stream: Iterable[Decoded]) -> Iterator[tuple[Decoded, Cells | None, bool | None]]:
+        """Every frame with its cells, and None if it is not selected. A transient comes again, without cells."""
         pictures: list[Cells] = []  # the last three distinct images, each in its latest state
         # `held` is the first frame of the latest image, if it was not selected. The next image shows whether it has a
         # transient.
@@ -131,18 +181,20 @@ class FrameSelector:
             if new and held and (likely := _has_transient(pictures[-1], pictures[-2], cells, likely or self.lapsed)):
                 self.sudden += quick
                 self.lapsed |= self.like_a_time_lapse()
-                yield held, True
+                yield held, None, True
             self.between += not due
             self.changes += new and not due
-            due = due or (new and _is_scene_cut(cells, pictures[-1], changed))
+            motion = _global_motion(cells, pictures[-1], changed) if new and not due else "none"
+            due = due or motion == "cut"
             if due or decoded.number in self.also:
                 held, likely = None, likely and not due
-                yield decoded, due
             elif new:
-                held, quick = decoded, decoded.seconds is not None and decoded.sample_time - sample_time <= QUICK
+                held = None if motion == "camera" else decoded
+                quick = decoded.seconds is not None and decoded.sample_time - sample_time <= QUICK
+            yield decoded, cells, due if due or decoded.number in self.also else None
             pictures, sample_time = [*(pictures[-2:] if new else pictures[:-1]), cells], decoded.sample_time
         if held and _has_transient(pictures[-1], pictures[-2], pictures[-min(3, len(pictures))], likely or self.lapsed):
-            yield held, True
+            yield held, None, True
 
 
 class MotionGate:
@@ -151,12 +203,14 @@ class MotionGate:
     def __init__(self, settings: InferenceSettings, rotation: int) -> None:
         self.settings, self.rotation, self.full_passes = settings, rotation, RateSampler(1 / FULL_PASS_INTERVAL)
         self.background: np.ndarray = np.empty(0)  # each cell as the detector last saw it
-        self.contrast, self.moved = 0.0, False
+        self.contrast, self.moved, self.size = 0.0, False, (0, 0)
+        self.shade: np.ndarray = np.empty(0)  # each cell's threshold by the brightness around it
 
     def _differing(self, cells: Pixels, contrast: float) -> tuple[np.ndarray, np.ndarray]:
         """The cells that differ from the background, and those of them in a patch large enough to be someone."""
         chroma = max(MIN_CONTRAST, int(contrast / 2))
-        changed = changed_cells(cells, self.background, (int(contrast), chroma, chroma)).view(np.uint8)
+        differs = changed_cells(cells, self.background, (int(contrast), chroma, chroma))
+        changed = (differs | (cv2.absdiff(cells[..., 0], self.background[..., 0]) > self.shade)).view(np.uint8)
         rows = cv2.dilate(changed, np.ones((1, WINDOW[0]), np.uint8))
         counts = cv2.boxFilter(rows, -1, (1, WINDOW[1]), normalize=False, borderType=cv2.BORDER_CONSTANT)
         return changed, (counts >= ROWS) & (changed > 0)
@@ -170,10 +224,13 @@ class MotionGate:
         width, height = decoded.transforms[0].rotated(self.rotation).size
         side = min(round(GATE_CELL / min(1, first_scale(height, width, self.settings))), height, width)
         cells = decoded.coarse(side, self.rotation)
-        whole = self.full_passes.takes(decoded.sample_time) or cells.shape != self.background.shape
+        whole = self.full_passes.takes(decoded.sample_time) or (width, height) != self.size
         if whole or (afresh and (self.moved or self._differing(cells, max(MIN_CONTRAST, self.contrast / 2))[1].any())):
-            self.background, self.moved = cells, False
+            self.background, self.moved, self.size = cells, False, (width, height)
             self.contrast = float(np.clip(np.median(cells[::4, ::4, 0]) / 12, MIN_CONTRAST, GATE_CONTRAST))
+            brightest = cv2.dilate(cv2.medianBlur(cells[..., 0], 5), np.ones((SHADOW, SHADOW), np.uint8))
+            least = 1 if self.contrast >= GATE_CONTRAST / 2 else MIN_CONTRAST  # a camera's gain makes dim footage noisy
+            self.shade = np.maximum(least, brightest * SHADOW_SHARE).astype(np.uint8)
             return None
         changed, solid = self._differing(cells, self.contrast)
         if not solid.any():

@@ -13,6 +13,7 @@ import numpy as np
 from PIL import Image
 
 from abos.media.discovery import ARCHIVES, CAMERA_RAW, MOTION_JPEG, PICTURES, VIDEOS, known_kind
+from abos.media.fragments import FRAGMENT_STARTS, NO_INDEX, is_header, lacks_index, with_header
 from abos.media.frames import Frame, NotMediaError, UnreadableError
 from abos.media.stills import Still, upright_rgb
 from abos_models.errors import AbosError
@@ -25,10 +26,6 @@ if TYPE_CHECKING:
 STREAM_STARTS = (b"\0\0\1", b"\0\0\0\1", b"G")  # MPEG's start codes, and a transport stream's
 APPLE_DOUBLE = b"\x00\x05\x16\x07"
 BINARY = frozenset(range(32)) - frozenset(b"\t\n\f\r\x1b")
-
-if TYPE_CHECKING:
-    from abos.media.video import Video
-
 LARGEST_PIPED = 500_000_000  # bytes
 
 Picture = str | os.PathLike[str] | BinaryIO | Image.Image | Pixels
@@ -38,6 +35,15 @@ def _open_video(file: BinaryIO, form: str | None = None) -> "Video | None":
     from abos.media.video import Video
 
     return Video.open(file, form)
+
+
+def _open_fragment(file: BinaryIO, path: PurePath) -> "Video":
+    if video := _open_video(whole := with_header(file, path)):
+        return video
+    whole.seek(0)
+    if b"soun" in (header := whole.read(4096)) and b"vide" not in header:  # the handlers of its tracks
+        raise NotMediaError("sound only")
+    raise UnreadableError("a damaged fragment of an MP4")
 
 
 def open_media(file: BinaryIO, path: PurePath) -> "Still | Video":
@@ -51,6 +57,10 @@ def open_media(file: BinaryIO, path: PurePath) -> "Still | Video":
         raise UnreadableError("a camera's raw file; develop it as JPEG or TIFF first")
     if head and suffix in MOTION_JPEG and (video := _open_video(file, "mjpeg")):
         return video
+    if head[4:8] == b"ftyp" and is_header(file):
+        raise NotMediaError("the header of an MP4 in fragments, which is read with each of those")
+    if head[4:8] in FRAGMENT_STARTS and not head[0]:
+        return _open_fragment(file, path)
     kind = known_kind(path, head)
     try:
         if head and (still := Still.open(file)):
@@ -67,6 +77,8 @@ def open_media(file: BinaryIO, path: PurePath) -> "Still | Video":
         raise NotMediaError(kind)
     if not head:
         raise UnreadableError("empty")
+    if lacks_index(file):
+        raise UnreadableError(NO_INDEX)
     if suffix in PICTURES | VIDEOS | MOTION_JPEG:
         raise UnreadableError(f"damaged, or not a {'picture' if suffix in PICTURES else 'video'} that abos can decode")
     if suffix in ARCHIVES:
