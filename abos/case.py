@@ -260,14 +260,16 @@ class Case:
         verdicts = [(n, x) for name, x in (("accept", True), ("reject", False), ("clear", None)) for n in ids[name]]
         if picture is None and note is None and not any(ids.values()):
             return self.subject(subject)
-        with self._open(log=True) as store, store.transaction():
-            builder = QueryBuilder(
-                reader := Reader(store), QueryLocation.of(box, None, at), partial(self._model.encoder, store)
-            )
-            views = [] if picture is None else [builder.of_picture(picture)]
-            now = mark(reader, subject, views, ids["remove_picture"], verdicts, note)
-            pictures = [view.for_log() for view in views]
-            audit.append(store, "mark", reason, subject=now.name, pictures=pictures, note=note, **ids)
+        with self._open(log=True) as store:
+            with store.transaction("DEFERRED"):  # the networks run while others may write
+                location, model = QueryLocation.of(box, None, at), store.model()
+                builder = QueryBuilder(Reader(store), location, partial(self._model.encoder, store))
+                views = [] if picture is None else [builder.of_picture(picture)]
+            with store.transaction():
+                _refuse((bool(views) and store.model() != model, "the store's model has just changed; try again"))
+                now = mark(Reader(store), subject, views, ids["remove_picture"], verdicts, note)
+                pictures = [view.for_log() for view in views]
+                audit.append(store, "mark", reason, subject=now.name, pictures=pictures, note=note, **ids)
         return now
 
     def subject(self, name: str) -> Subject:

@@ -1,11 +1,15 @@
 """What differs on other machines, as far as it can be shown on this one."""
 
+import mimetypes
+import os
 from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import patch
 
 import toys
-from abos.media.discovery import signature
+from abos import Case
+from abos.media.discovery import JUNCTION, signature, walk_files
+from abos_cli.review.server import make_app
 from conftest import abos, refused, states
 
 
@@ -38,3 +42,25 @@ def test_on_windows_patterns_are_expanded_in_paths_and_nowhere_else(toy):
         abos("forget", "d/a*", "--yes")
         assert set(states()) == {"b.png"}
         assert "*.mp4 does not exist" in refused("index", "*.mp4")
+
+
+def test_a_windows_junction_is_a_link_and_is_followed_only_if_named():
+    toys.save_scene(Path("d/junction/a.png"), {})
+    lstat = os.lstat
+
+    def as_on_windows(path):
+        status = lstat(path)
+        return (
+            SimpleNamespace(st_mode=status.st_mode, st_reparse_tag=JUNCTION) if path.endswith(b"junction") else status
+        )
+
+    with patch("os.lstat", as_on_windows):
+        inside, named = (walk_files([Path(root)], "abos.sqlite") for root in ("d", "d/junction"))
+    assert [each.state for each in inside.values()] == ["skipped"] and list(named) == [b"d/junction/a.png"]
+
+
+def test_the_pages_scripts_are_typed_whatever_the_registry_says(drive):
+    mimetypes.add_type("text/plain", ".js")
+    client = make_app(Case(), 8000, "token", None, set()).test_client()
+    with client.get("/token/main.js", base_url="http://localhost:8000") as response:
+        assert response.mimetype == "text/javascript"

@@ -8,19 +8,20 @@ nothing: their erased rows are overwritten in place, and only the small tables a
 import hashlib
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from abos.media import begins_with, path_parts, size_in
+from abos.media import PICTURES, begins_with, path_parts, size_in, walk_files
 from abos.store import audit
-from abos.store.database import Store, note_moved_rows
+from abos.store.database import DATABASE, Store, note_moved_rows
 from abos.store.files import Files, Rules
 from abos.store.marks import Marks
 from abos.store.reader import Reader
 from abos.store.records import File
 from abos_models.errors import AbosError
+from abos_models.files import sha256_of
 
 LARGE = 2**30  # bytes from which a database is too large to vacuum for each erasure
 MOST_BLANK = 0.25  # the share of overwritten embeddings at which a vacuum is worth it after all
@@ -150,10 +151,24 @@ def files_to_erase(store: Store, paths: list[Path], may_be_gone: bool) -> list[F
     return reader.with_copies(named)
 
 
+def _hashes_at(store: Store, root: Path) -> Iterator[str]:
+    """Of the file at a path, or of the pictures under it. Those that are indexed are known by their hashes already."""
+    for path in (Path(os.fsdecode(name)) for name, x in walk_files([root], DATABASE).items() if isinstance(x, str)):
+        if path == root or (path.suffix.lower() in PICTURES and not Files(store).at(path)):
+            with suppress(OSError):
+                yield sha256_of(path)
+
+
 def pictures_at(store: Store, path: Path) -> list[int]:
-    """The ids of the subjects' pictures that were read at or under a path."""
+    """The ids of the subjects' pictures that were read at or under a path, or that are the same as a file there.
+
+    A picture that was piped in, or dropped on the review page, has no path.
+    """
     root, pictures = Path(os.path.realpath(path)), Marks(store).pictures()
-    return [each.id for each in pictures if each.path and Path(os.fsdecode(each.path)).is_relative_to(root)]
+    own = {each.id for each in pictures if each.path and Path(os.fsdecode(each.path)).is_relative_to(root)}
+    worth_it = any(not each.path for each in pictures) or (pictures and root.is_file())
+    hashes = set(_hashes_at(store, root) if worth_it else ())
+    return [each.id for each in pictures if each.id in own or each.sha256 in hashes]
 
 
 def _delete(store: Store, files: list[int], contents: list[int]) -> None:

@@ -12,6 +12,7 @@ from typing import Any
 from abos.store.database import Store
 from abos_models.errors import AbosError
 
+JOINERS = dict.fromkeys((0x200C, 0x200D))  # of zero width. Persian, Indic scripts and emoji are spelled with them
 LONGEST_NAME, LONGEST_NOTE = 80, 2000
 
 _OF_SUBJECT = """
@@ -42,6 +43,10 @@ class SubjectPicture:
     vector: bytes
 
 
+def _folded(name: str) -> str:
+    return name.translate(JOINERS).casefold()
+
+
 class Marks:
     """The caller holds a transaction around each change."""
 
@@ -52,8 +57,8 @@ class Marks:
         return dict(self.db.execute("SELECT name, id FROM subjects ORDER BY id"))
 
     def find(self, name: str) -> tuple[str, int] | None:
-        """A subject's stored name and id, ignoring case."""
-        return next((pair for pair in self.subjects().items() if pair[0].casefold() == name.casefold()), None)
+        """A subject's stored name and id, ignoring case and joiners."""
+        return next((pair for pair in self.subjects().items() if _folded(pair[0]) == _folded(name)), None)
 
     def named(self, name: str) -> tuple[str, int]:
         if found := self.find(name):
@@ -140,7 +145,8 @@ class Marks:
 
 def checked_name(name: str) -> str:
     name = unicodedata.normalize("NFC", " ".join(name.split()))
-    if not (0 < len(name) <= LONGEST_NAME and name.isprintable()):
+    visible = name.translate(JOINERS).strip()
+    if not (visible and len(name) <= LONGEST_NAME and visible.isprintable()):
         raise AbosError(f"a subject is a label of 1 to {LONGEST_NAME} printable characters, such as red-jacket")
     return name
 

@@ -3,6 +3,7 @@
 The token is the first part of every address. A cookie would be sent to other programs' ports too.
 """
 
+import mimetypes
 import os
 import secrets
 import socket
@@ -24,6 +25,8 @@ from abos_models.errors import AbosError
 
 LOOPBACK = "127.0.0.1"
 LARGEST_PICTURE = 100_000_000  # bytes
+# On Windows, Python takes these from the registry, where other programs may have made them text/plain.
+PAGE_TYPES = {".js": "text/javascript", ".css": "text/css", ".html": "text/html"}
 HEADERS = {
     "Content-Security-Policy": (
         "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
@@ -43,6 +46,8 @@ class _Quiet(WSGIRequestHandler):
 
 def make_app(case: abos.Case, port: int, token: str, reason: str | None, tickets: set[str]) -> Flask:
     """A ticket leads to the page once. Other users can read a browser's command line, so that gets one."""
+    for suffix, kind in PAGE_TYPES.items():
+        mimetypes.add_type(kind, suffix)
     app = Flask(__name__, static_folder="page", static_url_path=f"/{token}")
     app.config["MAX_CONTENT_LENGTH"] = LARGEST_PICTURE
     app.extensions["job"] = Job()

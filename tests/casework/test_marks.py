@@ -1,5 +1,6 @@
 """Subjects, marks and routes."""
 
+import io
 import json
 import shutil
 import sqlite3
@@ -14,6 +15,7 @@ import pytest
 import toys
 from abos import Case
 from abos.index.sightings import track_video
+from abos.search.query import QueryBuilder
 from conftest import abos, count, empty_store, film, refused
 
 
@@ -178,3 +180,31 @@ def test_accepted_sightings_become_labels_that_eval_reads(two_cameras, toy):
     assert abos("eval", "--dataset", "coco", *toy, "--json").rows[0]["map"] > 70
     abos("mark", "him", "--accept", 1)
     assert "accepted for both her and him" in refused("export", "--labels", "--out", "other")
+
+
+def test_a_name_may_have_the_joiners_of_its_script(drive):
+    name = "\u06a9\u062a\N{ZERO WIDTH NON-JOINER}\u0647\u0627"
+    abos("mark", name, "--accept", 1)
+    assert Case().subjects() == [name] and Case().subject(name.replace("\N{ZERO WIDTH NON-JOINER}", "")).accepted == [1]
+    for unseen in "\N{ZERO WIDTH NON-JOINER}", "a\N{RIGHT-TO-LEFT OVERRIDE}b":
+        assert "printable" in refused("mark", unseen, "--accept", 1)
+
+
+@pytest.mark.parametrize("forgotten", ["sent/her.png", "sent"])
+def test_a_picture_without_a_path_is_forgotten_by_its_hash(drive, forgotten):
+    for path in toys.save_crop(Path("sent/her.png"), 0), toys.save_crop(Path("other.png"), 1):
+        Case().mark("her", picture=io.BytesIO(path.read_bytes()))
+    abos("forget", forgotten, "--yes")
+    assert list(Case().subject("her").pictures) == [2]
+
+
+def test_others_can_write_while_a_subjects_picture_is_embedded(drive):
+    of_picture = QueryBuilder.of_picture
+
+    def meanwhile(builder, picture):
+        Case().mark("him", accept=[2])
+        return of_picture(builder, picture)
+
+    with patch.object(QueryBuilder, "of_picture", meanwhile), patch("abos.store.database.BUSY_TIMEOUT", 0):
+        Case().mark("her", picture="q.png")
+    assert Case().subjects() == ["him", "her"]
