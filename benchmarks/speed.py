@@ -1,8 +1,8 @@
 """Whole commands beside their baselines, in one run (Linux). Run nothing else meanwhile.
 
-usage: python benchmarks/speed.py GALLERY INTEL [--video FILE]... [--only PART...] [--work DIR]
+usage: python benchmarks/speed.py GALLERY PEER [--video FILE]... [--only PART...] [--work DIR]
 
-GALLERY is a folder of JPEG or PNG pictures with people in them, and INTEL holds the models of intel.py. Each FILE is
+GALLERY is a folder of JPEG or PNG pictures with people in them, and PEER holds the models of peer.py. Each FILE is
 from a fixed camera; the first is also made into a night's recording, for which `ffmpeg` has to be on the PATH. The
 ten-million part takes 15 GB in DIR, and Chromium. avx2.c makes a newer processor run what an AVX2 one would.
 """
@@ -85,8 +85,8 @@ def row(what: str, ours: float, baseline: str, theirs: float, unit: str = "s", r
 
 
 class Benchmark:
-    def __init__(self, gallery: Path, intel: Path, videos: list[Path], work: Path) -> None:
-        self.gallery, self.intel, self.videos, self.work = gallery, intel, videos, work
+    def __init__(self, gallery: Path, peer: Path, videos: list[Path], work: Path) -> None:
+        self.gallery, self.peer, self.videos, self.work = gallery, peer, videos, work
         self.stills = sorted(p for p in gallery.rglob("*") if p.suffix.lower() in (".jpg", ".jpeg", ".png"))
         self.seed, self.query = work / "seed", work / "query.jpg"
         output(*ABOS, "index", gallery, "--store", self.seed)  # it also warms the disk's cache
@@ -112,24 +112,26 @@ class Benchmark:
         ours, theirs = in_turns([*ABOS, "--help"], [sys.executable, "-c", "import typer"])
         row("`abos --help`", ours, "`import typer`", theirs)
 
-    def _beside_intel(self, what: str, files: list[Path]) -> None:
-        """Intel's runs before and after, since a machine's speed drifts."""
-        intel = sys.executable, Path(__file__).with_name("intel.py"), self.intel, *files
-        (frames, _, before), ours, (*_, after) = output(*intel).split(), self._index(*files), output(*intel).split()
+    def _beside_peer(self, what: str, files: list[Path]) -> None:
+        """The peer runs before and after, since a machine's speed drifts."""
+        peer = sys.executable, Path(__file__).with_name("peer.py"), self.peer, *files
+        (frames, _, before), ours, (*_, after) = output(*peer).split(), self._index(*files), output(*peer).split()
         row(
             f"`abos index`, {what}",
             int(frames) / ours,
-            "Intel's",
+            "the peer",
             2 * int(frames) / (float(before) + float(after)),
             "frames/s",
         )
 
     def index(self) -> None:
-        self._beside_intel("the gallery", self.stills)
+        self._beside_peer("the gallery", self.stills)
+        if large := [path for path in self.stills if Image.open(path).height >= 1080]:
+            self._beside_peer("its 1080p stills", large)
 
     def video(self) -> None:
         for video in self.videos:
-            self._beside_intel(video.name, [video])
+            self._beside_peer(video.name, [video])
 
     def night(self) -> None:
         if not (night := self.work / "night.mp4").exists():
@@ -140,6 +142,13 @@ class Benchmark:
         row("`abos index`, mostly empty 1080p", ours, "FFmpeg's decoding", theirs, remark=lost)
 
     def search(self) -> None:
+        first = [self._index(self.gallery) and seconds(*self._search(self.work / "new")) for _ in range(3)]
+        row(
+            "`abos search`, the first of a new store",
+            np.median(first),
+            "again",
+            *in_turns(self._search(self.work / "new")),
+        )
         for kind in "pictures", "videos":
             command = self._search(self._large(10_000, kind == "videos"))
             ours, theirs = in_turns(command, [sys.executable, "-c", "import onnxruntime"])
@@ -215,13 +224,13 @@ class Benchmark:
 def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("gallery", type=Path)
-    parser.add_argument("intel", type=Path)
+    parser.add_argument("peer", type=Path)
     parser.add_argument("--video", type=Path, action="append", default=[])
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--work", type=Path)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=arguments.work) as work:
-        benchmark = Benchmark(arguments.gallery, arguments.intel, arguments.video, Path(work))
+        benchmark = Benchmark(arguments.gallery, arguments.peer, arguments.video, Path(work))
         print("| what | abos | baseline | ratio |\n|---|---|---|---|")
         for part in arguments.only:
             getattr(benchmark, part.replace("-", "_"))()
