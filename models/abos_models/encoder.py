@@ -131,7 +131,10 @@ class Encoder:
             points = np.flatnonzero(confidences >= least_vote(settings))
             points = points[tile.answers_for(boxes[points])]
             needed = witnesses_for(boxes[points], settings, finest=not tile.sizes[0])
-            found.append([tile.to_picture(boxes[points]), confidences[points], needed, points * 0 + number, points])
+            boxes, confidences = tile.to_picture(boxes[points]), confidences[points]
+            if settings.small_side and not objects:
+                confidences = confidences * ((boxes[:, 2:] - boxes[:, :2]).max(1) / settings.small_side).clip(max=1)
+            found.append([boxes, confidences, needed, points * 0 + number, points])
             seen.append((tile, rest if embed else []))
         boxes, confidences, needed, *origins = (np.concatenate(column) for column in zip(*found, strict=True))
         limits = np.tile(picture.shape[1::-1], 2).astype(np.float32)

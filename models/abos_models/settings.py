@@ -123,6 +123,9 @@ class InferenceSettings(Settings, frozen=True):
     voting_iou: Share = 1  # a box is averaged with those that overlap it by more than this
     softness: Weight = 0  # above 0, a box loses confidence by its overlap with better ones: sigma of Gaussian soft-NMS
     witnesses: Positive = 1  # a box's confidence is the mean of its best votes, of which a large one needs this many
+    small_side: Count = (
+        0  # a box of fewer picture pixels loses confidence in proportion: posts and birds are that small
+    )
     part_penalty: Share = 0  # the share of its confidence that a box loses by lying inside a better, larger one
     margin: tuple[Share, Share] = (0, 0)  # of a box's width and height, added at each side, for hands and hair
     same_sighting: Share = 0.55  # the least similarity between a person and the sighting that they continue

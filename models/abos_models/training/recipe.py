@@ -108,6 +108,7 @@ class Recipe(Settings, frozen=True, kw_only=True):
     # One part may learn alone. Unless that is the detector, scenes then serve only as occluders.
     learns: Literal["network", "detector", "embedder", "quick", "single-pass", "branch", "reranker"] = "network"
     branch_share: Share = 0.5  # after the branch has learned: its weight in the embedding, against P1's
+    start_share: Share = 0  # after a YOLOX has learned: the weight of its starting weights in their mean with the new
     filters: Literal["learned", "random", "pretrained"] = "learned"  # a new re-ranker's first; pretrained are start's
     accumulate: Positive = 1  # batches whose gradients make one step
     precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"  # auto is mixed where that is native

@@ -33,7 +33,14 @@ from abos_models.training.tasks.task import Course
 from abos_models.training.trainer import Batch, Trainer, pick_precision
 
 CHECKPOINT = "checkpoint.safetensors"
-MAY_CHANGE = ("steps", "epochs", "checkpoint_every", "inference", "branch_share")  # between a run and its resumption
+MAY_CHANGE = (
+    "steps",
+    "epochs",
+    "checkpoint_every",
+    "inference",
+    "branch_share",
+    "start_share",
+)  # between a run and its resumption
 LOADERS = 8  # processes that make batches ahead, for a GPU
 
 
@@ -121,6 +128,8 @@ class Run:
         for task in self.trainer.tasks:
             task.finish()
         self._save_checkpoint()  # it may serve as a model too
+        for task in self.trainer.tasks:
+            task.average()
         recipe = msgspec.json.encode(self.recipe).decode()
         if last:
             finish(self.model, self.course.network, self._info(), self.corpus, self.earlier, recipe)

@@ -117,3 +117,7 @@ class Task(ABC, Generic[Batch]):
     def finish(self) -> None:
         """After the last step."""
         return
+
+    def average(self) -> None:
+        """After the last checkpoint, so that it changes the finished model and not what a run resumes from."""
+        return

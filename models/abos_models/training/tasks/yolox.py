@@ -85,3 +85,10 @@ class YoloxTask(Task[Patches]):
                 "teacher_giou": BOX_WEIGHT * weight * sure_boxes,
             }
         )
+
+    @torch.no_grad()
+    def average(self) -> None:
+        """Weights part of the way back to the start keep most of what was learned, and lose less (Wortsman et al. 2022)."""
+        for name, parameter in self.network.named_parameters():
+            if name.startswith(("backbone.", "head.")):
+                parameter.lerp_(self.teacher.get_parameter(name), self.recipe.start_share)
