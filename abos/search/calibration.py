@@ -87,16 +87,19 @@ def _scorer(
     for person, embedding in zip(people, own, strict=True):
         if person.row not in rows:
             rowids = reader.spread_over(person.track_id, SIGHTING_FRAMES) if person.track_id else []
-            views = np.vstack([tracks.get(person.row, embedding), embedding, *embeddings_of(store, rowids)])
+            views = np.vstack(
+                [tracks.get(person.row, embedding), embedding, *(embeddings_of(store, rowids) if rowids else ())]
+            )
             rows[person.row] = statistics.centred(views, [person.camera_key] * len(views))
 
     def score(queries: list[SampledDetection], others: list[SampledDetection]) -> Floats:
-        asked, columns = np.array([query_vectors[person] for person in queries]), []
-        for other in others:
-            cosines = asked @ rows[other.row].T
-            best = cosines[:, 1:].max(1)
-            columns.append(track_score(cosines[:, 0], best, best) if other.row in tracks else best)
-        return np.stack(columns, 1)
+        stacked = [rows[other.row] for other in others]  # each begins with its sighting's embedding
+        starts = np.cumsum([0, *map(len, stacked[:-1])])
+        cosines = np.array([query_vectors[person] for person in queries]) @ np.vstack(stacked).T
+        whole = cosines[:, starts]
+        cosines[:, starts] = -1
+        best = np.maximum.reduceat(cosines, starts, axis=1)
+        return np.where([other.row in tracks for other in others], track_score(whole, best, best), best)
 
     return score
 

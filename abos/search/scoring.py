@@ -94,9 +94,9 @@ class CameraStatistics:
         )
 
 
-def track_score(track_id: Floats, best: Floats, own: Floats) -> Floats:
+def track_score(track: Floats, best: Floats, own: Floats) -> Floats:
     """Blend the similarities of a sighting's embedding, of its best view, and of the view itself."""
-    return own + np.float32(TRACK_WEIGHT) * (track_id - own) + np.float32(BEST_VIEW_WEIGHT) * (best - own)
+    return own + np.float32(TRACK_WEIGHT) * (track - own) + np.float32(BEST_VIEW_WEIGHT) * (best - own)
 
 
 class Scorer:
