@@ -1,14 +1,21 @@
 """Finding a model's file, and reading its description and its graphs, without torch."""
 
 import hashlib
-from functools import cached_property
+import runpy
+from functools import cache, cached_property
+from importlib.util import find_spec
 from pathlib import Path
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 from safetensors import SafetensorError, safe_open
 
 from abos_models.errors import AbosError
 from abos_models.settings import PARTS, ModelInfo, RerankerSettings
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
 
 FORMAT_VERSION = 3
 BUILT_IN = Path(__file__).parent / "weights"
@@ -22,6 +29,18 @@ EARLIER_BUILT_IN = (
 SCORE_INPUTS = "readings", "stripes", "regions", "embeddings", "groups", "questions"
 
 
+@cache
+def _onnx_messages() -> Any:
+    """ONNX's protobuf classes without the rest of its package, whose import would take half a second of a new store."""
+    package = find_spec("onnx")
+    assert package and package.origin
+    return SimpleNamespace(**runpy.run_path(str(Path(package.origin).with_name("onnx_ml_pb2.py"))))
+
+
+def _parsed(graph: bytes) -> "ModelProto":
+    return _onnx_messages().ModelProto.FromString(graph)
+
+
 class RerankerGraphs(msgspec.Struct):
     """A re-ranker's two methods."""
 
@@ -32,9 +51,7 @@ class RerankerGraphs(msgspec.Struct):
 
     @classmethod
     def of(cls, settings: RerankerSettings, parts: dict[str, bytes]) -> "RerankerGraphs":
-        import onnx
-
-        describer, embedder = (onnx.load_from_string(parts.get(name, b"")) for name in ("describer", "embedder"))
+        describer, embedder = (_parsed(parts.get(name, b"")) for name in ("describer", "embedder"))
         weights, theirs = describer.graph.initializer, {tensor.name: tensor for tensor in embedder.graph.initializer}
         borrowed = [tensor for tensor in weights if tensor == theirs.get(tensor.name)]
         for tensor in borrowed:
@@ -42,9 +59,7 @@ class RerankerGraphs(msgspec.Struct):
         return cls(settings, describer.SerializeToString(), parts["scorer"], [tensor.name for tensor in borrowed])
 
     def describer_with(self, embedder: bytes) -> bytes:
-        import onnx
-
-        describer, theirs = onnx.load_from_string(self.describe), onnx.load_from_string(embedder).graph.initializer
+        describer, theirs = _parsed(self.describe), _parsed(embedder).graph.initializer
         describer.graph.initializer.extend(tensor for tensor in theirs if tensor.name in self.borrowed)
         return describer.SerializeToString()
 
@@ -111,20 +126,20 @@ def read_parts(path: Path, compact: bool = False) -> dict[str, bytes]:
 
     In a `compact` one, those that the file has in half precision stay so until the graph is loaded.
     """
-    import onnx
     from google.protobuf.message import DecodeError
 
     parts = {}
     try:
         with safe_open(path, "numpy") as file:
             for key in filter(lambda key: key.startswith("graph."), file.keys()):
-                model = onnx.load_from_string(file.get_tensor(key).tobytes())
+                model = _parsed(file.get_tensor(key).tobytes())
                 for tensor in model.graph.initializer:
                     if not tensor.HasField("raw_data") and tensor.name.startswith("network."):
                         values, name = file.get_tensor(tensor.name), tensor.name
                         if half := compact and values.itemsize == 2:
-                            tensor.name, tensor.data_type = f"{name}.half", onnx.TensorProto.FLOAT16
-                            widen = onnx.helper.make_node("Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT)
+                            tensor.name, tensor.data_type = f"{name}.half", tensor.FLOAT16
+                            widen = _onnx_messages().NodeProto(op_type="Cast", input=[tensor.name], output=[name])
+                            widen.attribute.add(name="to", type="INT", i=tensor.FLOAT)
                             model.graph.node.insert(0, widen)
                         tensor.raw_data = values.astype("<f2" if half else "<f4").tobytes()
                 parts[key.removeprefix("graph.")] = model.SerializeToString()
