@@ -2,13 +2,18 @@
 
 import mimetypes
 import os
-from pathlib import Path
+import shutil
+import sys
+from pathlib import Path, PureWindowsPath
 from types import SimpleNamespace
 from unittest.mock import patch
+
+import pytest
 
 import toys
 from abos import Case
 from abos.media.discovery import JUNCTION, signature, walk_files
+from abos.store.shares import sqlite_uri
 from abos_cli.review.server import make_app
 from conftest import abos, refused, states
 
@@ -64,3 +69,23 @@ def test_the_pages_scripts_are_typed_whatever_the_registry_says(drive):
     client = make_app(Case(), 8000, "token", None, set()).test_client()
     with client.get("/token/main.js", base_url="http://localhost:8000") as response:
         assert response.mimetype == "text/javascript"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it stands in for Linux's table of mounts")
+def test_a_store_on_a_network_share_is_refused_and_footage_there_is_not(drive, toy):
+    here = Path.cwd()
+    mounts = "/", "ext4", f"{here}/the\\040nas", "nfs4", f"{here}/the\\040nas/disk", "xfs", drive, "cifs"
+    Path("mounts").write_text(
+        "".join(f"x {at} {kind} rw 0 0\n" for at, kind in zip(mounts[::2], mounts[1::2], strict=True))
+    )
+    shutil.copytree(".abos", "the nas/copied")
+    with patch("abos.store.shares.LINUX_MOUNTS", Path("mounts")):
+        assert "network share (nfs4)" in refused("index", "drive", *toy, "--store", "the nas/new")
+        assert "network share" in refused("list", "--store", "the nas/copied")
+        abos("index", "drive", *toy, "--store", "the nas/disk/new")
+    assert not Path("the nas/new").exists()
+
+
+def test_a_unc_path_makes_a_uri_without_a_host():
+    assert sqlite_uri(PureWindowsPath(r"\\nas\cases\a b.sqlite")) == "file:////nas/cases/a%20b.sqlite"
+    assert sqlite_uri(PureWindowsPath(r"C:\a.sqlite")) == "file:///C:/a.sqlite"

@@ -16,6 +16,7 @@ from abos.index.options import IndexOptions
 from abos.index.processing import Job, check_unchanged
 from abos.index.rules import FileRules
 from abos.index.sightings import Embed, track_so_far, track_video
+from abos.index.time_lapse import judged
 from abos.index.workers import Rotated, Task, Workers, workloads
 from abos.media import (
     FileListing,
@@ -36,7 +37,9 @@ from abos.store import (
     Forgotten,
     FrameResult,
     Outcome,
+    Pass,
     Rules,
+    Sightings,
     Store,
     Writer,
     full_shards,
@@ -55,7 +58,7 @@ class _Hashed:
     refusal: Unopened | None = None
     forgotten: bool = False
     grown: bool = False  # the file is what its path held before, with more appended
-    fps: float | None = None  # set only for a video that is to be read
+    how: Pass | None = None  # set only for a video that is to be read
     rotation: int = 0  # clockwise quarter turns
 
 
@@ -80,7 +83,8 @@ class _FileWriter:
     def __init__(self, store: Store, path: Path, file_rules: FileRules | None, moves: Moves) -> None:
         self.store, self.path, self.file_rules, self.moves = store, path, file_rules, moves
         self.files, self.writer = Files(store), Writer(store)
-        self.content, self.fps, self.over = 0, 0.0, False
+        self.content, self.over = 0, False
+        self.how: Pass | None = None  # for a video
         self.untracked: list[int] = []  # numbers of the frames written since the tracker last ran
 
     def events(self, task: Task[_Event]) -> Iterator[_Event]:
@@ -108,11 +112,12 @@ class _FileWriter:
                 self.writer.add_frame(self.content, event)
                 if event.outcome:
                     self.writer.finish(self.content, event.outcome)
-            case Chunk():
-                self.writer.add_chunk(self.content, event)
+            case Chunk() if self.how:
+                self.writer.add_chunk(self.content, event, self.how)
                 self.untracked += [found.number or 0 for found in event.frames]
             case Outcome():
-                self.writer.finish(self.content, event)
+                outcome = judged(event, Sightings(self.store).detections(self.content)) if event.transients else event
+                self.writer.finish(self.content, outcome, self.how)
 
     def _begin(self, hashed: _Hashed) -> None:
         Forgotten(self.store).readmit(self.path, hashed.sha256)
@@ -127,17 +132,19 @@ class _FileWriter:
             Rules(self.store).transfer(earlier.sha256, hashed.sha256)
         if self.file_rules:
             self.file_rules.apply(self.store, file, self.path, None if hashed.refusal else hashed.sha256)
-        if hashed.fps:
-            self.fps = hashed.fps
-            self._begin_video(hashed.rotation)
+        self.how = hashed.how
+        self._begin_video(hashed.rotation)
 
     def _begin_video(self, rotation: int) -> None:
-        self.writer.begin_video(self.content, self.fps, rotation)
+        if self.how and self.how.again:
+            self.writer.touch(self.content)
+        elif self.how:
+            self.writer.begin_video(self.content, self.how.fps, rotation)
         self.untracked = []
 
     def track(self, event: _Event, embed: Embed) -> None:
         """Run the tracker if it is due. Call it before `record`, so that no video is finished without sightings."""
-        if self.fps and isinstance(event, Unopened | Outcome):
+        if self.how and isinstance(event, Unopened | Outcome):
             track_video(self.store, self.content, embed)
         elif len(self.untracked) >= TRACK_EVERY:
             track_so_far(self.store, self.content, self.untracked[0])
@@ -230,20 +237,21 @@ class Indexer:
         stated_rotation = (
             kept if not file_rules or file_rules.stated_rotation() is None else file_rules.stated_rotation()
         )
-        read = hashed.sha256 in self.handed_out or (
-            known and not known.needs_reading(self.options.fps, stated_rotation)
-        )
+        fps, thorough = self.options.fps, self.options.examine_unchanged
+        read = hashed.sha256 in self.handed_out or (known and not known.needs_reading(fps, thorough, stated_rotation))
         if not media or read:
             yield _at_once(hashed)
             return
-        window = None if known and known.whole else self.windows.get(path)
+        rotation = (known and known.rotation) or 0 if stated_rotation is None else stated_rotation
+        finished = bool(known and known.finished)
+        window = None if known and finished and rotation != (known.rotation or 0) else self.windows.get(path)
         if not window:
             self.handed_out.add(hashed.sha256)
-        fps = max(self.options.fps, (known and known.fps) or 0)
-        rotation = (known and known.rotation) or 0 if stated_rotation is None else stated_rotation
-        done = Writer(self.store).frame_refs(known) if known else {}
-        yield _at_once(hashed if isinstance(media, Still) else replace(hashed, fps=fps, rotation=rotation))
+            fps = max(fps, (known and not known.in_periods and known.fps) or 0)
+        how = Pass(fps, thorough, window, again=finished and bool(window))
+        done = Writer(self.store).frame_refs(known, thorough) if known else {}
+        yield _at_once(hashed if isinstance(media, Still) else replace(hashed, how=how, rotation=rotation))
         job = Job(
-            path, hashed.signature, fps, self.options.examine_unchanged, done, rotation, stated_rotation is not None
+            path, hashed.signature, fps, thorough, done, rotation, stated_rotation is not None or how.again, window
         )
-        yield from self.workers.tasks(replace(job, window=window), media)
+        yield from self.workers.tasks(job, media)

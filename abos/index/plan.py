@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
+from abos.index.options import IndexOptions
 from abos.index.rules import FileRules, Rulebook, unused_rows
 from abos.media import FileListing, SourcesTable, camera_parts, read_sources, suggest_pattern, walk_files
 from abos.store import DATABASE, FORGOTTEN, NOT_ASKED_FOR, Files, Rules, Store, Timing
@@ -84,7 +85,7 @@ def _read_names_again(store: Store, rulebook: Rulebook, listing: FileListing) ->
             file_rules[path].apply(store, file, path, row.sha256 if row.media else None)
 
 
-def plan_run(store: Store, found: Scan, fps: float) -> tuple[FileListing, dict[Path, FileRules]]:
+def plan_run(store: Store, found: Scan, options: IndexOptions) -> tuple[FileListing, dict[Path, FileRules]]:
     """Find the new and changed files, and mark them as waiting. Returns them, and their sources-table rules."""
     listing, waiting, files = found.listing, dict(found.listing), Files(store)
     with store.transaction():
@@ -95,7 +96,7 @@ def plan_run(store: Store, found: Scan, fps: float) -> tuple[FileListing, dict[P
         for place, own in (file_rules or {}).items():
             if (row := files.at(place)) and row.signature == listing[os.fsencode(place)]:
                 own.apply(store, row.id, place, row.sha256 if row.media else None)
-        for path, signature in files.signatures_under(found.roots, fps):
+        for path, signature in files.signatures_under(found.roots, options.fps, options.examine_unchanged):
             if path not in listing:
                 unlisted.append(path)
             elif listing[path] == signature:

@@ -3,7 +3,6 @@
 A video is processed in chunks of a few seconds. Nothing here opens a store, so it can run on any thread or machine.
 """
 
-import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,13 +10,14 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 from threading import Lock
-from typing import Any, BinaryIO, TypeVar
+from typing import BinaryIO, TypeVar
 
 from abos.index.roi import Detected, detect_in_rois
 from abos.media import (
     NO_BOXES,
     NO_STAMPS,
     NOT_CONVERTED,
+    TRACK_OFFSET,
     Decoded,
     Frame,
     FrameRef,
@@ -27,6 +27,7 @@ from abos.media import (
     SpanMismatchError,
     SpanReader,
     Still,
+    Video,
     VideoSpan,
     is_grey,
     open_media,
@@ -41,7 +42,6 @@ from abos_models.settings import InferenceSettings
 
 CHUNK_SECONDS, CHUNK_FRAMES = 5, 12  # a chunk ends at whichever limit comes first
 
-TIME_LAPSE = "it is a time-lapse or like one, so its frames have no time"
 ROTATED = "turned {} degrees clockwise, so that its people stand upright; `rotation` in a sources table overrules that"
 
 NOBODY: Detected = NO_BOXES, NO_BOXES[:, 0], NO_BOXES[:, :0]
@@ -62,26 +62,28 @@ class Job:
     stated: bool = False  # the user gave the rotation, so it is not detected
     window: tuple[float, float] | None = None  # the seconds to examine, if not all
 
-    def admits(self, sample_time: float) -> bool:
-        """Whether a frame at that time is inside the window."""
-        return not self.window or self.window[0] <= sample_time <= self.window[1]
+    def admits(self, decoded: Decoded) -> bool:
+        """Whether a frame is inside the window."""
+        return not self.window or self.window[0] <= decoded.sample_time % TRACK_OFFSET <= self.window[1]
 
-    def outcome(self, gap: str | None, untimed: str | None = None, **facts: Any) -> Outcome:
-        """The file's final state. `gap` says what could not be read, and `facts` are further fields of `Outcome`."""
-        untimed = TIME_LAPSE if facts.get("lapse") else untimed
+    def outcome(self, gap: str | None, untimed: str | None = None) -> Outcome:
+        """The file's final state. `gap` says what could not be read, and `untimed` why some frames have no time."""
         rotated = ROTATED.format(90 * self.rotation) if self.rotation and not self.stated else None
-        window = self.window and (self.window[0], max(self.window[0], min(self.window[1], facts["length"] or math.inf)))
-        reason = "; ".join(filter(None, (gap, window and OUTSIDE, None if untimed == NO_STAMPS else untimed, rotated)))
-        return Outcome(
-            "partial" if gap or window else "indexed", reason or None, untimed=untimed, window=window, **facts
-        )
+        remarks = gap, self.window and OUTSIDE, None if untimed == NO_STAMPS else untimed, rotated
+        reason = "; ".join(filter(None, remarks)) or None
+        return Outcome("partial" if gap or self.window else "indexed", reason, untimed=untimed)
+
+    def outcome_of(self, video: Video) -> Outcome:
+        """Once the video has been decoded, or split into spans."""
+        outcome = self.outcome(video.gap, video.untimed)
+        return replace(outcome, taken=video.taken, length=video.length, recorded=video.recorded)
 
 
 @dataclass(frozen=True)
 class Processed:
     """The results of a still, or of a span of a video."""
 
-    events: Sequence[FrameResult | Chunk | Outcome]
+    events: Sequence[FrameResult | Chunk]
     ends: list[int]  # checksums of the span's first frame and of the next span's, to check that spans meet
 
 
@@ -184,9 +186,8 @@ class _ChunkWork:
         decoded, earlier = sample.decoded, self.job.done.get(sample.decoded.number)
         if needed or sample.changed or (earlier and earlier.checksum != NOT_CONVERTED):
             return _bare(sample.frame, earlier, sample.changed and sample.due)
-        return FrameResult(
-            decoded.number, decoded.seconds, FrameRef(decoded.pts, NOT_CONVERTED, sample.rotation), False, False
-        )
+        ref = FrameRef(decoded.pts, NOT_CONVERTED, sample.rotation, decoded.track)
+        return FrameResult(decoded.number, decoded.seconds, ref, False, False)
 
     def examine(self) -> Chunk:
         return Chunk([self._result(index, sample) for index, sample in enumerate(self.samples)])
@@ -212,7 +213,7 @@ def _last_of(work: _ChunkWork) -> Callable[[], Detected]:
 
 def _chunks(job: Job, sampled: Iterable[tuple[Decoded, bool]], settings: InferenceSettings) -> Iterator[list[_Sample]]:
     gate, slots, samples = MotionGate(settings, job.rotation), RateSampler(1 / CHUNK_SECONDS), list[_Sample]()
-    for decoded, due in (pair for pair in sampled if job.admits(pair[0].sample_time)):
+    for decoded, due in (pair for pair in sampled if job.admits(pair[0])):
         if (
             afresh := due
             and (slots.takes(decoded.sample_time) or sum(sample.due for sample in samples) >= CHUNK_FRAMES)
@@ -238,7 +239,7 @@ def chunk_work(
 
 def _examine_still(job: Job, still: Still, encoder: Encoder) -> FrameResult:
     taken, frame, earlier = still.taken(), still.read(job.rotation), job.done.get(None)
-    bare = replace(_bare(frame, earlier), outcome=job.outcome(still.gap, taken=taken))
+    bare = replace(_bare(frame, earlier), outcome=replace(job.outcome(still.gap), taken=taken))
     same = earlier and still_is_unchanged(earlier.rotation, job.rotation, still.corrected)
     return bare if same else _examine(encoder, frame, bare)
 
@@ -256,5 +257,4 @@ def process(job: Job, span: VideoSpan | None, encoder: Encoder) -> Processed:
         # A time-lapse can only be judged from the whole video.
         if sampling.lapsed or sampling.like_a_time_lapse(fewest=1):
             raise SpanMismatchError
-        final, length = span.last or bool(job.window and span.end > job.window[1]), reader.length if span.last else None
-        return Processed([*found, *([job.outcome(None, length=length)] if final else [])], reader.ends)
+        return Processed(found, reader.ends)

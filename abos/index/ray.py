@@ -2,7 +2,9 @@
 
 import logging
 import os
+import signal
 import socket
+import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
@@ -138,6 +140,17 @@ class Cluster(Workers):
 
 
 @contextmanager
+def _keeping_sigterm() -> Iterator[None]:
+    """`ray.init` installs a handler of its own, which exits with 15. The program's is put back."""
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        if handler is not None and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, handler)
+
+
+@contextmanager
 def connected(address: str) -> Iterator[None]:
     """Connect to a running cluster. It never starts one."""
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
@@ -151,7 +164,8 @@ def connected(address: str) -> Iterator[None]:
             if not (parts.hostname and parts.port):
                 raise ValueError("give HOST:PORT, as `ray start --head` prints it, or auto")
             socket.create_connection((parts.hostname, parts.port), CONNECT_TIMEOUT).close()
-        ray.init(address, logging_level=logging.CRITICAL, log_to_driver=False)
+        with _keeping_sigterm():
+            ray.init(address, logging_level=logging.CRITICAL, log_to_driver=False)
     except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
         raise AbosError(f"--ray {address}: cannot join a cluster there: {_first_line(error)}") from error
     try:

@@ -1,6 +1,5 @@
 """Restricting a run to the cameras and the period that were asked for."""
 
-import json
 import math
 import os
 from pathlib import Path
@@ -45,12 +44,20 @@ def restrict(
         start, end = period.window(began)
         row = files.at(path)
         content = files.content(row.sha256) if row and row.signature == waiting[os.fsencode(path)] else None
+        window = max(0, start), end
+        examined = content and files.was_examined(
+            content.id, (window[0], min(end, length or end)), options.fps, options.examine_unchanged
+        )
         if end < 0 or (length is not None and start > length):
             left[path] = OUTSIDE
-        elif content and any(a <= max(0, start) and min(end, length or end) <= b for a, b in json.loads(content.spans)):
-            del waiting[os.fsencode(path)]
-        elif not (content and content.whole) and length != 0 and (start > 0 or end < (length or math.inf)):
-            windows[path] = max(0, start), end
+        elif row and content and examined:
+            # Unless all of it has to be read again, as closely as before.
+            if not content.outdated and row.stated_rotation in (None, content.rotation):
+                del waiting[os.fsencode(path)]
+            elif not content.finished:
+                windows[path] = window
+        elif length != 0 and (start > 0 or end < (length or math.inf)):
+            windows[path] = window
     with store.transaction():
         for path, reason in left.items():
             del waiting[os.fsencode(path)]

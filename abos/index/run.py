@@ -56,7 +56,7 @@ def run_index(
         with store.transaction():
             audit.append(store, "index", options.reason, **options.for_log())
         stack.enter_context(logging_new_times(store, options.reason))
-        (waiting, file_rules), windows, frames, seconds = plan_run(store, found, options.fps), {}, 0, 0.0
+        (waiting, file_rules), windows, frames, seconds = plan_run(store, found, options), {}, 0, 0.0
         if options.restricted:
             windows = restrict(store, waiting, file_rules, options)
         if waiting:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from abos.media import ASSUMED_RATE
+from abos.media import ASSUMED_RATE, TRACK_OFFSET
 from abos.store import (
     FullEmbeddings,
     Marks,
@@ -31,9 +31,10 @@ class _StoredVideo:
         self.store, self.detections = store, detections
         self.fps, self.last_frame = Sightings(store).timing(content)
         self.full = FullEmbeddings(store, embed) if embed and store.info().network.cascade else None
+        seconds = np.where(np.isnan(detections.seconds), detections.frames / ASSUMED_RATE, detections.seconds)
         self.tracker = Tracker(
             frames=detections.frames,
-            times=np.where(np.isnan(detections.seconds), detections.frames / ASSUMED_RATE, detections.seconds),
+            times=seconds + TRACK_OFFSET * detections.video_tracks,
             boxes=detections.boxes,
             confidences=detections.confidences,
             embeddings=lambda rows: embeddings_of(store, detections.rowids[rows].tolist()),

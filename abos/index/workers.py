@@ -26,6 +26,7 @@ from abos.media import (
     FileListing,
     FrameRef,
     FrameSelector,
+    MotionPhoto,
     SpanMismatchError,
     Still,
     Video,
@@ -192,12 +193,12 @@ class Workers:
             future = self.timer.start(partial(self.examine, job, None))
             yield Task(lambda: self.timer.take(future).events, 1, media.image.width * media.image.height)
             return
-        evidence = None if job.stated else RotationEvidence()
+        evidence = None if job.stated or isinstance(media, MotionPhoto) else RotationEvidence()
         spans = split_into_spans(media, job.fps, SPAN)
         if job.window:  # spans outside the window are not even decoded
             spans = [each for each in spans if each.start <= job.window[1] and (each.end > job.window[0] or each.last)]
         apart = len(spans) >= (1 if job.window else self.fewest_spans)
-        for task in self._by_span(job, spans) if apart else self._by_frame(job, media):
+        for task in self._by_span(job, media, spans) if apart else self._by_frame(job, media):
             yield Task(partial(self._watched, job, task, evidence), task.share, task.pixels) if evidence else task
 
     def _watched(self, job: Job, task: Task[Event], evidence: RotationEvidence) -> Iterator[Event]:
@@ -231,10 +232,10 @@ class Workers:
             wait = partial(lambda found: [self.timer.take(found)], self.timer.start(work))
             yield Task(wait, video.file.tell() / size_in(job.signature), pixels)
         check_unchanged(video.file, job.signature)
-        facts = {"taken": video.taken, "length": video.length, "lapse": sampling.like_a_time_lapse()}
-        yield Task(lambda: [job.outcome(video.gap, video.untimed, **facts)], 1)
+        outcome = replace(job.outcome_of(video), transients=sampling.sudden * sampling.like_a_time_lapse())
+        yield Task(lambda: [outcome], 1)
 
-    def _by_span(self, job: Job, spans: list[VideoSpan]) -> Iterator[Task[Event]]:
+    def _by_span(self, job: Job, video: Video, spans: list[VideoSpan]) -> Iterator[Task[Event]]:
         ends: list[int] = []
         given: dict[int | None, FrameRef] = {}  # frames whose results were passed on
         mismatch = False
@@ -261,6 +262,7 @@ class Workers:
                 numbers = range(span.number, span.number + len(span.stamps))
                 own = replace(job, done={n: job.done[n] for n in numbers if n in job.done})
                 yield Task(partial(wait, self.timer.start(partial(self.examine, own, span))), number / len(spans))
+        yield Task(lambda: [] if mismatch else [job.outcome_of(video)], 1)
 
     def _rest(self, job: Job, given: dict[int | None, FrameRef]) -> Iterator[Event]:
         """Process the video sequentially, leaving out the frames that were `given` already."""

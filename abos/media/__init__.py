@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from abos.media.frames import (
         ASSUMED_RATE,
         NOT_CONVERTED,
+        TRACK_OFFSET,
         Frame,
         FrameRef,
         NotMediaError,
@@ -41,6 +42,7 @@ if TYPE_CHECKING:
     )
     from abos.media.intervals import MAX_SEAM, Seconds, common_intervals, merge_intervals
     from abos.media.motion import FULL_PASS_INTERVAL, NO_BOXES, FrameSelector, MotionGate, RateSampler
+    from abos.media.motion_photo import MotionPhoto
     from abos.media.patterns import AmbiguousNameError, read_name, suggest_pattern
     from abos.media.probing import Picture, label_of, open_media, open_video, read_picture
     from abos.media.sources import SourcesRow, SourcesTable, camera_parts, path_parts, read_sources

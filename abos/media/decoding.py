@@ -35,8 +35,9 @@ class Decoded:
     transforms: tuple[DisplayTransform, DisplayTransform]
     number: int
     seconds: float | None = None
-    sample_time: float = 0  # its seconds; without a timestamp, an estimate that is good enough for sampling
+    sample_time: float = 0  # its seconds, or without a timestamp an estimate; plus its track's TRACK_OFFSET
     pts: int | None = None
+    track: int = 0
 
     def shown(self, rotation: int | None) -> Frame:
         """Convert to upright RGB. `rotation` is as in `FrameRef`."""
@@ -44,7 +45,7 @@ class Decoded:
             pixels = self.transforms[1].show(np.asarray(self.picture.to_ndarray(format="rgb24"), np.uint8))
         else:
             pixels = self.transforms[0].rotated(rotation).show(_rgb(self.picture))
-        return Frame(pixels, self.number, self.seconds, self.pts, rotation, self.transforms)
+        return Frame(pixels, self.number, self.seconds, self.pts, rotation, self.transforms, self.track)
 
     def coarse(self, side: int, rotation: int) -> Pixels:
         """A small upright YCrCb image, with a pixel for each square of that side. It rarely needs RGB on the way."""

@@ -12,6 +12,9 @@ MAX_PIXELS = 250_000_000  # phone cameras reach 200 million
 TOO_LARGE = f"larger than the limit of {MAX_PIXELS // 1_000_000} million pixels"
 NOT_CONVERTED = -1
 ASSUMED_RATE = 25  # frames a second, for a stream that states none
+# A file's video tracks are read one after another, and their frames are numbered on. For sampling and for tracking
+# people, each is put so many seconds after the one before, so that nothing carries over.
+TRACK_OFFSET = 30_000_000
 
 
 class UnreadableError(AbosError):
@@ -30,17 +33,19 @@ class FrameRef(NamedTuple):
     # Clockwise quarter turns beyond the file's own. None: read without display corrections, as in store formats 1 and
     # 2.
     rotation: int | None
+    track: int = 0  # among the file's video tracks
 
 
 @dataclass(frozen=True)
 class Frame:
     pixels: Pixels  # upright and full-size
     number: int | None = None  # among the decoded frames, from 0; None for a still picture
-    seconds: float | None = None  # since the first frame; None where the timestamps cannot tell
+    seconds: float | None = None  # since the file's start; None where the timestamps cannot tell
     pts: int | None = None  # in the stream's own units, for seeking
     rotation: int | None = 0
     # Of a video's frame, for the rotations 0 and None.
     transforms: tuple[DisplayTransform, DisplayTransform] | None = None
+    track: int = 0
 
     @property
     def checksum(self) -> int:
@@ -48,7 +53,7 @@ class Frame:
 
     @property
     def ref(self) -> FrameRef:
-        return FrameRef(self.pts, None if self.number is None else self.checksum, self.rotation)
+        return FrameRef(self.pts, None if self.number is None else self.checksum, self.rotation, self.track)
 
     def transform_at(self, rotation: int | None) -> DisplayTransform:
         if self.transforms is None:

@@ -6,7 +6,6 @@ so that the detector runs only there. Both compare downscaled frames, whose pixe
 
 import math
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
-from typing import Literal
 
 import av
 import cv2
@@ -85,13 +84,25 @@ def _solid(cells: NDArray[np.bool_]) -> NDArray[np.bool_]:
     return (np.maximum(*sums) >= FILLED) & cells
 
 
-def _global_motion(now: Cells, before: Cells, changed: int) -> Literal["none", "camera", "cut"]:
-    """Whether much of the picture has changed because the camera has moved, or because it shows another view."""
-    if now.shape != before.shape or changed < ELSEWHERE * now.size or min(now.shape) < 8:
-        return "none" if now.shape == before.shape else "cut"
+def _phase_correlation(now: Cells, before: Cells) -> tuple[tuple[float, float], float]:
+    """The shift from one to the other, and how well that explains them."""
     window = cv2.createHanningWindow(now.shape[::-1], cv2.CV_32F)
-    shift, response = cv2.phaseCorrelate(*((x - x.mean()).astype(np.float32) for x in (now, before)), window)  # type: ignore[call-overload]
-    return "cut" if response < UNRELATED else "camera" if math.hypot(*shift) >= 1 else "none"
+    return cv2.phaseCorrelate(*((x - x.mean()).astype(np.float32) for x in (now, before)), window)  # type: ignore[call-overload]
+
+
+def _is_scene_cut(now: Cells, before: Cells, changed: int) -> bool:
+    if now.shape != before.shape or changed < ELSEWHERE * now.size or min(now.shape) < 8:
+        return now.shape != before.shape
+    return _phase_correlation(now, before)[1] < UNRELATED
+
+
+def _camera_moved(now: Cells, before: Cells) -> bool:
+    """Whether the background lines up much better after a shift than as it is."""
+    if now.shape != before.shape or min(now.shape) < 8:
+        return False
+    x, y = _phase_correlation(now, before)[0]
+    shifted = cv2.warpAffine(now, np.array([[1, 0, x], [0, 1, y]]), now.shape[::-1], borderMode=cv2.BORDER_REPLICATE)
+    return bool(np.median(cv2.absdiff(shifted, before)) + 0.5 < 0.6 * np.median(cv2.absdiff(now, before)))
 
 
 def _has_transient(
@@ -178,19 +189,20 @@ class FrameSelector:
             cells, due = _cells(decoded.picture), self.sampler.takes(decoded.sample_time)
             changed = int(np.count_nonzero(changed_cells(cells, pictures[-1]))) if pictures else 0
             new = changed >= FILLED or not pictures
-            if new and held and (likely := _has_transient(pictures[-1], pictures[-2], cells, likely or self.lapsed)):
+            if new and held:
+                likely = _has_transient(pictures[-1], pictures[-2], cells, likely or self.lapsed)
+                likely = likely and not any(_camera_moved(pictures[-1], other) for other in (pictures[-2], cells))
+            if new and held and likely:
                 self.sudden += quick
                 self.lapsed |= self.like_a_time_lapse()
                 yield held, None, True
             self.between += not due
             self.changes += new and not due
-            motion = _global_motion(cells, pictures[-1], changed) if new and not due else "none"
-            due = due or motion == "cut"
+            due = due or (new and _is_scene_cut(cells, pictures[-1], changed))
             if due or decoded.number in self.also:
                 held, likely = None, likely and not due
             elif new:
-                held = None if motion == "camera" else decoded
-                quick = decoded.seconds is not None and decoded.sample_time - sample_time <= QUICK
+                held, quick = decoded, decoded.seconds is not None and decoded.sample_time - sample_time <= QUICK
             yield decoded, cells, due if due or decoded.number in self.also else None
             pictures, sample_time = [*(pictures[-2:] if new else pictures[:-1]), cells], decoded.sample_time
         if held and _has_transient(pictures[-1], pictures[-2], pictures[-min(3, len(pictures))], likely or self.lapsed):

@@ -37,6 +37,17 @@ def _open_video(file: BinaryIO, form: str | None = None) -> "Video | None":
     return Video.open(file, form)
 
 
+def _as_video(still: Still) -> "Video | None":
+    """A file that begins as a still may be Motion JPEG, or a motion photo."""
+    if still.is_first_of_many():
+        return _open_video(still.file, "mjpeg")
+    if still.image.format in ("JPEG", "MPO", "HEIF", "AVIF") and still.video_offset:
+        from abos.media.motion_photo import MotionPhoto
+
+        return MotionPhoto.around(still)
+    return None
+
+
 def _open_fragment(file: BinaryIO, path: PurePath) -> "Video":
     if video := _open_video(whole := with_header(file, path)):
         return video
@@ -64,7 +75,7 @@ def open_media(file: BinaryIO, path: PurePath) -> "Still | Video":
     kind = known_kind(path, head)
     try:
         if head and (still := Still.open(file)):
-            return (_open_video(file, "mjpeg") if still.is_first_of_many() else None) or still
+            return _as_video(still) or still
     except UnreadableError:
         if not kind:  # otherwise it only begins like a picture, as a note about a BMW begins like a BMP
             raise
@@ -140,7 +151,9 @@ def _piped(file: BinaryIO) -> BinaryIO:
 def _video_frame(video: "Video", frame: int | None, at: float | None) -> Frame:
     if frame is None and at is None:
         raise AbosError("it is a video; choose a frame with --at SECONDS or --frame N")
-    for found in video.frames(lambda each: each.number == frame if at is None else each.sample_time >= at - 1e-6):
+    for found in video.frames(
+        lambda x: x.number == frame if at is None else not x.track and x.sample_time >= at - 1e-6
+    ):
         return found
     raise AbosError("the video ends before that frame")
 
@@ -148,6 +161,8 @@ def _video_frame(video: "Video", frame: int | None, at: float | None) -> Frame:
 def _read(file: BinaryIO, path: Path, frame: int | None, seconds: float | None) -> tuple[Frame, str]:
     try:
         media = open_media(file, path)
+        if frame is None and seconds is None:
+            media = getattr(media, "still", media)  # of a motion photo
         if isinstance(media, Still):
             _check_still(frame, seconds)
             found = media.read()

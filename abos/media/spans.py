@@ -57,6 +57,8 @@ def _stamps(decoding: Decoding) -> list[int]:
 
 def split_into_spans(video: Video, fps: float, seconds: float) -> list[VideoSpan]:
     """Spans of about `seconds`, each beginning at a sampled frame. Empty if the video cannot safely be split."""
+    if video.tracks > 1:
+        return []
     with video.decoding() as decoding:
         stamps, clock = [] if decoding.raw or decoding.form == "dhav" else _stamps(decoding), Timestamps(decoding)
         times = [clock.tell(pts) or 0 for pts in stamps]
@@ -75,7 +77,6 @@ class SpanReader:
     def __init__(self, video: Video, span: VideoSpan) -> None:
         self.video, self.span = video, span
         self.ends: list[int] = []  # after `decoded`: the checksums of its first frame and of the next span's
-        self.length = 0.0  # and the seconds at its end
 
     def decoded(self) -> Iterator[Decoded]:
         """Its frames, and then the next span's first."""
@@ -89,7 +90,6 @@ class SpanReader:
                     frame = Decoded(
                         decoded[0], decoding.transforms(decoded[0]), span.number + index, seconds, seconds, pts
                     )
-                    self.length = round(seconds + decoding.step, 6)
                     if not index or frame.number == span.beyond:
                         self.ends.append(frame.shown(0).checksum)
                     yield frame

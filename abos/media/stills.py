@@ -168,6 +168,12 @@ class Still:
         self.file.seek(0)
         return self.file.read(min(size, LARGEST_SEARCHED))
 
+    @cached_property
+    def video_offset(self) -> int | None:
+        """Where the video of a motion photo begins."""
+        inner = INNER_VIDEO.search(self.content, 16)
+        return inner.start() - 4 if inner and b"moov" in self.content[inner.end() :] else None
+
     def is_first_of_many(self) -> bool:
         """Whether it is a frame of Motion JPEG."""
         return self.image.format == "JPEG" and "mp" not in self.image.info and _is_motion_jpeg(self.content)
@@ -184,7 +190,7 @@ class Still:
             self._salvage(error)
         if form in ("JPEG", "MPO") and not self.damaged and (fault := _jpeg_damage(self.content)):
             self.damaged, self.gap = True, f"damaged, and readable only in part: {fault}"
-        if (inner := INNER_VIDEO.search(self.content, 16)) and b"moov" in self.content[inner.end() :]:
+        if self.video_offset:
             self.gap = self.gap or "a motion photo: its still picture was examined, but not the video inside it"
         if self.deep:
             self._deepen()

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
-from itertools import chain, dropwhile, pairwise
+from itertools import chain, dropwhile, pairwise, takewhile
 from typing import Any, BinaryIO
 
 import av
@@ -12,8 +12,8 @@ from av.container import InputContainer
 
 from abos.media.clocks import parse_time
 from abos.media.decoding import RAW_STREAMS, Decoded, Decoding
-from abos.media.frames import MAX_PIXELS, NOT_CONVERTED, TOO_LARGE, Frame, FrameRef, UnreadableError
-from abos.media.intervals import Seconds
+from abos.media.frames import MAX_PIXELS, NOT_CONVERTED, TOO_LARGE, TRACK_OFFSET, Frame, FrameRef, UnreadableError
+from abos.media.intervals import Seconds, merge_intervals
 from abos.media.timestamps import Timestamps
 from abos_models.errors import AbosError
 
@@ -72,15 +72,21 @@ class Video:
             if container.format.name == "dhav" and container.start_time:
                 self.taken = datetime(1970, 1, 1) + timedelta(seconds=container.start_time / av.time_base)
             self.streams = [s.index for s in container.streams.video if not s.disposition & s.disposition.attached_pic]
+            self.tracks = len(self.streams)
             self.has_header = container.format.name.split(",")[0] in WITH_HEADER
             self.own = container.metadata.get("comment", "").startswith(OWN_COMMENT)
             if container.metadata.get("major_brand") in STILL_BRANDS:
                 raise UnreadableError("a damaged HEIF or AVIF picture")
-            for stream in (stream for stream in container.streams.video if [stream.index] == self.streams[:1]):
-                if stream.codec_context is None:
-                    raise UnreadableError("a video in a codec that abos cannot decode")
-                if stream.codec_context.width * stream.codec_context.height > MAX_PIXELS:
-                    raise UnreadableError(TOO_LARGE)
+            if self.streams:
+                self._stream(container, 0)
+
+    def _stream(self, container: InputContainer, track: int) -> av.VideoStream:
+        stream = next(s for s in container.streams.video if s.index == self.streams[track])
+        if stream.codec_context is None:
+            raise UnreadableError("a video in a codec that abos cannot decode")
+        if stream.codec_context.width * stream.codec_context.height > MAX_PIXELS:
+            raise UnreadableError(TOO_LARGE)
+        return stream
 
     @classmethod
     def open(cls, file: BinaryIO, form: str | None = None) -> "Video | None":
@@ -96,34 +102,51 @@ class Video:
         return av.open(_Nameless(self.file), "r", self.form, options=OPTIONS, **ANY_TAGS)
 
     @contextmanager
-    def decoding(self, strict: bool = False) -> Iterator[Decoding]:
+    def decoding(self, strict: bool = False, track: int = 0) -> Iterator[Decoding]:
         try:
             with self._open() as container:
-                stream = next(s for s in container.streams.video if s.index == self.streams[0])
-                yield Decoding(container, stream, self.file, strict)
+                yield Decoding(container, self._stream(container, track), self.file, strict)
         except av.FFmpegError as error:
             raise UnreadableError(f"a video that cannot be decoded: {error.strerror}") from error
 
     def decoded(self) -> Iterator[Decoded]:
-        """Every frame. It decodes strictly to detect damage, and then leniently, so that the damage costs no frames."""
-        given = 0
+        """Every frame, track by track."""
+        self.gap, self.untimed, self.recorded = None, None, []
+        count = 0
+        for track in range(self.tracks):
+            try:
+                for decoded in self._track(track, count):
+                    count += 1
+                    yield decoded
+            except UnreadableError as error:
+                if not count and track == self.tracks - 1:
+                    raise
+                self._add_gap(str(error), track)
+
+    def _add_gap(self, gap: str | None, track: int) -> None:
+        gap = gap and (f"track {track + 1}: {gap}" if self.tracks > 1 else gap)
+        self.gap = "; ".join(filter(None, (self.gap, gap))) or None
+
+    def _track(self, track: int, first: int) -> Iterator[Decoded]:
+        """It decodes strictly to detect damage, and then leniently, so that the damage costs no frames."""
+        given = first
         for strict in True, False:
-            with self.decoding(strict) as decoding:
+            with self.decoding(strict, track) as decoding:
                 stamps = Timestamps(decoding)
-                for number, (picture, stamp) in enumerate(decoding):
+                for number, (picture, stamp) in enumerate(decoding, first):
                     if decoding.strict and decoding.damaged:
                         break
-                    seconds = stamps.tell(stamp)
+                    times = stamps.tell(stamp), stamps.sample_time + track * TRACK_OFFSET
                     if number >= given:
                         given += 1
-                        yield Decoded(picture, decoding.transforms(picture), number, seconds, stamps.sample_time, stamp)
+                        yield Decoded(picture, decoding.transforms(picture), number, *times, stamp, track)
             if not (decoding.strict and decoding.damaged):
                 break
-        if not given:
+        if given == first:
             raise UnreadableError("a video in which no frame can be decoded")
         decoding.damaged = decoding.damaged or not strict
-        self.gap, self.untimed = self.gap_after(decoding, stamps.lost), stamps.fault
-        self.recorded = stamps.recorded
+        self._add_gap(self.gap_after(decoding, stamps.lost), track)
+        self.untimed, self.recorded = self.untimed or stamps.fault, merge_intervals(self.recorded + stamps.recorded, 0)
         if decoding.form == "dhav" and stamps.origin:
             self.taken = datetime(1970, 1, 1) + timedelta(milliseconds=stamps.origin, seconds=-stamps.before)
 
@@ -142,7 +165,6 @@ class Video:
             f"damaged in {damaged} place{'s' * (damaged > 1)}": damaged,
             f"cut short at {reached:.1f} s of {stated:.1f} s": reached < stated - SLACK
             and not (jumped or decoding.raw or decoding.form == "mpeg"),
-            f"only the first of its {len(self.streams)} video streams was read": len(self.streams) > 1,
             "another recording is joined to its end, and was not read": decoding.furthest > 0
             and self._begins_again(decoding.furthest),
         }
@@ -167,21 +189,21 @@ class Video:
                 return
 
     def run(self, refs: dict[int, FrameRef], anchor: tuple[int, float | None]) -> Iterator[Frame]:
-        """Every frame from the first of `refs` on. `anchor` is the number of one of those, with its seconds.
+        """Every frame of a track from the first of `refs` on. `anchor` is the number of one of those, with its seconds.
 
         It seeks if it can, and falls back to one pass from the start as soon as a checksum differs.
         """
-        number, (pts, _, rotation) = min(refs), refs[anchor[0]]
+        number, (pts, _, rotation, track) = min(refs), refs[anchor[0]]
         if (start := refs[number].pts) is not None and pts is not None and anchor[1] is not None:
-            with self.decoding() as decoding, suppress(av.FFmpegError):
+            with self.decoding(track=track) as decoding, suppress(av.FFmpegError):
                 for _ in decoding.seeks(start):
                     for picture, stamp in dropwhile(lambda pair: pair[1] is not None and pair[1] < start, decoding):
                         if stamp is None:
                             break
                         seconds = anchor[1] + decoding.seconds(stamp - pts)
-                        frame = Decoded(picture, decoding.transforms(picture), number, seconds, seconds, stamp).shown(
-                            rotation
-                        )
+                        frame = Decoded(
+                            picture, decoding.transforms(picture), number, seconds, seconds, stamp, track
+                        ).shown(rotation)
                         if number in refs and refs[number].checksum not in (NOT_CONVERTED, frame.checksum):
                             break
                         number += 1
@@ -191,16 +213,17 @@ class Video:
                             return
                     if number > min(refs):
                         break
-        yield from self.frames(lambda decoded: decoded.number >= number, rotation)
+        rest = self.frames(lambda decoded: decoded.number >= number, rotation)
+        yield from takewhile(lambda frame: frame.track == track, rest)
 
     def _seek(self, number: int, ref: FrameRef) -> Frame | None:
         """The frame, or None. Seeking lands on the wrong frame in many files, so the checksum is compared."""
         if ref.pts is None:
             return None
-        with self.decoding() as decoding, suppress(av.FFmpegError):
+        with self.decoding(track=ref.track) as decoding, suppress(av.FFmpegError):
             for _ in decoding.seeks(ref.pts):
                 if picture := next((picture for picture, pts in decoding if pts is None or pts >= ref.pts), None):
-                    frame = Decoded(picture, decoding.transforms(picture), number).shown(ref.rotation)
+                    frame = Decoded(picture, decoding.transforms(picture), number, track=ref.track).shown(ref.rotation)
                     if frame.checksum == ref.checksum:
                         return frame
         return None

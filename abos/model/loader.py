@@ -102,11 +102,21 @@ def _may_have_accelerator() -> bool:
         return False
 
 
+def _say_if_torch_lacks_cuda() -> None:
+    """For a machine whose driver has a GPU."""
+    import torch
+
+    if sys.platform != "darwin" and not torch.cuda.is_available():
+        cause = f"needs a driver for CUDA {torch.version.cuda}" if torch.version.cuda else "was built without CUDA"
+        notes.info(f"The CPU is used, since torch {torch.__version__} {cause}; pytorch.org has other builds.")
+
+
 def on_torch(checkpoint: Checkpoint, device: str, float32: bool = False) -> "Runtime | None":
     """The model on torch, or None for ONNX Runtime. `auto` takes a GPU only if it agrees with the CPU."""
     if not float32 and (device == "cpu" or (device == "auto" and not (_may_have_accelerator() and has_extra("torch")))):
         return None
     if (chosen := pick_device(device, notes.info).type) == "cpu" and not float32:
+        _say_if_torch_lacks_cuda()
         return None
     from abos_models.runtimes.on_torch import fault_of, load_runtime
 

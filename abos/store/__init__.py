@@ -53,6 +53,6 @@ if TYPE_CHECKING:
     from abos.store.sightings import Sightings, TrackSummary, VideoDetections
     from abos.store.timing import Clock, Timing
     from abos.store.vectors import BATCH, Vectors, discard_index, full_shards, refresh_index
-    from abos.store.writer import Chunk, FrameResult, Outcome, Writer
+    from abos.store.writer import Chunk, FrameResult, Outcome, Pass, Writer
 else:
     __getattr__ = lazy_exports(__name__)

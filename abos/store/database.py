@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 
 from abos.store.legacy import migratable_copy
 from abos.store.schema import create_or_migrate, is_current
+from abos.store.shares import network_share, sqlite_uri
 from abos_models.errors import AbosError
 from abos_models.files import sha256_of, write_atomically
 from abos_models.model_file import Graphs
@@ -142,6 +143,14 @@ def writer_lock(folder: Path, patience: float) -> FileLock:
     return FileLock(folder / LOCK, timeout=patience, mode=0o600)
 
 
+def _refuse_share(folder: Path) -> None:
+    if kind := network_share(folder):
+        raise AbosError(
+            f"the store {folder} is on a network share ({kind}), where SQLite's write-ahead log can corrupt it; "
+            "give a --store on a local disk, or copy it to one. The footage may stay on the share"
+        )
+
+
 def _prepare(folder: Path) -> None:
     if folder.exists() and not folder.is_dir():
         raise AbosError(f"{folder} is a file; a store is a folder")
@@ -155,7 +164,7 @@ def _prepare(folder: Path) -> None:
 def _connect_to_read(path: Path) -> sqlite3.Connection:
     """Connect to a read-only store. One of an older format is migrated in a temporary copy."""
     how = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
-    db = sqlite3.connect(f"{path.as_uri()}?{how}", uri=True, isolation_level=None)
+    db = sqlite3.connect(f"{sqlite_uri(path)}?{how}", uri=True, isolation_level=None)
     return db if is_current(db) else migratable_copy(db)
 
 
@@ -170,9 +179,12 @@ def open_store(folder: Path, *, write: bool = False, create: bool = False, log: 
     if not (folder / DATABASE).is_file():
         if not create:
             raise no_store_at(folder)
+        _refuse_share(folder)
         _prepare(folder)
     if (read_only := not all(os.access(path, os.W_OK) for path in (folder, folder / DATABASE))) and (write or log):
         raise AbosError(f"the store {folder} is read-only, and this has to go into its log; work on a copy of it")
+    if not read_only:
+        _refuse_share(folder)
     with ExitStack() as stack:
         if write:
             try:

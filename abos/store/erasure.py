@@ -179,7 +179,7 @@ def _delete(store: Store, files: list[int], contents: list[int]) -> None:
         ("detection_paths", f"file {chosen}", files),
         ("files", f"id {chosen}", files),
         ("full_embeddings", f"detection IN (SELECT id FROM detections WHERE content {chosen})", contents),
-        *((table, f"content {chosen}", contents) for table in ("detections", "frames", "sightings")),
+        *((table, f"content {chosen}", contents) for table in ("detections", "frames", "passes", "sightings")),
         ("contents", f"id {chosen}", contents),
     ):
         store.db.execute(f"DELETE FROM {table} WHERE {clause}", (json.dumps(numbers),))

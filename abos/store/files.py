@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from abos.media import Unopened
+from abos.media import Seconds, Unopened, merge_intervals
 from abos.store.catalogue import FileSelection
 from abos.store.database import Store
 from abos.store.schema import SCHEMA
@@ -26,6 +26,10 @@ FORGOTTEN = "forgotten earlier; `abos index --include-forgotten` brings it back"
 COLUMNS = {name: name for name in ("camera", "start", "start_from", "zone", "rotation")}
 COLUMNS |= {"end": "ending", "offset": "clock_offset"}
 
+_THOROUGH_FPS = """
+    (SELECT coalesce(max(fps), 0) FROM passes WHERE content = contents.id AND thorough AND start <= 0 AND stop = 9e999)
+"""
+
 Parts = tuple[str, ...]
 
 
@@ -38,13 +42,15 @@ class Content:
     fps: float | None
     rotation: int | None
     examined: bool  # in whole or in part
-    whole: bool
-    spans: str  # the seconds that were examined, as JSON pairs, if it was read only for a period
+    outdated: bool
+    in_periods: bool  # it was read only for some periods
+    thorough_fps: float  # the highest rate at which all of it was examined without the motion gate, or 0
 
-    def needs_reading(self, fps: float, stated_rotation: int | None) -> bool:
+    def needs_reading(self, fps: float, thorough: bool, stated_rotation: int | None) -> bool:
         return (
             not self.finished
-            or (self.fps is not None and self.fps < fps)
+            or self.outdated
+            or (self.fps is not None and (self.thorough_fps if thorough else self.fps) < fps)
             or stated_rotation not in (None, self.rotation)
         )
 
@@ -83,9 +89,10 @@ class Files:
     def ids_under(self, roots: Iterable[Path]) -> Iterator[int]:
         return (number for (number,) in self._under(roots, "files.id"))
 
-    def signatures_under(self, roots: Iterable[Path], fps: float) -> Iterator[tuple[bytes, str | None]]:
+    def signatures_under(self, roots: Iterable[Path], fps: float, thorough: bool) -> Iterator[tuple[bytes, str | None]]:
         """Each path, with its signature if it needs no reading at that rate, or else None."""
-        read = f"finished AND coalesce(fps, {fps}) >= {fps} AND coalesce(rotation, turn) IS turn"
+        often = f"(fps IS NULL OR {_THOROUGH_FPS if thorough else 'fps'} >= {fps})"
+        read = f"finished AND NOT outdated AND {often} AND coalesce(rotation, turn) IS turn"
         settled = f"NOT replaced AND (files.state IS NOT NULL OR {read})"
         return self._under(roots, f"path, iif({settled}, signature, NULL)")
 
@@ -124,13 +131,19 @@ class Files:
         return bool(self.store.value("SELECT 1 FROM contents WHERE state != 'failed'"))
 
     def content(self, sha256: str) -> Content | None:
-        query = """
-            SELECT id, finished, fps, turn, state != 'failed' AND reason IS NOT ?, state = 'indexed',
-                coalesce(spans, '[]')
+        query = f"""
+            SELECT id, finished, fps, turn, state != 'failed' AND reason IS NOT ?, outdated, spans NOTNULL,
+                {_THOROUGH_FPS}
             FROM contents WHERE sha256 = ?
         """
         row = self.db.execute(query, (INTERRUPTED, sha256)).fetchone()
         return Content(*row) if row else None
+
+    def was_examined(self, content: int, seconds: Seconds, fps: float, thorough: bool) -> bool:
+        """Whether earlier passes have covered those seconds of a video as closely."""
+        query = "SELECT start, stop FROM passes WHERE content = ? AND fps >= ? AND thorough >= ?"
+        passes = merge_intervals(self.db.execute(query, (content, fps, thorough)), 0)
+        return any(start <= seconds[0] and seconds[1] <= stop for start, stop in passes)
 
     def _rows(self, clause: str, *parameters: object) -> list[FileRow]:
         columns = "files.id, path, signature, replaced, sha256, rotation, files.state IS NULL, camera"

@@ -210,6 +210,17 @@ MIGRATIONS = [
             OR NOT EXISTS (SELECT 1 FROM rules WHERE name = 'pattern'),
         'table', 'unchecked'
     ) WHERE start NOTNULL;
+    ALTER TABLE frames ADD COLUMN track INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE frames ADD COLUMN thorough INTEGER NOT NULL DEFAULT 0;
+    CREATE TABLE passes (
+        content INTEGER NOT NULL REFERENCES contents ON DELETE CASCADE,
+        start REAL NOT NULL, stop REAL NOT NULL, fps REAL NOT NULL, thorough INTEGER NOT NULL
+    );
+    CREATE INDEX passes_by_content ON passes (content);
+    INSERT INTO passes SELECT id, 0, 9e999, fps, 0 FROM contents WHERE finished AND fps NOTNULL;
+    -- The next `index` decodes every video again, for its times, its pauses and the frames that were passed over.
+    UPDATE contents SET outdated = 1 WHERE fps NOTNULL OR reason LIKE 'a motion photo%';
+    UPDATE files SET signature = NULL WHERE state = 'failed';
     """,
 ]
 
@@ -222,9 +233,9 @@ def migratable_copy(db: sqlite3.Connection) -> sqlite3.Connection:
 
 
 def adopt_first_frame(db: sqlite3.Connection, content: int) -> None:
-    """Formats 1 and 2 indexed some Motion JPEG as a still. Its detections become frame 0's, and keep their ids."""
+    """Earlier formats indexed motion photos and some Motion JPEG as stills. Their detections become frame 0's."""
     if db.execute("UPDATE detections SET frame = 0 WHERE content = ? AND frame IS NULL", (content,)).rowcount:
-        db.execute("INSERT INTO frames VALUES (?, 0, NULL, 0, NULL)", (content,))
+        db.execute("INSERT INTO frames (content, number, checksum) VALUES (?, 0, 0)", (content,))
 
 
 def still_is_unchanged(stored_rotation: int | None, rotation: int, colour_corrected: bool) -> bool:

@@ -231,16 +231,20 @@ class Reader:
         return json.loads(self.store.value(query, first, last, least_confidence, *(region or [None] * 4)))
 
     def examined(self, content: int, first: int, last: int, more: int) -> dict[int, "FrameRef"]:
-        """A video's examined frames between two numbers, and `more` on each side."""
+        """A video track's examined frames between two numbers, and `more` on each side."""
         from abos.media import FrameRef
 
-        query = """
-            SELECT * FROM (SELECT * FROM frames WHERE content = ?1 AND number < ?2 ORDER BY number DESC LIMIT ?4)
-            UNION ALL SELECT * FROM frames WHERE content = ?1 AND number BETWEEN ?2 AND ?3
-            UNION ALL SELECT * FROM (SELECT * FROM frames WHERE content = ?1 AND number > ?3 ORDER BY number LIMIT ?4)
+        own = """
+            SELECT number, pts, checksum, turn, track FROM frames WHERE content = ?1 AND track = coalesce(
+                (SELECT track FROM frames WHERE content = ?1 AND number <= ?2 ORDER BY number DESC), 0
+            )
         """
-        rows = sorted(self.db.execute(query, (content, first, last, more)))
-        return {number: FrameRef(*ref) for _, number, *ref in rows}
+        query = f"""
+            SELECT * FROM ({own} AND number < ?2 ORDER BY number DESC LIMIT ?4)
+            UNION ALL {own} AND number BETWEEN ?2 AND ?3
+            UNION ALL SELECT * FROM ({own} AND number > ?3 ORDER BY number LIMIT ?4)
+        """
+        return {number: FrameRef(*ref) for number, *ref in sorted(self.db.execute(query, (content, first, last, more)))}
 
     def spread_over(self, sighting: int, count: int) -> list[int]:
         """At most `count` of a sighting's row ids, spread evenly over it."""
@@ -268,7 +272,7 @@ class Reader:
     def frame_ref(self, detection: Detection) -> "FrameRef":
         from abos.media import FrameRef
 
-        query = "SELECT pts, checksum, turn FROM frames WHERE content = ? AND number = ?"
+        query = "SELECT pts, checksum, turn, track FROM frames WHERE content = ? AND number = ?"
         return FrameRef(*self.db.execute(query, (detection.file.content, detection.frame)).fetchone())
 
     def rotation_of(self, sha256: str) -> int:

@@ -24,7 +24,7 @@ SCHEMA = """
         state TEXT NOT NULL,
         reason TEXT,
         finished INTEGER NOT NULL DEFAULT 0,  -- reading it again would add nothing
-        fps REAL,  -- the highest rate at which a video was sampled. NULL for a still
+        fps REAL,  -- the rate at which a video was sampled; `passes` may have more. NULL for a still
         taken TEXT,  -- from EXIF, or a recorder's clock
         turn INTEGER,  -- the rotation at which it was read, in clockwise quarter turns
         length REAL,  -- of a video, in seconds
@@ -70,15 +70,23 @@ SCHEMA = """
     CREATE INDEX files_by_place ON files (place) WHERE place NOTNULL;
     CREATE INDEX files_without_place ON files (content) WHERE place IS NULL AND content NOTNULL;
 
-    -- Every examined video frame, with or without people. The last three columns are a `FrameRef`.
+    -- Every examined video frame, with or without people. The columns from `pts` to `track` are a `FrameRef`.
     CREATE TABLE frames (
         content INTEGER NOT NULL REFERENCES contents ON DELETE CASCADE,
         number INTEGER NOT NULL,
         pts INTEGER,
         checksum INTEGER NOT NULL,
         turn INTEGER,
+        track INTEGER NOT NULL DEFAULT 0,  -- among the file's video tracks
+        thorough INTEGER NOT NULL DEFAULT 0,  -- it was examined without the motion gate
         PRIMARY KEY (content, number)
     ) WITHOUT ROWID;
+    -- Each finished pass through a video: over which seconds, at what rate, and whether without the motion gate.
+    CREATE TABLE passes (
+        content INTEGER NOT NULL REFERENCES contents ON DELETE CASCADE,
+        start REAL NOT NULL, stop REAL NOT NULL, fps REAL NOT NULL, thorough INTEGER NOT NULL
+    );
+    CREATE INDEX passes_by_content ON passes (content);
 
     CREATE TABLE detections (
         id INTEGER PRIMARY KEY AUTOINCREMENT,

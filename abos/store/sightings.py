@@ -22,6 +22,7 @@ class VideoDetections:
     seconds: NDArray[np.float64]  # [N], NaN without a timestamp
     confidences: Floats  # [N]
     boxes: Floats  # [N, 4]
+    video_tracks: NDArray[np.int64]  # [N]: which of the file's video tracks it is in
     keyframes: NDArray[np.bool_]  # [N]: it has its own embedding and thumbnail
 
 
@@ -52,14 +53,17 @@ class Sightings:
     def detections(self, content: int, first: int = 0, last: int = 2**62, untracked: bool = False) -> VideoDetections:
         """A video's detections between two frames; if `untracked`, only those that are in no sighting."""
         query = """
-            SELECT id, coalesce(sighting, 0), frame, seconds, confidence, x1, y1, x2, y2, stand_in IS NULL
+            SELECT id, coalesce(sighting, 0), frame, seconds, confidence, x1, y1, x2, y2, stand_in IS NULL,
+                coalesce((SELECT track FROM frames WHERE content = ?1 AND number = frame), 0)
             FROM detections
             WHERE content = ?1 AND frame BETWEEN ?2 AND ?3 AND (NOT ?4 OR sighting IS NULL) ORDER BY frame, id
         """
-        rows: np.ndarray = np.fromiter(self.db.execute(query, (content, first, last, untracked)), np.dtype((float, 10)))
+        rows: np.ndarray = np.fromiter(self.db.execute(query, (content, first, last, untracked)), np.dtype((float, 11)))
         rowids, track_ids, frames = rows[:, :3].T.astype(np.int64)
         confidences, boxes = rows[:, 4].astype(np.float32), rows[:, 5:9].astype(np.float32)
-        return VideoDetections(rowids, track_ids, frames, rows[:, 3], confidences, boxes, rows[:, 9] > 0)
+        return VideoDetections(
+            rowids, track_ids, frames, rows[:, 3], confidences, boxes, rows[:, 10].astype(np.int64), rows[:, 9] > 0
+        )
 
     def put(self, content: int, sightings: Iterable[TrackSummary], replace: bool) -> bool:
         """Store sightings; with `replace`, instead of all that the video had. Returns whether anything changed."""

@@ -1,12 +1,14 @@
 """Writing frames and their detections to the database. The caller holds a transaction around each change."""
 
 import json
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
 import numpy as np
 
-from abos.media import DisplayTransform, FrameRef
+from abos.media import MAX_SEAM, DisplayTransform, FrameRef, Seconds, merge_intervals
 from abos.store.database import Store
 from abos.store.embeddings import add_grey, pack, pack_view
 from abos.store.files import INTERRUPTED, Content
@@ -29,7 +31,18 @@ class Outcome:
     length: float | None = None
     untimed: str | None = None
     lapse: bool = False
-    window: tuple[float, float] | None = None  # the seconds that were examined, if only a period was asked for
+    recorded: Sequence[Seconds] = ()  # where a video has frames
+    transients: int = 0  # frames with something that their neighbours lack, if there are as many as in a time-lapse
+
+
+@dataclass(frozen=True)
+class Pass:
+    """How a video is read."""
+
+    fps: float
+    thorough: bool = False  # without the motion gate
+    window: Seconds | None = None  # the seconds to examine, if not all
+    again: bool = False  # a closer look at a period of a finished video, whose state stays as it is
 
 
 @dataclass(frozen=True)
@@ -60,15 +73,25 @@ class Writer:
     def __init__(self, store: Store) -> None:
         self.store, self.db = store, store.db
 
-    def add_chunk(self, content: int, chunk: Chunk) -> None:
+    def add_chunk(self, content: int, chunk: Chunk, how: Pass) -> None:
         for found in chunk.frames:
-            self.add_frame(content, found)
+            self.add_frame(content, found, how.thorough)
+        # Until a pass has ended, the coverage is what the examined frames span.
+        query = "SELECT coalesce(recorded, '[]') FROM contents WHERE id = ? AND length IS NULL"
+        if (so_far := self.store.value(query, content)) is not None:
+            seconds = [(found.seconds, found.seconds) for found in chunk.frames if found.seconds is not None]
+            recorded = merge_intervals([*map(tuple, json.loads(so_far)), *seconds], 1 / how.fps + MAX_SEAM)
+            self.db.execute("UPDATE contents SET recorded = ? WHERE id = ?", (json.dumps(recorded), content))
 
-    def add_frame(self, content: int, found: FrameResult) -> None:
+    def add_frame(self, content: int, found: FrameResult, thorough: bool = False) -> None:
         if found.number is None:
             self.db.execute("UPDATE contents SET turn = ? WHERE id = ?", (found.ref.rotation, content))
-        else:
-            self.db.execute("INSERT OR REPLACE INTO frames VALUES (?, ?, ?, ?, ?)", (content, found.number, *found.ref))
+        else:  # one that was not examined again keeps its `thorough`
+            query = """
+                REPLACE INTO frames SELECT ?1, ?2, ?3, ?4, ?5, ?6,
+                    coalesce(?7, (SELECT thorough FROM frames WHERE content = ?1 AND number = ?2), 0)
+            """
+            self.db.execute(query, (content, found.number, *found.ref, thorough if found.people else None))
         rowids, boxes = self._boxes_in(content, found.number)
         if found.people:
             rowids = self._put_people(content, found, self._take_over(rowids, boxes, found))
@@ -135,9 +158,13 @@ class Writer:
             rowids.append(rowid)
         return rowids
 
-    def frame_refs(self, content: Content) -> dict[int | None, FrameRef]:
-        """The frames that the database has, by number. A still is under None."""
-        rows = self.db.execute("SELECT number, pts, checksum, turn FROM frames WHERE content = ?", (content.id,))
+    def frame_refs(self, content: Content, thorough: bool) -> dict[int | None, FrameRef]:
+        """The frames that the database has, by number. A still is under None.
+
+        For a `thorough` pass, those that went through the motion gate lose their checksum, and so are examined again.
+        """
+        query = "SELECT number, pts, iif(thorough >= ?, checksum, NULL), turn, track FROM frames WHERE content = ?"
+        rows = self.db.execute(query, (thorough, content.id))
         still: dict[int | None, FrameRef] = {None: FrameRef(None, None, content.rotation)} if content.examined else {}
         return {number: FrameRef(*ref) for number, *ref in rows} or still
 
@@ -146,10 +173,26 @@ class Writer:
         self.db.execute(query, (INTERRUPTED, fps, rotation, content))
         adopt_first_frame(self.db, content)
 
-    def finish(self, content: int, outcome: Outcome) -> None:
+    def touch(self, content: int) -> None:
+        """Take a content's files out of the catalogue, since its detections change."""
+        self.db.execute("UPDATE contents SET finished = finished WHERE id = ?", (content,))
+
+    def finish(self, content: int, outcome: Outcome, how: Pass | None = None) -> None:
+        window = how and how.window
+        if how and outcome.state != "failed":
+            row = content, *(window or (0, math.inf)), how.fps, how.thorough
+            self.db.execute("INSERT INTO passes VALUES (?, ?, ?, ?, ?)", row)
+        if how and how.again:
+            self.touch(content)
+            return
         spans = json.loads(self.store.value("SELECT spans FROM contents WHERE id = ?", content) or "[]")
-        values = vars(outcome) | {"taken": outcome.taken and outcome.taken.isoformat()}
-        values["window"] = outcome.window and json.dumps([*spans, outcome.window])
-        columns = "state, reason, taken, length, untimed, lapse, spans, finished"
-        query = f"UPDATE contents SET ({columns}) = (?, ?, ?, ?, ?, ?, ?, ?) WHERE id = ?"
-        self.db.execute(query, (*values.values(), not outcome.window, content))
+        values = vars(outcome) | {
+            "id": content,
+            "taken": outcome.taken and outcome.taken.isoformat(),
+            "recorded": json.dumps(outcome.recorded) if outcome.recorded else None,
+            "spans": json.dumps([*spans, (window[0], min(window[1], outcome.length or math.inf))]) if window else None,
+            "finished": not window,
+        }
+        columns = "state", "reason", "taken", "length", "untimed", "lapse", "recorded", "spans", "finished"
+        query = f"UPDATE contents SET {', '.join(f'{name} = :{name}' for name in columns)}, outdated = 0 WHERE id = :id"
+        self.db.execute(query, values)

@@ -78,6 +78,15 @@ def test_a_cluster_makes_the_store_that_one_process_does(cluster, footage):
     assert done.code == 2 and "cannot join" in done.err and "Traceback" not in done.err
 
 
+def test_sigterm_has_its_usual_exit_code(cluster, footage):
+    with subprocess.Popen([*COMMAND, *footage[0], cluster.option], env=cluster.env, stderr=subprocess.PIPE) as run:
+        while run.poll() is None and not count("detections"):
+            time.sleep(0.002)
+        run.terminate()
+        message = run.communicate()[1].decode()
+    assert run.returncode == 143 and "Traceback" not in message
+
+
 def test_the_store_is_the_same_when_a_worker_is_killed_and_losing_the_last_is_an_error(cluster, footage):
     arguments, alone = footage
     for worker in cluster.workers:

@@ -70,7 +70,9 @@ def test_unchanged_frames_spare_the_detector_and_lose_no_sighting(toy):
     toys.write_video(Path("v.mp4"), footage())
     looks = []
     for store, *options in (".abos",), ("all", "--examine-unchanged"):
-        with patch.object(Encoder, "detect_at", autospec=True, side_effect=Encoder.detect_at) as find:
+        with patch.object(
+            Encoder, "detect_for_tracking", autospec=True, side_effect=Encoder.detect_for_tracking
+        ) as find:
             abos("index", "v.mp4", *toy, "--store", store, *options)
         looks.append(find.call_count)
     assert looks[0] <= 20 and looks[1] >= 80

@@ -1,6 +1,7 @@
 """Nobody is passed over for being brief, in the dark, or in an unusual kind of file."""
 
 from pathlib import Path
+from unittest.mock import patch
 
 import av
 import numpy as np
@@ -9,6 +10,7 @@ from PIL import Image, ImageOps
 
 import footage
 import toys
+from abos import Case
 from abos.media.decoding import Decoded
 from abos.media.display import DisplayTransform, is_grey
 from abos.media.motion import FrameSelector, MotionGate
@@ -109,3 +111,51 @@ def test_an_mp4_that_lost_power_says_what_can_rebuild_it(toy):
     content = toys.write_video(Path("v.mp4"), toys.passers_by(3)).read_bytes()
     Path("v.mp4").write_bytes(content[: content.rindex(b"moov") - 500])
     assert "without its index" in abos("index", "v.mp4", *toy, code=3).err and "untrunc" in states()["v.mp4"]["reason"]
+
+
+def test_each_video_track_is_read_with_its_own_times_and_sightings(toy):
+    with av.open("v.mkv", "w") as container:
+        streams = [container.add_stream("libx264", rate=10, width=192, height=128) for _ in range(2)]
+        for tenth in range(40):
+            for stream, there in zip(streams, (tenth < 20, tenth >= 20), strict=True):
+                pixels = toys.scene({0: (10 + 3 * tenth, 20)} if there else {}, seed=stream.index)
+                container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
+        container.mux([packet for stream in streams for packet in stream.encode(None)])
+    abos("index", "v.mkv", *toy)
+    rows = abos("list", "--sightings", "--json").rows
+    stays = [[row["sighting"][key] for key in ("first_frame", "first_seconds", "last_seconds")] for row in rows]
+    assert stays == [[0, 0, 1.5], [60, 2, 3.5]]
+    abos("export", "--id", rows[1]["id"], "--out", "out", "--whole-scenes")
+    shown = toys.scene({0: (10 + round(30 * rows[1]["seconds"]), 20)}, seed=1)
+    assert np.abs(Image.open(f"out/stills/{rows[1]['id']}.png") - shown.astype(int)).mean() < 3
+
+
+def test_asking_again_looks_more_closely_at_just_that_camera_and_period(toy):
+    for seed, camera in enumerate(("hall", "lane")):
+        frames = ((n / 10, toys.scene({0: (10 + n, 20)}, seed=seed)) for n in range(80))
+        toys.write_video(Path(f"d/{camera}_20251102080000.mp4"), frames)
+    Path("s.csv").write_text("path\n{camera}_{start}")
+    abos("index", "d", *toy, "--sources", "s.csv", "--fps", 1)
+    abos("mark", "her", "--accept", 1)
+    before, covered = listed(), abos("status", "--coverage").out
+    closer = "--camera", "hall", "--after", "08:00:02", "--before", "08:00:04"
+    assert Case().index("d", fps=5, camera="hall", after="08:00:02", before="08:00:04").frames == 8
+    added = listed()[len(before) :]
+    assert listed()[: len(before)] == before and {row["camera"] for row in added} == {"hall"}
+    assert [row["seconds"] for row in added] == [2.2, 2.4, 2.6, 2.8, 3.2, 3.4, 3.6, 3.8]
+    assert abos("route", "her", "--json").rows[0]["sighting"]["detections"] == 16
+    assert len(abos("list", "--json", "--camera", "hall").rows) == 16
+    assert all("Read 0 new" in abos("index", "d", *options).err for options in (("--fps", 5, *closer), ("--fps", 1)))
+    assert abos("status", "--coverage").out == covered and {x["state"] for x in states().values()} == {"indexed"}
+    for frames in 11, 0:
+        again = Case().index("d", fps=1, camera="hall", after="08:00:02", before="08:00:04", examine_unchanged=True)
+        assert again.frames == frames
+
+
+def test_without_the_gate_an_indexed_video_is_looked_at_again_and_once(toy):
+    toys.write_video(Path("v.mp4"), ((n / 10, toys.scene({0: (30, 20)} if 10 <= n < 30 else {})) for n in range(40)))
+    with patch.object(MotionGate, "changes", lambda gate, decoded, afresh: None if afresh else np.empty((0, 4))):
+        abos("index", "v.mp4", *toy)
+    assert not abos("list", "--json", code=None).rows
+    assert [Case().index("v.mp4", examine_unchanged=True).frames for _ in range(2)] == [8, 0]
+    assert [row["seconds"] for row in listed()] == [1, 1.5, 2, 2.5]

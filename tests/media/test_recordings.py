@@ -189,9 +189,17 @@ def test_motion_jpeg_is_read_as_video_under_any_name(toy, between):
     assert [row["frame"] for row in listed()] == [13, 25]
 
 
-def test_a_motion_photo_is_partial(toy):
-    Path("a.jpg").write_bytes(jpeg(SCENE) + toys.write_video(Path("v.mp4"), steady(SCENE, 3)).read_bytes())
-    assert "motion photo" in abos("index", "a.jpg", *toy, code=3).err and len(listed()) == 1
+def test_a_motion_photo_is_its_still_and_then_its_video(toy):
+    inner = toys.write_video(Path("v.mp4"), steady(toys.scene({1: (120, 60)}), 8)).read_bytes()
+    Path("a.jpg").write_bytes(jpeg(SCENE) + inner)
+    Path("s.csv").write_text("path,start\na.jpg,2026-03-14 15:00")
+    abos("index", "a.jpg", *toy, "--sources", "s.csv")
+    found = [(row["frame"], row["box"][0] > 100, row["time"]) for row in listed()]
+    assert found == [(0, False, "2026-03-14T15:00:00"), (1, True, None), (6, True, None)]
+    assert abos("search", "a.jpg", "--json").rows[0]["frame"] == 0
+    abos("export", "--id", 1, "--id", 2, "--out", "out")
+    Path("b.jpg").write_bytes(jpeg(SCENE) + inner[:40] + b"moov")
+    assert "not the video inside" in abos("index", "b.jpg", code=3).err
 
 
 def test_a_dahua_recording_is_read_with_its_clock(toy):

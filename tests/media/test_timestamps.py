@@ -1,6 +1,9 @@
 """However a recording is paused, cut or dated, a frame's time is its true one or null."""
 
 import random
+import sqlite3
+from contextlib import closing
+from datetime import datetime, timedelta
 from itertools import accumulate, pairwise
 from pathlib import Path
 
@@ -8,7 +11,9 @@ import av
 import numpy as np
 import pytest
 
+import footage
 import toys
+from abos import Case
 from abos.media.spans import split_into_spans
 from abos.media.video import Video
 from conftest import abos, refused, states
@@ -134,3 +139,77 @@ def test_files_that_were_not_asked_for_or_failed_are_gaps(toy):
     Path("d/lane_20251102100000.mp4").write_bytes(bytes(99))
     abos("index", "d", "--camera", "lane", code=3)
     assert coverage() == [*hall, ("lane", "08:00:00", "08:00:05", True), ("lane", "08:00:05", "10:00:00", False)]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_coverage_is_what_was_recorded_and_asked_for(toy, seed):
+    rng, start = random.Random(seed), datetime.fromisoformat(START)
+    times, suffix = paused_times(rng), rng.choice(["ts", "mkv", "mp4"])
+    for first, beyond in pairwise([0, *sorted(rng.sample(range(20, 101, 20), 2)), len(times)]):
+        frames = ((times[n] - times[first], toys.scene({0: (10 + n, 20)})) for n in range(first, beyond))
+        toys.write_video(Path(f"d/hall_{start + timedelta(seconds=times[first]):%Y%m%d%H%M%S}.{suffix}"), frames)
+    Path("s.csv").write_text("path\n{camera}_{start}")
+    after, before = sorted(rng.sample(times[::10], 2))
+    period = "--after", start + timedelta(seconds=after), "--before", start + timedelta(seconds=before + 0.5)
+    for limits, asked in (period, [x for x in times if after <= x <= before + 0.5]), ((), times):
+        abos("index", "d", *toy, "--sources", "s.csv", *limits)
+        for row in abos("list", "--json").rows:
+            since = (datetime.fromisoformat(row["time"]) - start).total_seconds()
+            assert row["box"][0] == pytest.approx(10 + times.index(round(since, 1)), abs=6)
+        spans = [(x.start - start, x.end - start) for x in Case().coverage().spans if x.examined]
+        edges = [asked[0], *(x for pair in pairwise(asked) if pair[1] - pair[0] > 2.5 for x in pair), asked[-1]]
+        assert [edge.total_seconds() for span in spans for edge in span] == pytest.approx(edges, abs=0.11)
+
+
+def test_a_broken_off_run_covers_only_what_it_reached(toy):
+    times = [n / 10 + 100 * (n >= 30) for n in range(300)]
+    toys.write_video(Path("v.mkv"), ((now, toys.scene({})) for now in times))
+    Path("s.csv").write_text(f"path,camera,start\nv.mkv,hall,{START}")
+
+    def stop(progress):
+        if progress.examined > 10:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        Case(create=True).index("v.mkv", model=toy[1], sources="s.csv", progress=stop)
+    assert [row[1:3] for row in coverage() if row[3]] == [("08:00:00", "08:00:02"), ("08:01:43", "08:01:49")]
+
+
+@pytest.mark.parametrize("weather", ["insects", "swing"])
+def test_weather_and_a_swinging_camera_take_no_time_away(toy, weather):
+    rng, ground = np.random.default_rng(0), footage.empty_scene()[100:356, 200:712] // 4 + 95
+
+    def film():
+        for tenth in range(60):
+            pixels = ground.copy()
+            pixels[90:146, 150 + tenth : 172 + tenth] = toys.scene({0: (0, 0)})[:56, :22]
+            for x, y in rng.integers((480, 220), size=(3 * (weather == "insects"), 2)):
+                pixels[y : y + 24, x : x + 30] = 255
+            left = round(60 + 60 * np.sin(2.3 * tenth)) * (weather == "swing")
+            yield tenth / 10, pixels[:, left : left + 384]
+
+    toys.write_video(Path("v.mp4"), film())
+    dated("v.mp4", toy)
+    rows = abos("list", "--json").rows
+    assert (
+        len(rows) >= 12 and all(row["time"] for row in rows) and coverage() == [("hall", "08:00:00", "08:00:06", True)]
+    )
+
+
+def test_a_stated_end_outranks_pictures_that_look_like_a_time_lapse(toy):
+    toys.write_video(Path("v.mp4"), ((n / 10, toys.scene({n % 6: (10 + 70 * (n % 3), 30)})) for n in range(30)))
+    assert "time-lapse" in dated("v.mp4", toy).err and not abos("list", "--json").rows[-1]["time"]
+    dated("v.mp4", toy, ",end", ",08:00:03")
+    assert all(row["time"] for row in abos("list", "--json").rows) and not states()["v.mp4"]["reason"]
+
+
+def test_seconds_that_an_earlier_release_stored_wrongly_are_mended_with_their_marks(toy):
+    toys.write_video(Path("v.mp4"), toys.passers_by(4))
+    dated("v.mp4", toy)
+    abos("mark", "her", "--accept", 1)
+    true = abos("route", "her", "--json").rows
+    with closing(sqlite3.connect(".abos/abos.sqlite")) as db, db:
+        db.executescript("UPDATE detections SET seconds = seconds - 3.5; UPDATE contents SET outdated = 1")
+    assert "Corrected the times of 1 file" in abos("index", "v.mp4").err
+    assert abos("route", "her", "--json").rows == true and abos("log", "--json").rows[-1]["action"] == "retime"
+    assert "Read 0 new" in abos("index", "v.mp4").err

@@ -1,5 +1,6 @@
 """The quick paths against the torch network in float32: graphs on a CPU, and batches in half precision."""
 
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest.mock import patch
@@ -170,3 +171,14 @@ def test_auto_prefers_cuda_and_then_mps(cuda, mps, chosen):
             assert pick_device("auto").type == chosen
         if not cuda:
             assert "no such device" in refused("index", EXAMPLES, "--device", "cuda")
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="it has no CUDA")
+@pytest.mark.parametrize(("built_for", "cause"), [(None, "built without CUDA"), ("13.0", "driver for CUDA 13.0")])
+def test_a_gpu_that_torch_cannot_see_is_explained(toy, built_for, cause):
+    with (
+        patch("abos.model.loader._may_have_accelerator", lambda: True),
+        patch("torch.cuda.is_available", lambda: False),
+        patch("torch.version.cuda", built_for),
+    ):
+        assert cause in abos("index", toys.save_scene(Path("a.png"), {}), *toy).err
