@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from functools import partial
@@ -73,6 +73,7 @@ class Case:
         device: Device = "auto",
         float32: bool = False,
         listed: Iterable[AnyPath] = (),
+        boxes: Mapping[AnyPath, Sequence[Sequence[float]] | Floats] | None = None,
         reason: str | None = None,
         progress: Callable[[Progress], object] = lambda _: None,
     ) -> IndexSummary:
@@ -80,13 +81,15 @@ class Case:
 
         A file that cannot be read raises nothing: see the summary's `complete` and `troubled`. `model` is a built-in
         model's name or a file, `sources` a table of cameras and clocks, and `ray` a cluster's address. `listed` are
-        further paths, of which the log keeps only a count and a hash.
+        further paths, of which the log keeps only a count and a hash. `boxes` gives some stills' people, in
+        place of the detector.
         """
         from abos.index import IndexOptions, run_index
 
         options = IndexOptions(
             paths=_names(paths),
             listed=_names(listed),
+            boxes=boxes or {},
             model=model,
             sources=None if sources is None else Path(sources),
             fps=float(fps),
@@ -120,6 +123,7 @@ class Case:
         self,
         *queries: Picture,
         ids: Iterable[int] = (),
+        vectors: Iterable[Sequence[float] | Floats] = (),
         subject: str | None = None,
         box: Sequence[float] | Floats | None = None,
         at: float | None = None,
@@ -143,14 +147,16 @@ class Case:
     ) -> Results:
         """Rank the people in the store by how much they look like each query, or with `combine` like all together.
 
-        A query is a path, an open binary file, a PIL image, an RGB array, or a detection among `ids`. `box`, `at` and
-        `frame` say where the person is in a single picture or video. A `subject` asks with its pictures and marks.
+        A query is a path, an open binary file, a PIL image, an RGB array, a detection among `ids`, or an embedding
+        among `vectors`. `box`, `at` and `frame`
+        say where the person is in a single picture or video. A `subject` asks with its pictures and marks.
         `sheet` and `report` are files to write. A query that cannot be used raises, unless `skip_unusable` is
         set: then the others are answered, and the results' `failed` names it.
         """
         options = SearchOptions(
             pictures=queries,
             ids=list(map(int, ids)),
+            vectors=list(vectors),
             subject=subject,
             box=box,
             at=at,

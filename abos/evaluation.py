@@ -36,7 +36,7 @@ class Evaluation:
     """Of one model. Scores run from 0 to 100, apart from `false_boxes`, which counts them in a picture."""
 
     scores: dict[str, float]
-    intervals: dict[str, Interval]  # 95%
+    intervals: dict[str, Interval]  # 95%. A score that rests on one person or one scene has none
     differences: dict[str, Interval]  # of each score less the first model's; empty for that one
     facts: dict[str, Any]  # the other keys of `abos eval --json`
 

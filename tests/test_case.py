@@ -238,3 +238,42 @@ def test_the_library_example_finds_the_red_jacket():
     assert all(line.split()[1] in hers for line in lines[1:6]) and lines[7].split()[-1] in hers
     x1, y1, x2, y2 = json.loads(lines[8].partition(": ")[2])
     assert lines[6].endswith("True") and x1 < 380 < x2 and y1 < 230 < y2
+
+
+def test_given_boxes_replace_the_detectors_and_are_never_ignored_in_silence(toy):
+    a, b = (toys.save_scene(Path(f"in/{name}.png"), {0: (20, 30), 1: (90, 40)}, seed) for seed, name in enumerate("ab"))
+    case, box = abos.Case(create=True), [toys.box_at(20, 30)]
+    for _ in range(2):
+        case.index("in", model=toy[1], boxes={a: box})
+    found = case.detections()
+    assert found.boxes[found.paths == a.resolve()].tolist() == box and len(found) == 3
+    video = toys.write_video(Path("in/v.mp4"), toys.passers_by())
+    for boxes, cause in (
+        ({b: box}, "with other boxes already"),
+        ({a: [[20, 30, 10, 10]]}, "holds nothing of the picture"),
+        ({a: [[1, 2], [3]]}, "rows of four numbers"),
+        ({"elsewhere.png": box}, "not among the paths"),
+        ({video: box}, "v.mp4"),
+    ):
+        with pytest.raises(abos.AbosError, match=cause):
+            case.index("in", boxes=boxes)
+
+
+def test_a_vector_finds_what_its_picture_does_and_a_bad_one_is_refused(drive, toy):
+    case, vectors = abos.Case(), abos.Model.load(toy[1]).embed(["q.png", toys.scene({})])
+    by_vector, by_picture = case.search(vectors=3 * vectors[:1], sheet="s.png"), case.search("q.png")
+    assert [each.id for each in by_vector] == [each.id for each in by_picture] and vectors.shape == (2, 16)
+    for bad in [1, 2], [0] * 16, [float("nan")] * 16:
+        with pytest.raises(abos.AbosError, match="16 finite numbers"):
+            case.search(vectors=[bad])
+
+
+def test_the_arrays_agree_with_the_rows_on_sightings_cameras_and_times(toy):
+    toys.write_video(Path("in/v.mp4"), toys.passers_by())
+    toys.save_scene(Path("in/a.png"), {0: (20, 30)})
+    Path("t.csv").write_text("path,camera,start\nv.mp4,gate,2026-03-14 15:00:00\n")
+    (case := abos.Case(create=True)).index("in", model=toy[1], sources="t.csv")
+    columns, rows = case.detections().columns(), list(case.iter_detections())
+    assert columns["sighting_id"].tolist() == [row.sighting_id or -1 for row in rows]
+    assert columns["time"].tolist() == [row.time for row in rows] and any(columns["time"])
+    assert set(columns["camera"]) == {"gate", None} and {x.shape for x in columns.values()} == {(len(rows),)}

@@ -254,4 +254,4 @@ class Indexer:
         job = Job(
             path, hashed.signature, fps, thorough, done, rotation, stated_rotation is not None or how.again, window
         )
-        yield from self.workers.tasks(job, media)
+        yield from self.workers.tasks(replace(job, boxes=self.options.given_boxes.get(path)), media)

@@ -2,15 +2,19 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from abos.text import Row
 from abos_models.errors import AbosError
 from abos_models.files import sha256_of
+
+if TYPE_CHECKING:
+    from abos_models.pictures import Floats
 
 
 def _real(names: Iterable[str]) -> list[Path]:
@@ -23,6 +27,7 @@ class IndexOptions:
 
     paths: Sequence[str] = ()
     listed: Sequence[str] = ()  # further paths, of which the log keeps only a count and a hash
+    boxes: Mapping[Any, Any] = field(default_factory=dict)  # by path: a still's people, in place of the detector
     model: str | os.PathLike[str] | None = None
     sources: Path | None = None
     fps: float = 2.0
@@ -43,6 +48,16 @@ class IndexOptions:
             raise AbosError("--ray takes neither --float32 nor --device mps")
         if "" in (*self.paths, *self.listed):
             raise AbosError("a PATH is empty")
+        if strays := [path for path in self.given_boxes if not any(map(path.is_relative_to, self.roots))]:
+            raise AbosError(f"boxes are given for {strays[0]}, which is not among the paths to index")
+
+    @cached_property
+    def given_boxes(self) -> "dict[Path, Floats]":
+        if not self.boxes:
+            return {}
+        from abos_models.boxes import checked_boxes
+
+        return {Path(os.path.realpath(path)): checked_boxes(boxes) for path, boxes in self.boxes.items()}
 
     @property
     def limits(self) -> tuple[str | datetime | None, str | datetime | None]:
@@ -64,6 +79,8 @@ class IndexOptions:
             name: vars(self)[name] for name in ("fps", "ray", "include_forgotten", "examine_unchanged", "float32")
         }
         details |= {name: str(limit) for name, limit in zip(("after", "before"), self.limits, strict=True) if limit}
+        if self.boxes:
+            details["given_boxes"] = len(self.boxes)
         if self.cameras:
             details["cameras"] = list(self.cameras)
         if self.listed:

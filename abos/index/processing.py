@@ -12,6 +12,8 @@ from pathlib import Path
 from threading import Lock
 from typing import BinaryIO, TypeVar
 
+import numpy as np
+
 from abos.index.roi import Detected, detect_in_rois
 from abos.media import (
     NO_BOXES,
@@ -61,6 +63,7 @@ class Job:
     rotation: int = 0  # clockwise quarter turns
     stated: bool = False  # the user gave the rotation, so it is not detected
     window: tuple[float, float] | None = None  # the seconds to examine, if not all
+    boxes: Floats | None = None  # of a still's people, if the caller has given them
 
     def admits(self, decoded: Decoded) -> bool:
         """Whether a frame is inside the window."""
@@ -119,8 +122,11 @@ def _bare(frame: Frame, earlier: FrameRef | None, changed: bool = True) -> Frame
     return FrameResult(frame.number, frame.seconds, frame.ref, is_grey(frame.pixels), changed, transforms=transforms)
 
 
-def _examine(encoder: Encoder, frame: Frame, bare: FrameResult) -> FrameResult:
-    people = encoder.find_people(frame.pixels)
+def _examine(encoder: Encoder, frame: Frame, bare: FrameResult, boxes: Floats | None) -> FrameResult:
+    if boxes is None:
+        people = encoder.find_people(frame.pixels)
+    else:
+        people = People(boxes, np.ones(len(boxes), np.float32), encoder.embed_boxes(frame.pixels, boxes, quick=True))
     return replace(bare, people=people, thumbnails=tuple(thumbnail(cut(frame.pixels, box)) for box in people.boxes))
 
 
@@ -241,7 +247,7 @@ def _examine_still(job: Job, still: Still, encoder: Encoder) -> FrameResult:
     taken, frame, earlier = still.taken(), still.read(job.rotation), job.done.get(None)
     bare = replace(_bare(frame, earlier), outcome=replace(job.outcome(still.gap), taken=taken))
     same = earlier and still_is_unchanged(earlier.rotation, job.rotation, still.corrected)
-    return bare if same else _examine(encoder, frame, bare)
+    return bare if same else _examine(encoder, frame, bare, job.boxes)
 
 
 def process(job: Job, span: VideoSpan | None, encoder: Encoder) -> Processed:

@@ -15,7 +15,8 @@ from abos.index.retiming import logging_new_times
 from abos.media import Period
 from abos.model import Checkpoint, PortableModel, bind, check_device, indexing_runtime, model_for_a_store
 from abos.progress import Progress
-from abos.store import DATABASE, Store, Timing, audit
+from abos.store import DATABASE, Files, Reader, Store, Timing, audit
+from abos_models.errors import AbosError
 
 if TYPE_CHECKING:
     from abos.index.workers import Workers
@@ -29,6 +30,25 @@ def _workers(store: Store, checkpoint: Checkpoint | None, options: IndexOptions)
     from abos.index.workers import Workers
 
     return Workers(*indexing_runtime(store, checkpoint, options.device, options.float32))
+
+
+def _check_given_boxes(store: Store, options: IndexOptions) -> None:
+    """Before the run, so that no box is ignored in silence: each picture is new to the store, or has those boxes."""
+    for path, boxes in options.given_boxes.items():
+        from abos.media import read_picture
+        from abos_models.boxes import check_inside, checked_boxes, iou
+
+        try:
+            frame, sha256 = read_picture(path)
+            check_inside(boxes, frame.pixels.shape[1::-1])
+        except AbosError as error:
+            raise AbosError(f"boxes are given for {path}: {error}") from error
+        if frame.number is not None:
+            raise AbosError(f"boxes are given for {path}, which is a video")
+        for holder in Files(store).holders(sha256)[:1]:
+            stored = checked_boxes([found.box for found in Reader(store).in_file(holder.id)])
+            if len(stored) != len(boxes) or (iou(stored, boxes) < 0.95).any():
+                raise AbosError(f"the store has {path} with other boxes already; give these to a new store")
 
 
 def run_index(
@@ -52,6 +72,7 @@ def run_index(
             stack.enter_context(connected(options.ray))
         store = stack.enter_context(writing())
         found.check_any(store)
+        _check_given_boxes(store, options)
         checkpoint = bind(store, asked_for, needed=options.float32 or options.device in ("cuda", "mps"))
         with store.transaction():
             audit.append(store, "index", options.reason, **options.for_log())

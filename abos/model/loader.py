@@ -27,6 +27,7 @@ from abos_models.settings import ModelInfo
 if TYPE_CHECKING:
     from abos.media import Picture
     from abos_models.encoder import Runtime
+    from abos_models.network.abos import Abos
     from abos_models.pictures import Floats, Pixels
 
 Device = Literal["auto", "cpu", "cuda", "mps"]
@@ -167,7 +168,7 @@ class Model:
     def __init__(self, checkpoint: Checkpoint, device: str = "auto", float32: bool = False) -> None:
         from abos_models.encoder import Encoder
 
-        self.name, self.sha256 = checkpoint.info.name, checkpoint.sha256
+        self.checkpoint, self.name, self.sha256 = checkpoint, checkpoint.info.name, checkpoint.sha256
         self.encoder = Encoder(on_torch(checkpoint, device, float32) or checkpoint.on_graphs())
 
     @classmethod
@@ -182,20 +183,34 @@ class Model:
         """Find the people in a picture."""
         return Boxes(*self.encoder.detect(_pixels(picture)))
 
-    def embed(self, picture: "Picture", boxes: "Floats | Sequence[Sequence[float]] | None" = None) -> "Floats":
-        """[M, D] unit vectors for [M, 4] boxes. Without boxes, the picture is one person's crop, and M is 1."""
-        import numpy as np
+    def embed(
+        self, picture: "Picture | list[Picture]", boxes: "Floats | Sequence[Sequence[float]] | None" = None
+    ) -> "Floats":
+        """[M, D] unit vectors for [M, 4] boxes. Without boxes, the picture is one person's crop, or a list of M crops."""
+        from abos_models.boxes import check_inside, checked_boxes
 
-        pixels = _pixels(picture)
         if boxes is None:
-            return self.encoder.embed_crops([pixels])
-        if not len(corners := np.asarray(boxes, np.float32)):
-            return self.encoder.embed_crops([])
-        if corners.shape[1:] != (4,) or not np.isfinite(corners).all():
-            raise AbosError("give the boxes as rows of four numbers: x1, y1, x2, y2")
-        if (np.minimum(corners[:, 2:], pixels.shape[1::-1]) <= corners[:, :2].clip(0)).any():
-            raise AbosError("a box holds nothing of the picture; give x1, y1, x2, y2, and not a width and height")
-        return self.encoder.embed_boxes(pixels, corners)
+            return self.encoder.embed_crops(list(map(_pixels, picture if isinstance(picture, list) else [picture])))
+        if isinstance(picture, list):
+            raise AbosError("boxes belong to one picture; give a list of crops without them")
+        pixels, corners = _pixels(picture), checked_boxes(boxes)
+        check_inside(corners, pixels.shape[1::-1])
+        return self.encoder.embed_boxes(pixels, corners) if len(corners) else self.encoder.embed_crops([])
+
+    def network(self) -> "Abos":
+        """The torch module, on the CPU and ready for inference. It needs the extra `torch`."""
+        require_extra("torch", "Model.network")
+        from abos_models.checkpoint import load_model
+
+        return load_model(self.checkpoint.path)[0]
+
+    def export_onnx(self, folder: str | os.PathLike[str]) -> dict[str, Path]:
+        """Write each part's graph with its weights, as PART.onnx. Returns the files, by part."""
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        files = {part: Path(folder, f"{part}.onnx") for part in self.checkpoint.graphs.hashes}
+        for part, path in files.items():
+            write_atomically(path, getattr(self.checkpoint.graphs, part))
+        return files
 
 
 def _pixels(picture: "Picture") -> "Pixels":

@@ -41,6 +41,7 @@ class SearchOptions:
 
     pictures: Sequence[Picture] = ()
     ids: Sequence[int] = ()
+    vectors: Sequence[Sequence[float] | Floats] = ()
     subject: str | None = None
     box: Sequence[float] | Floats | None = None
     at: float | None = None
@@ -57,14 +58,16 @@ class SearchOptions:
 
     def check(self) -> None:
         """Refuse options that contradict each other."""
-        if not self.pictures and not self.ids and self.subject is None:
+        if not (self.pictures or self.ids or self.vectors) and self.subject is None:
             raise AbosError("give a QUERY picture, an --id or a --subject")
-        if (self.pictures or self.ids) and self.subject is not None:
+        if (self.pictures or self.ids or self.vectors) and self.subject is not None:
             raise AbosError("a --subject is searched for alone; `abos mark` adds to it")
         if any(given is not None for given in (self.box, self.at, self.frame)) and len(self.pictures) != 1:
             raise AbosError("--box, --at and --frame need exactly one QUERY file")
         if self.at is not None and self.frame is not None:
             raise AbosError("give --at or --frame, not both")
+        if self.vectors and self.rerank:
+            raise AbosError("the re-ranker reads pictures, so it cannot take a vector")
         if self.top < 1:
             raise AbosError("--top must be at least 1")
         if not -1 <= (self.min_similarity or 0) <= 1:

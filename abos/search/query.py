@@ -1,11 +1,13 @@
 """Building a query: from a picture, a detection's id or a subject to the embeddings of one person."""
 
+import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from abos.media import Picture, decode_thumbnail, is_grey, label_of, read_picture, rotated, thumbnail
 from abos.search.query_person import AmbiguousQueryError, choose_person, inside_bars, without_boxes
@@ -28,7 +30,7 @@ from abos.text import checked_box, format_box
 from abos_models.boxes import iou
 from abos_models.encoder import Encoder, QueryEncoder
 from abos_models.errors import AbosError
-from abos_models.pictures import Floats, Pixels, cut
+from abos_models.pictures import Floats, Pixels, cut, unit
 
 SOME_VIEWS = 8
 HALF = 0.25  # a query that lacks this share of the person's height gets partial-body matching
@@ -47,6 +49,7 @@ class View:
     grey: bool = False
     cut: float = 0  # the share of the person's height that is missing below the crop
     crop: Pixels | None = None
+    pictured: bool = True  # False for a bare embedding
     # Only for a detection in the store:
     found: Detection | None = None
     camera_key: int | None = None
@@ -145,7 +148,18 @@ def view_of(reader: Reader, number: int) -> View:
     where = found.file.sha256, found.frame, found.box
     grey = is_grey_detection(store, found.rowid)
     return View(
-        f"--id {number}", embedding, jpeg, *where, grey, 0, None, found, found.file.camera_key, track_embedding, frames
+        f"--id {number}",
+        embedding,
+        jpeg,
+        *where,
+        grey,
+        0,
+        None,
+        True,
+        found,
+        found.file.camera_key,
+        track_embedding,
+        frames,
     )
 
 
@@ -173,10 +187,11 @@ class QueryBuilder:
         self.failed: list[tuple[str, str]] = []  # each label, with the cause
         self.ambiguities: list[Ambiguity] = []
 
-    def views(self, pictures: Sequence[Picture], ids: Sequence[int]) -> list[View]:
+    def views(self, pictures: Sequence[Picture], ids: Sequence[int], vectors: Sequence[ArrayLike] = ()) -> list[View]:
         makers: list[tuple[str, Callable[[], View]]] = []
         makers += [(label_of(given), partial(self.of_picture, given)) for given in pictures]
         makers += [(f"--id {number}", partial(view_of, self.reader, number)) for number in ids]
+        makers += [(label := f"<vector {n}>", partial(self.of_vector, label, x)) for n, x in enumerate(vectors, 1)]
         views = []
         for label, make in makers:
             try:
@@ -184,6 +199,14 @@ class QueryBuilder:
             except AbosError as error:
                 self.failed.append((label, str(error)))
         return views
+
+    def of_vector(self, label: str, given: ArrayLike) -> View:
+        """It has no picture, so a blank one stands for it in sheets and reports. The log has the hash of its numbers."""
+        vector, size = np.asarray(given, np.float32), self.reader.store.dimensions
+        if vector.shape != (size,) or not np.isfinite(vector).all() or not vector.any():
+            raise AbosError(f"give each vector as {size} finite numbers that are not all zero")
+        blank, sha256 = thumbnail(np.full((64, 32, 3), 128, np.uint8)), hashlib.sha256(vector.tobytes()).hexdigest()
+        return View(label, unit(vector), blank, sha256, None, (0, 0, 0, 0), pictured=False)
 
     def of_picture(self, given: Picture) -> View:
         """Find the person in a picture, unless the location gives a box, and embed them."""

@@ -38,7 +38,7 @@ class GreyPartialMatcher:
 
     def forms(self, query: Query) -> list[tuple[Sequence[View], Flags | None]]:
         """The query's views, with a mask of the row ids to compare them with; then the same in grey, if needed."""
-        if self.grey is None or query.grey:
+        if self.grey is None or query.grey or not all(view.pictured for view in query.views):
             return [(query.views, None)]
         in_grey = self.encoder().embed_crops([greyed(view.pixels()) for view in query.views])
         views = [

@@ -22,7 +22,7 @@ def _queries(reader: Reader, options: SearchOptions, builder: QueryBuilder) -> l
         if not (query := subject_query(reader, options.subject)).views:
             raise AbosError(f"{query.subject} has no picture and no accepted sighting to search with")
         return [query]
-    views = builder.views(options.pictures, options.ids)
+    views = builder.views(options.pictures, options.ids, options.vectors)
     if not views or (builder.failed and not options.skip_unusable):
         return []
     return [Query(views)] if options.combine else [Query([view]) for view in views]

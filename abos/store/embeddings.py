@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import compress
+from itertools import compress, islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +28,20 @@ class Detections:
     boxes: Floats  # [N, 4] x1, y1, x2, y2
     confidences: Floats  # [N]
     embeddings: Floats  # [N, D] unit vectors
+    sighting_ids: NDArray[np.int64]  # [N], -1 for a still
+    cameras: NDArray[np.object_]  # [N] of str or None
+    times: NDArray[np.object_]  # [N] of datetime or None
+
+    def columns(self) -> dict[str, np.ndarray]:
+        """All but the embeddings, as flat arrays. A data frame takes them."""
+        corners = dict(zip(("x1", "y1", "x2", "y2"), self.boxes.T, strict=True))
+        place = {"id": self.ids, "path": self.paths, "frame": self.frames, "seconds": self.seconds, **corners}
+        return place | {
+            "confidence": self.confidences,
+            "sighting_id": self.sighting_ids,
+            "camera": self.cameras,
+            "time": self.times,
+        }
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -148,18 +162,18 @@ def all_detections(store: Store) -> Detections:
     count, reader = store.value("SELECT count(*) FROM detection_paths"), Reader(store)
     dimensions = store.dimensions if store.get("model_name") else 0
     numbers, embeddings = np.empty((count, 9)), np.empty((count, dimensions), np.float32)
-    rows = store.db.execute("""
-        SELECT p.id, file, coalesce(frame, -1), seconds, x1, y1, x2, y2, confidence, detection, vector
-        FROM detection_paths p JOIN detections d ON d.id = p.detection JOIN vectors USING (detection) ORDER BY p.id
-    """)
+    objects, detections = np.empty((3, count), object), reader.detections()
     for start in range(0, count, PAGE):
-        page = rows.fetchmany(PAGE)
-        numbers[start : start + PAGE] = np.array([row[:-2] for row in page], float)
-        embeddings[start : start + PAGE] = unpack(store, [row[-2] for row in page], [row[-1] for row in page])
-    ids, files, frames = numbers[:, :3].T.astype(np.int64, order="C")
-    paths = np.array([reader.file(file).path for file in files.tolist()], object)
+        page, rows = list(islice(detections, PAGE)), slice(start, start + PAGE)
+        numbers[rows] = np.array([(d.id, d.sighting_id, d.frame, d.seconds, *d.box, d.confidence) for d in page], float)
+        objects[:, rows] = np.array([(found.path, found.camera, found.time) for found in page], object).T
+        embeddings[rows] = embeddings_of(store, [found.rowid for found in page])
+    ids, sightings, frames = np.nan_to_num(numbers[:, :3].T, nan=-1).astype(np.int64, order="C")
     boxes, confidences = numbers[:, 4:8].astype(np.float32), numbers[:, 8].astype(np.float32)
-    return Detections(ids, paths, frames, numbers[:, 3].copy(), boxes, confidences, embeddings)
+    paths, cameras, times = objects
+    return Detections(
+        ids, paths, frames, numbers[:, 3].copy(), boxes, confidences, embeddings, sightings, cameras, times
+    )
 
 
 class NextEmbeddings:

@@ -94,6 +94,10 @@ def evaluate(
     return Exit.DONE
 
 
+def _with_interval(value: float, interval: tuple[float, float] | None, sign: str) -> str:
+    return f"{value:{sign}.2f}" + (f" [{interval[0]:{sign}.2f}, {interval[1]:{sign}.2f}]" if interval else "")
+
+
 def _print_side_by_side(evaluations: "list[abos.Evaluation]") -> None:
     """A row for each score. After each model but the first comes its difference from that one."""
     facts, names = evaluations[0].facts, [each.facts["model"]["name"] for each in evaluations]
@@ -101,10 +105,10 @@ def _print_side_by_side(evaluations: "list[abos.Evaluation]") -> None:
     rows = [{"score": TITLES[key]} for key in evaluations[0].scores]
     for name, evaluation in zip(names, evaluations, strict=True):
         for row, (key, value) in zip(rows, evaluation.scores.items(), strict=True):
-            row[f"{name} [95%]"] = "{:.2f} [{:.2f}, {:.2f}]".format(value, *evaluation.intervals[key])
-            if evaluation.differences:
+            row[f"{name} [95%]"] = _with_interval(value, evaluation.intervals.get(key), "")
+            if evaluation is not evaluations[0]:
                 gain = value - evaluations[0].scores[key]
-                row[f"{name} - {names[0]}"] = "{:+.2f} [{:+.2f}, {:+.2f}]".format(gain, *evaluation.differences[key])
+                row[f"{name} - {names[0]}"] = _with_interval(gain, evaluation.differences.get(key), "+")
     options = {"gt_boxes": "true boxes", "rerank": "re-ranked", "single_pass": "single pass"}
     how = [facts["protocol"], *(words for key, words in options.items() if facts[key])]
     how += [f"{facts['embedder']} embedder alone"] if facts["embedder"] in ("full", "quick") else []

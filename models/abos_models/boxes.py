@@ -1,14 +1,34 @@
 """Boxes as x1, y1, x2, y2, and the step from a detector's many guesses to one box a person."""
 
-import numpy as np
-from numpy.typing import NDArray
+from collections.abc import Sequence
 
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from abos_models.errors import AbosError
 from abos_models.pictures import Floats
 from abos_models.settings import STRIDE, InferenceSettings
 
 INSIDE = 0.85  # the share of a box that has to lie in another for it to be taken for a part of that person
 FEWEST_WITNESSES, VOTING = 7, 1.5  # the second for each row of points that a small box spans
 DOUBT = 0.3  # the power of its share of the usual votes by which such a box is less confident
+
+
+def checked_boxes(given: ArrayLike) -> Floats:
+    """[M, 4], from a caller's list or array."""
+    try:
+        boxes = np.asarray(given, np.float32)
+    except (TypeError, ValueError):
+        boxes = np.zeros(1, np.float32)
+    if boxes.size and (boxes.shape[1:] != (4,) or not np.isfinite(boxes).all()):
+        raise AbosError("give the boxes as rows of four numbers: x1, y1, x2, y2")
+    return boxes.reshape(-1, 4)
+
+
+def check_inside(boxes: Floats, size: Sequence[float]) -> None:
+    """`size` is the picture's width and height."""
+    if (np.minimum(boxes[:, 2:], size) <= boxes[:, :2].clip(0)).any():
+        raise AbosError("a box holds nothing of the picture; give x1, y1, x2, y2, and not a width and height")
 
 
 def area(boxes: Floats) -> Floats:

@@ -107,6 +107,7 @@ def test_an_interval_has_the_width_that_its_people_allow_however_many_queries_ea
     low, high = intervals(once := drawn(values, range(400)))["mean"]
     assert low < values.mean() < high and high - low == pytest.approx(2 * 1.96 * values.std() / 20, rel=0.1)
     assert intervals(drawn(values.repeat(5), np.arange(400).repeat(5)))["mean"] == pytest.approx((low, high))
+    assert intervals(drawn(values, ["one person"] * 400)) == {}
     assert intervals(drawn(values + 1, range(400)), once)["mean"] == pytest.approx((1, 1))
 
 

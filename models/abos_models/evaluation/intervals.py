@@ -17,9 +17,10 @@ Resampled = dict[str, NDArray[np.float64]]  # each figure, in each draw
 
 
 def resample(groups: Sequence[object], figures: Callable[[NDArray[np.float64]], dict[str, float]]) -> Resampled:
-    """`figures` is given each item's weight: how often its group has been drawn."""
+    """`figures` is given each item's weight: how often its group has been drawn. One group allows no draws."""
     _, group = np.unique(list(map(str, groups)), return_inverse=True)
-    count = group.max() + 1
+    if (count := group.max() + 1) < 2:
+        return {}
     drawn = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), DRAWS)
     draws = [figures(times[group].astype(float)) for times in drawn]
     return {name: np.array([draw[name] for draw in draws]) for name in draws[0]}
