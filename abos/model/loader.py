@@ -186,7 +186,7 @@ class Model:
     def embed(
         self, picture: "Picture | list[Picture]", boxes: "Floats | Sequence[Sequence[float]] | None" = None
     ) -> "Floats":
-        """[M, D] unit vectors for [M, 4] boxes. Without boxes, the picture is one person's crop, or a list of M crops."""
+        """[M, D] unit vectors for [M, 4] boxes. Without boxes, give one person's crop, or a list of M crops."""
         from abos_models.boxes import check_inside, checked_boxes
 
         if boxes is None:

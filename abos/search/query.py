@@ -201,7 +201,7 @@ class QueryBuilder:
         return views
 
     def of_vector(self, label: str, given: ArrayLike) -> View:
-        """It has no picture, so a blank one stands for it in sheets and reports. The log has the hash of its numbers."""
+        """A blank picture stands for it in sheets and reports. The log has the hash of its numbers."""
         vector, size = np.asarray(given, np.float32), self.reader.store.dimensions
         if vector.shape != (size,) or not np.isfinite(vector).all() or not vector.any():
             raise AbosError(f"give each vector as {size} finite numbers that are not all zero")

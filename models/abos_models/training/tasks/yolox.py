@@ -88,7 +88,7 @@ class YoloxTask(Task[Patches]):
 
     @torch.no_grad()
     def average(self) -> None:
-        """Weights part of the way back to the start keep most of what was learned, and lose less (Wortsman et al. 2022)."""
+        """Weights between the start and the end keep most of the gain, and forget less (Wortsman et al. 2022)."""
         for name, parameter in self.network.named_parameters():
             if name.startswith(("backbone.", "head.")):
                 parameter.lerp_(self.teacher.get_parameter(name), self.recipe.start_share)
