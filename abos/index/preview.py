@@ -67,7 +67,7 @@ def _read_header(store: Store, path: Path, signature: str, file_rules: FileRules
             return Header(camera, clock._replace(taken=iso(media.taken())))
         with media.decoding() as decoding:
             # Only a length from a header is trusted, since timestamps may jump.
-            length = clock.length or (media.has_header and decoding.stated) or None
+            length = clock.length or (media.has_header and decoding.stated) or media.length
         return Header(camera, clock._replace(video=True, taken=iso(media.taken), length=length))
     return None
 

@@ -5,7 +5,7 @@ so that the detector runs only there. Both compare downscaled frames, whose pixe
 """
 
 import math
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 
 import av
 import cv2
@@ -26,6 +26,7 @@ SMALLEST, FILLED = (3, 7), 14  # the smallest person's width and height in cells
 ELSEWHERE, UNRELATED = 0.15, 0.15
 QUICK = 0.13  # seconds between frames in which no real person could appear and vanish
 SHORTEST_VISIT = 0.3  # seconds in view, for which nobody should fall between two samples
+PROBE_REACH = 0.25  # heights of a thing in a probe, within which motion between the samples accounts for it
 LOWEST_RATE = 1  # samples a second, below which the user has chosen to skim, and nothing between them is probed
 
 FULL_PASS_INTERVAL = 30  # seconds after which the detector gets the whole frame, even without motion
@@ -105,17 +106,12 @@ def _camera_moved(now: Cells, before: Cells) -> bool:
     return bool(np.median(cv2.absdiff(shifted, before)) + 0.5 < 0.6 * np.median(cv2.absdiff(now, before)))
 
 
-def _has_transient(
-    now: Cells,
-    one: Cells,
-    other: Cells,
-    likely: bool,
-    differ: Callable[[Cells, Cells], NDArray[np.bool_]] = changed_cells,
-) -> bool:
+def _has_transient(now: Cells, one: Cells, other: Cells, likely: bool = False, probe: bool = False) -> bool:
     """Whether `now` shows something that both other frames lack, and that is not just passing through.
 
-    If a transient is `likely`, as in a time-lapse, the second condition is dropped.
+    If a transient is `likely`, as in a time-lapse, the second condition is dropped. A `probe` is judged more keenly.
     """
+    differ, reach = (_changed_in_shade, PROBE_REACH) if probe else (changed_cells, 1)
     own = differ(now, one) & differ(now, other)
     if np.count_nonzero(own) < FILLED or not now.shape == one.shape == other.shape:
         return False
@@ -124,10 +120,11 @@ def _has_transient(
     if not (solid := _solid(own)).any() or likely:
         return bool(solid.any())
     _, labels, boxes, _ = cv2.connectedComponentsWithStats(own.view(np.uint8))
-    return any(
-        4 * np.count_nonzero(moved[max(0, y - 2) : y + height + 2, max(0, x - height) : x + width + height]) < area
-        for x, y, width, height, area in boxes[np.unique(labels[solid])].tolist()
-    )
+    for x, y, width, height, area in boxes[np.unique(labels[solid])].tolist():
+        side = round(reach * height)
+        if 4 * np.count_nonzero(moved[max(0, y - 2) : y + height + 2, max(0, x - side) : x + width + side]) < area:
+            return True
+    return False
 
 
 class FrameSelector:
@@ -162,7 +159,7 @@ class FrameSelector:
         before, probe = np.empty(0, np.uint8), None
 
         def until(after: Cells) -> list[tuple[Decoded, bool]]:
-            if probe and _has_transient(probe[1], before, after, False, _changed_in_shade):
+            if probe and _has_transient(probe[1], before, after, probe=True):
                 selected[probe[0].number] = probe[0], True
             return [selected.pop(number) for number in sorted(selected)]
 

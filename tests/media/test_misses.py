@@ -159,3 +159,9 @@ def test_without_the_gate_an_indexed_video_is_looked_at_again_and_once(toy):
     assert not abos("list", "--json", code=None).rows
     assert [Case().index("v.mp4", examine_unchanged=True).frames for _ in range(2)] == [8, 0]
     assert [row["seconds"] for row in listed()] == [1, 1.5, 2, 2.5]
+
+
+def test_someone_brief_is_not_accounted_for_by_a_walker_nearby():
+    frames = (toys.scene({0: (20 + 2 * n, 30)} | ({1: (85, 30)} if 6 <= n < 10 else {})) for n in range(15))
+    with toys.write_video(Path("v.mp4"), ((n / 10, pixels) for n, pixels in enumerate(frames))).open("rb") as file:
+        assert [decoded.number for decoded, _ in FrameSelector(2, ()).of(Video(file).decoded())] == [0, 5, 8, 10]
