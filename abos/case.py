@@ -142,6 +142,7 @@ class Case:
         every_detection: bool = False,
         sheet: AnyPath | None = None,
         report: AnyPath | None = None,
+        whole_scenes: bool = False,
         skip_unusable: bool = False,
         reason: str | None = None,
     ) -> Results:
@@ -150,8 +151,8 @@ class Case:
         A query is a path, an open binary file, a PIL image, an RGB array, a detection among `ids`, or an embedding
         among `vectors`. `box`, `at` and `frame`
         say where the person is in a single picture or video. A `subject` asks with its pictures and marks.
-        `sheet` and `report` are files to write. A query that cannot be used raises, unless `skip_unusable` is
-        set: then the others are answered, and the results' `failed` names it.
+        `sheet` and `report` are files to write, in which `whole_scenes` hides nobody. A query that cannot be used
+        raises, unless `skip_unusable` is set: then the others are answered, and the results' `failed` names it.
         """
         options = SearchOptions(
             pictures=queries,
@@ -186,7 +187,7 @@ class Case:
             from abos.export import Outputs
             from abos.search import run_search
 
-            outputs = Outputs(sheet, report)
+            outputs = Outputs(sheet, report, whole_scenes)
             results = run_search(store, self._model, options, partial(outputs.draw_search, limits=options.limits()))
             outputs.write(store, reason)
         if results.failed and not skip_unusable:
@@ -209,6 +210,7 @@ class Case:
         top: int | None = None,
         sheet: AnyPath | None = None,
         report: AnyPath | None = None,
+        whole_scenes: bool = False,
     ) -> Iterator[Listing]:
         """What `abos list` shows, for a `with`: its rows one at a time, and what it could not cover."""
         from abos.casework import list_rows
@@ -216,7 +218,7 @@ class Case:
         from abos_models.colours import colour_named
 
         _refuse((top is not None and top < 1, "--top must be at least 1"))
-        outputs = Outputs(sheet, report)
+        outputs = Outputs(sheet, report, whole_scenes)
         given: dict[Part, str | None] = {"upper": upper, "lower": lower}
         colours = {part: colour_named(name) for part, name in given.items() if name is not None}
         filters = Filters(
@@ -290,12 +292,14 @@ class Case:
         with self._reading() as reader:
             return list(Marks(reader.store).subjects())
 
-    def route(self, subject: str, *, sheet: AnyPath | None = None, report: AnyPath | None = None) -> list[Listed]:
+    def route(
+        self, subject: str, *, sheet: AnyPath | None = None, report: AnyPath | None = None, whole_scenes: bool = False
+    ) -> list[Listed]:
         """A subject's accepted sightings, in order of time."""
         from abos.casework import route_of, subject_named
         from abos.export import Outputs
 
-        outputs = Outputs(sheet, report)
+        outputs = Outputs(sheet, report, whole_scenes)
         with self._reading() as reader:
             name, rows = subject_named(reader.store, subject).name, route_of(reader, subject)
             outputs.draw_route(reader, name, rows)

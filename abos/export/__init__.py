@@ -6,6 +6,7 @@ from abos.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from abos.export.handover import Export, ExportOptions, export
+    from abos.export.hidden_regions import HiddenRegion
     from abos.export.labels import export_labels
     from abos.export.manifest import Verification, verify
     from abos.export.outputs import Outputs

@@ -1,15 +1,13 @@
-"""Finding the subject and the bystanders in every exported frame, with a detector pass that is tuned for recall."""
+"""Finding everyone in every exported frame, with a detector pass that is tuned for recall."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from msgspec import structs
 from numpy.typing import NDArray
 
-from abos.export.interpolation import Appearance, TrackedFrame
-from abos.export.redaction import FramePeople, as_boxes
-from abos.media import sample_time
 from abos_models.boxes import area, intersection, iou
 from abos_models.encoder import Encoder
 from abos_models.pictures import Floats, Pixels
@@ -17,21 +15,35 @@ from abos_models.tiling import first_scale
 
 FLOOR = 0.7  # the confidence threshold, as a share of the one for indexing
 SUPPRESSED = 0.7  # the IoU above which two boxes are of one person
-# The least IoU of the subject with their expected box, and of a box with its match in a nearby frame.
-EXPECTED, CONTINUED = 0.5, 0.3
-WIDER, COVERED = 1.1, 0.9  # a box around two people is this much wider than either, and has this share inside theirs
+# The least IoU of a duplicate with the subject's box, and of a box with its match in a nearby frame.
+REPEATED, CONTINUED = 0.5, 0.3
+# A box around two people is this much wider or taller than either, and has this share inside theirs.
+LARGER, COVERED = 1.1, 0.85
 # Shares of the subject's width and height by which a duplicate box may jut out.
 ECHO = np.array([0.15, 0.06], np.float32)
-FOLLOWED = 0.5  # seconds for which the subject is tracked beyond the store's boxes
 CARRIED = 0.3  # seconds before and after a detection for which a missed bystander stays hidden
 SPRINT = 5  # the top speed of a person, in body heights a second
+
+
+@dataclass(frozen=True)
+class Detected:
+    boxes: Floats  # [M, 4]
+    confidences: Floats  # [M]
+    sure: NDArray[np.bool_]  # [M]: confident enough to be indexed
+
+    def others_than(self, own: Floats) -> "Detected":
+        """Without the boxes that, by their geometry, are of the person in `own`."""
+        others = iou(own, self.boxes) <= SUPPRESSED
+        others &= ~_around_both(self.boxes, own, self.boxes[others & self.sure])
+        others &= self.sure | ~_echoes(self.boxes, own)
+        return Detected(self.boxes[others], self.confidences[others], self.sure[others])
 
 
 def _heights(boxes: Floats) -> Floats:
     return boxes[:, 3] - boxes[:, 1]
 
 
-def _not_among(boxes: Floats, others: Floats) -> Floats:
+def not_among(boxes: Floats, others: Floats) -> Floats:
     """The boxes that match none of the `others`. Matching is one to one, so a neighbour cannot cover for a miss."""
     overlap, left = iou(boxes[:, None], others), np.ones(len(boxes), bool)
     while overlap.max(initial=0) >= CONTINUED:
@@ -44,7 +56,7 @@ def _echoes(boxes: Floats, own: Floats) -> NDArray[np.bool_]:
     """Which boxes are duplicates of the subject's: a large overlap, and no room for another head."""
     room = (own[2:] - own[:2]) * ECHO
     within = (boxes[:, :2] >= own[:2] - room).all(1) & (boxes[:, 2] <= own[2] + room[0])
-    return within & (iou(own, boxes) >= EXPECTED)
+    return within & (iou(own, boxes) >= REPEATED)
 
 
 def _around_both(boxes: Floats, own: Floats, sure: Floats) -> NDArray[np.bool_]:
@@ -52,8 +64,8 @@ def _around_both(boxes: Floats, own: Floats, sure: Floats) -> NDArray[np.bool_]:
     each = boxes[:, None]
     shared = np.concatenate([np.maximum(own, sure)[:, :2], np.minimum(own, sure)[:, 2:]], 1)
     covered = intersection(each, own) + intersection(each, sure) - intersection(each, shared) >= COVERED * area(each)
-    wider = each[..., 2] - each[..., 0] > WIDER * np.maximum(own[2] - own[0], sure[:, 2] - sure[:, 0])
-    return np.any(covered & wider, axis=1)
+    larger = each[..., 2:] - each[..., :2] > LARGER * np.maximum(own[2:] - own[:2], sure[:, 2:] - sure[:, :2])
+    return np.any(covered & larger.any(2), axis=1)
 
 
 def _ways(before: Floats, after: Floats, seconds: float) -> Floats:
@@ -76,13 +88,15 @@ def carried(times: Sequence[float], found: Sequence[Floats]) -> list[Floats]:
         for indices in range(index - 1, first - 1, -1), range(index + 1, end):
             missed = own[:0]
             for other in indices:
-                missed = np.vstack([missed, _not_among(found[other], np.vstack([own, missed]))])
+                missed = np.vstack([missed, not_among(found[other], np.vstack([own, missed]))])
             sides.append(missed)
         result.append(np.vstack([*sides, _ways(sides[0], sides[1], CARRIED)]))
     return result
 
 
-class BystanderFinder:
+class RecallDetector:
+    """The model's detector, with a low threshold and little suppression."""
+
     def __init__(self, encoder: Encoder) -> None:
         usual = encoder.info.inference
         wary = structs.replace(
@@ -95,35 +109,10 @@ class BystanderFinder:
         self.encoder, self.sure = Encoder(encoder.runtime), usual.min_confidence
         self.encoder.info = structs.replace(encoder.info, inference=wary)
 
-    def find(self, pixels: Pixels, expected: Floats | None, appearance: Appearance) -> FramePeople:
-        """The subject is the best box near the `expected` one, if it has their appearance. The rest are bystanders."""
-        boxes, confidences = self.encoder.detect_at(
-            pixels, first_scale(len(pixels), pixels.shape[1], self.encoder.info.inference)
-        )
-        tallest = float(_heights(boxes).max(initial=0))
-        overlap = np.zeros(len(boxes)) if expected is None else iou(expected, boxes)
-        if (near := overlap >= EXPECTED).any():
-            own = boxes[(overlap * confidences * near).argmax()]
-            if appearance.fits(self.encoder.embed_boxes(pixels, own[None])[0]):
-                others, sure = iou(own, boxes) <= SUPPRESSED, confidences >= self.sure
-                others &= sure | ~(_echoes(boxes, own) | _around_both(boxes, own, boxes[others & sure]))
-                return FramePeople(own, boxes[others], tallest)
-        return FramePeople(None, boxes, tallest)
+    def detect(self, pixels: Pixels) -> Detected:
+        scale = first_scale(len(pixels), pixels.shape[1], self.encoder.info.inference)
+        boxes, confidences = self.encoder.detect_at(pixels, scale)
+        return Detected(boxes, confidences, confidences >= self.sure)
 
-    def watch(self, frames: Iterable[TrackedFrame], appearance: Appearance) -> dict[int, FramePeople]:
-        """The people in each frame, by its number. The store's other tracks count as bystanders too."""
-        by_frame, stored, times = dict[int, FramePeople](), list[Floats](), list[float]()
-        last, placed = None, -np.inf
-        for shown in frames:
-            times.append(now := sample_time(number := shown.frame.number or 0, shown.frame.seconds))
-            placed = placed if shown.box is None else now
-            expected = last if shown.box is None and 0 <= now - placed <= FOLLOWED else shown.box
-            by_frame[number] = self.find(shown.frame.pixels, expected, appearance)
-            last = by_frame[number].subject
-            stored.append(as_boxes(shown.others))
-        missed = carried(times, [seen.bystanders for seen in by_frame.values()])
-        tallest = max((seen.tallest for seen in by_frame.values()), default=0)
-        return {
-            number: FramePeople(seen.subject, np.vstack([seen.bystanders, tracks]), tallest, unseen)
-            for (number, seen), tracks, unseen in zip(by_frame.items(), stored, missed, strict=True)
-        }
+    def vehicles_and_screens(self, pixels: Pixels) -> Floats:
+        return self.encoder.detect_objects(pixels)

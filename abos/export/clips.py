@@ -1,20 +1,23 @@
 """A sighting as an MP4 that any player opens: H.264 in 4:2:0, with its camera and its clock under the picture."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Iterator
+from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, groupby
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from PIL import Image
 
 from abos.export.fonts import draw_text
-from abos.export.interpolation import LOST, InterpolatedTrack, TrackedFrame
-from abos.export.mp4 import mp4_writer, playable_size
-from abos.export.redaction import FramePeople, outlined, redacted
+from abos.export.interpolation import InterpolatedTrack, TrackedFrame
+from abos.export.mp4 import mp4_writer, playable_size, read_mp4
+from abos.export.redaction import outlined
+from abos.export.redactor import LOST, STILL_FOUND, Redactor
 from abos.export.stops import clock_change
-from abos.media import UnreadableError, sample_time
+from abos.media import Frame, UnreadableError, sample_time
+from abos.store import Detection, Reader, opened_source
 from abos.text import position
 from abos_models.pictures import Pixels, resize
 
@@ -34,8 +37,8 @@ class Doubt:
 
 @dataclass(frozen=True)
 class Clip:
-    first_frame: int
-    last_frame: int
+    times: dict[int, float]  # the second at which each frame of the source shows, by its number
+    size: tuple[int, int]  # the height and width of the picture above the caption
     doubts: list[Doubt]
 
 
@@ -48,48 +51,88 @@ def _caption(width: int, lines: tuple[str, str]) -> Pixels:
     return np.asarray(image)
 
 
-def _picture(
-    track: InterpolatedTrack, shown: TrackedFrame, size: tuple[int, int], seen: FramePeople | None
-) -> tuple[Pixels, str | None]:
-    frame, file = shown.frame, track.file
-    pixels, box, doubt = frame.pixels, shown.box, None
-    if seen:
-        (pixels, doubt), box = redacted(pixels, seen), seen.subject
-        if box is None:
-            doubt = shown.doubt if shown.box is None else LOST
-        elif not doubt and shown.box is not None:
-            doubt = shown.doubt
-    pixels = pixels if box is None else outlined(pixels, box)
+def _captioned(track: InterpolatedTrack, frame: Frame, pixels: Pixels, size: tuple[int, int]) -> Pixels:
     pixels = pixels if pixels.shape[:2] == size else resize(pixels, *size)
     pixels = np.pad(pixels, ((0, size[0] % 2), (0, size[1] % 2), (0, 0)), "edge")
-    time = file.time_at(frame.seconds)
-    when = (
-        f"{time:%Y-%m-%d %H:%M:%S %z}"
-        if time
-        else f"{position(frame.number, frame.seconds).partition('.')[0]} into the file"
-    )
-    when += f"  ({change})" if time and (change := clock_change(track.first)) else ""
-    caption = _caption(pixels.shape[1], (when, f"{file.camera or file.path.name}  (derived copy)"))
-    return np.vstack([pixels, caption]), doubt
+    file = track.file
+    if time := file.time_at(frame.seconds):
+        when = f"{time:%Y-%m-%d %H:%M:%S %z}" + (f"  ({change})" if (change := clock_change(track.first)) else "")
+    else:
+        when = f"{position(frame.number, frame.seconds).partition('.')[0]} into the file"
+    return np.vstack([pixels, _caption(pixels.shape[1], (when, f"{file.camera or file.path.name}  (derived copy)"))])
+
+
+def _runs(times: dict[int, float], doubt_of: Callable[[int], str | None]) -> list[Doubt]:
+    runs = ((doubt, list(numbers)) for doubt, numbers in groupby(times, doubt_of) if doubt)
+    return [Doubt(run[0], run[-1], times[run[0]], times[run[-1]], doubt) for doubt, run in runs]
+
+
+class _ClipWriter:
+    """`on_frame` is given the share of the work that is done, and cancels it if it raises."""
+
+    def __init__(
+        self, track: InterpolatedTrack, source: BinaryIO, path: Path, on_frame: Callable[[float], object]
+    ) -> None:
+        self.track, self.source, self.path, self.on_frame = track, source, path, on_frame
+
+    def _report(self, number: int, shares: tuple[float, float]) -> None:
+        self.on_frame(float(np.interp(number, (min(self.track.refs), max(self.track.refs)), shares)))
+
+    def _frames(self, shares: tuple[float, float]) -> Iterator[TrackedFrame]:
+        for shown in self.track.frames(self.source):
+            self._report(shown.frame.number or 0, shares)
+            yield shown
+
+    def _encode(self, draw: Callable[[TrackedFrame], Pixels], shares: tuple[float, float]) -> Clip:
+        if not (first := next(frames := self._frames(shares), None)):
+            raise UnreadableError("a video in which the sighting cannot be found again")
+        size, times = playable_size(*first.frame.pixels.shape[:2]), dict[int, float]()
+        start = sample_time(first.frame.number or 0, first.frame.seconds)
+        with mp4_writer(self.path, f"the file with the SHA-256 {self.track.file.sha256}") as write:
+            for shown in chain([first], frames):
+                number, pixels = shown.frame.number or 0, _captioned(self.track, shown.frame, draw(shown), size)
+                times[number] = write(pixels, sample_time(number, shown.frame.seconds) - start)
+        if max(times) < (self.track.last.frame or 0):
+            raise UnreadableError("a video that ends before the sighting does")
+        return Clip(times, size, [])
+
+    def whole_scenes(self) -> Clip:
+        return self._encode(lambda x: x.frame.pixels if x.box is None else outlined(x.frame.pixels, x.box), (0, 1))
+
+    def _failing(
+        self, redactor: Redactor, clip: Clip, numbers: Container[int], shares: tuple[float, float]
+    ) -> set[int]:
+        """Check those frames of the file, as a player decodes them. Returns the ones in which someone else shows."""
+        failing = set()
+        for number, (_, pixels) in zip(clip.times, read_mp4(self.path), strict=True):
+            self._report(number, shares)
+            if number in numbers and not redactor.check(number, pixels[: clip.size[0], : clip.size[1]]):
+                failing.add(number)
+        return failing
+
+    def redacted(self, redactor: Redactor) -> Clip:
+        """Write and check it. If the check finds someone, hide them, write it again, and check those frames."""
+
+        def draw(shown: TrackedFrame) -> Pixels:
+            return redactor.redacted(shown.frame.number or 0, shown.frame.pixels)
+
+        def doubt_of(number: int) -> str | None:
+            doubt = STILL_FOUND if number in failing else redactor.doubt(number)
+            return None if doubt == LOST and not self.track.spans(number) else doubt
+
+        redactor.learn_background(self.source, min(self.track.refs), max(self.track.refs), lambda: self.on_frame(0))
+        redactor.watch(self._frames((0, 0.5)))
+        clip = self._encode(draw, (0.5, 0.7))
+        if failing := self._failing(redactor, clip, clip.times, (0.7, 0.9)):
+            clip = self._encode(draw, (0.9, 1))
+            failing = self._failing(redactor, clip, failing, (1, 1))
+        return replace(clip, doubts=_runs(clip.times, doubt_of))
 
 
 def write_clip(
-    track: InterpolatedTrack, frames: Iterator[TrackedFrame], path: Path, seen: Mapping[int, FramePeople] | None
+    reader: Reader, found: Detection, path: Path, redactor: Redactor | None, on_frame: Callable[[float], object]
 ) -> Clip:
-    """Write a clip, redacted by the people `seen` in each frame. Without those, it shows whole scenes."""
-    if not (first := next(frames, None)):
-        raise UnreadableError("a video in which the sighting cannot be found again")
-    size, doubts = playable_size(*first.frame.pixels.shape[:2]), list[Doubt]()
-    start = sample_time(first.frame.number or 0, first.frame.seconds)
-    with mp4_writer(path, f"the file with the SHA-256 {track.file.sha256}") as write:
-        for shown in chain([first], frames):
-            number = shown.frame.number or 0
-            pixels, doubt = _picture(track, shown, size, None if seen is None else seen[number])
-            now = write(pixels, sample_time(number, shown.frame.seconds) - start)
-            if doubt and doubts and (doubts[-1].doubt, doubts[-1].last_frame) == (doubt, number - 1):
-                doubts[-1].last_frame, doubts[-1].to_seconds = number, now
-            elif doubt:
-                doubts.append(Doubt(number, number, now, now, doubt))
-    if number < (track.last.frame or 0):
-        raise UnreadableError("a video that ends before the sighting does")
-    return Clip(first.frame.number or 0, number, doubts)
+    """Write the clip of a detection's sighting. Without a `redactor`, it shows whole scenes."""
+    with opened_source(found.file, rehash=False) as source:
+        writer = _ClipWriter(InterpolatedTrack(reader, found, LEAD), source, path, on_frame)
+        return writer.redacted(redactor) if redactor else writer.whole_scenes()

@@ -4,14 +4,13 @@ import hashlib
 import json
 import os
 import secrets
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from abos import __version__
-from abos.export.manifest import DESCRIPTION, MANIFEST, hashes_in, manifest_text
+from abos.export.manifest import DESCRIPTION, MANIFEST, manifest_text
 from abos.search import BEST_VIEW_WEIGHT, REJECTED_WEIGHT, TRACK_WEIGHT, CameraStatistics
 from abos.store import Detection, Reader, Store, audit
 from abos.text import Row
@@ -21,17 +20,8 @@ from abos_models.files import sha256_of, write_atomically
 KEPT = "number", "time", "abos", "model", "top", "rerank", "plain", "every_detection", "statistics"
 
 
-@contextmanager
-def _parents(path: Path) -> Iterator[None]:
-    """Make the folders above a path, and remove them again if they stay empty."""
-    made = [parent for parent in path.parents if not parent.exists()]
-    path.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        yield
-    finally:
-        with suppress(OSError):
-            for parent in made:
-                parent.rmdir()
+def hashes_in(folder: Path) -> dict[str, str]:
+    return {p.relative_to(folder).as_posix(): sha256_of(p) for p in sorted(folder.rglob("*")) if p.is_file()}
 
 
 def write_folder(store: Store, out: Path, reason: str | None, details: Row, fill: Callable[[Path], Row]) -> str:
@@ -39,8 +29,9 @@ def write_folder(store: Store, out: Path, reason: str | None, details: Row, fill
     if os.path.lexists(out) and (not out.is_dir() or any(out.iterdir())):
         raise AbosError(f"{out} exists already; give a new or empty folder as --out")
     out = Path(os.path.realpath(out))
+    out.parent.mkdir(parents=True, exist_ok=True)
     folder = out.with_name(f".{out.name}.{secrets.token_hex(4)}.part")
-    with _parents(out), audit.begun(store, "export", reason, folder, **details, out=str(out)) as entry:
+    with audit.begun(store, "export", reason, folder, **details, out=str(out)) as entry:
         folder.mkdir(0o700)
         with store.transaction("DEFERRED"):
             described = fill(folder)

@@ -1,32 +1,30 @@
 """The hand-over: chosen candidates in a folder that someone without the store can read, watch and check."""
 
-import io
 import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO
 
 import msgspec
 import numpy as np
 from PIL import Image
 
 from abos.casework import Listed, as_listed, route_of, subject_named
-from abos.export.bystanders import CARRIED, BystanderFinder
-from abos.export.clips import LEAD, write_clip
+from abos.export.clips import write_clip
 from abos.export.film import write_film
 from abos.export.folder import provenance, write_folder
-from abos.export.interpolation import LOST, Appearance, InterpolatedTrack, TrackedFrame
 from abos.export.own_files import marked_png
 from abos.export.pdf_report import render_pdf
-from abos.export.redaction import FramePeople, as_boxes, outlined, redacted
+from abos.export.redaction import FramePeople, redacted
+from abos.export.redactor import Networks, Redactor
 from abos.export.statement import ORIGINALS, REPORT, TO_CHECK, UNCHANGED, Statement
+from abos.export.stills import redacted_crop, redacted_still
 from abos.export.stops import route_row, stops_of
 from abos.export.tables import csv_file, entry_and_exit
+from abos.media import decode_thumbnail
 from abos.progress import Progress
-from abos.store import Detection, Reader, SourceError, opened_source, original_frames
+from abos.store import Detection, Marks, Reader, SourceError, original_frames
 from abos.text import Row, iso
 from abos_models.encoder import Encoder
 from abos_models.errors import AbosError
@@ -90,7 +88,8 @@ class _Meter:
     """Reports progress. A sighting's share of the work goes by its number of views."""
 
     def __init__(self, chosen: Sequence[Listed], progress: Callable[[Progress], object]) -> None:
-        views = np.array([0, *(found.sighting.detections if found.sighting else 1 for found in chosen)])
+        by_file = sorted(chosen, key=lambda found: (found.file.id, found.frame or 0))  # as they are read
+        views = np.array([0, *(found.sighting.detections if found.sighting else 1 for found in by_file)])
         self.starts, self.progress = views.cumsum() / views.sum() * (1 - FILMING), progress
         self.items, self.item, self.frames, self.share = len(chosen), 0, 0, 0.0
 
@@ -105,88 +104,55 @@ class _Meter:
 
 
 class _Filling:
-    def __init__(
-        self, reader: Reader, folder: Path, finder: BystanderFinder | None, done: Export, meter: _Meter
-    ) -> None:
-        """Without a `finder`, nothing is redacted."""
-        self.reader, self.folder, self.finder, self.done = reader, folder, finder, done
-        self.meter, self.clips = meter, dict[tuple[int, int], Row]()
+    def __init__(self, reader: Reader, folder: Path, networks: Networks | None, done: Export, meter: _Meter) -> None:
+        """Without `networks`, nothing is redacted."""
+        self.reader, self.folder, self.networks, self.done, self.meter = reader, folder, networks, done, meter
+        self.clips: dict[tuple[int, int], Row] = {}
 
     def all_of(self, chosen: Sequence[Listed]) -> dict[int, Row]:
-        """Write the stills and the clips. Returns the rows of candidates.csv, by id."""
+        """Write the clips and the stills. Returns the rows of candidates.csv, by id."""
         (self.folder / "stills").mkdir(0o700)
         rows, listed = dict[int, Row](), {found.id: found for found in chosen}
-        for found, pixels in original_frames(self.reader, list(chosen), rehash=True):
-            self.meter.tell(0, "the stills")
-            self.still(found, pixels)
-            check, pictured = (
-                (pixels, self.reader.thumbnail_source(found)) if isinstance(pixels, str) else (UNCHANGED, found)
-            )
-            rows[found.id] = _row(listed[found.id], check, pictured)
-        for self.meter.item, found in enumerate(chosen):
-            if found.frame is not None and rows[found.id]["source_check"] == UNCHANGED:
-                rows[found.id] |= self.clip(found)
+        for item, (found, pixels) in enumerate(original_frames(self.reader, list(chosen), rehash=True)):
+            self.meter.item = item
+            self.meter.frame(0)
+            if isinstance(pixels, str):
+                rows[found.id] = _row(listed[found.id], pixels, self.reader.thumbnail_source(found))
+                self._save_still(found, *self._from_thumbnail(found))
+                continue
+            rows[found.id] = _row(listed[found.id], UNCHANGED, found)
+            redactor = Redactor(self.networks, self.reader, found) if self.networks else None
+            if found.frame is not None:
+                rows[found.id] |= self._clip(found, redactor)
+            self._save_still(found, *(redacted_still(redactor, pixels) if redactor else (pixels, None)))
+        self.done.to_check.sort(key=lambda row: row["from_seconds"] is not None)  # the stills first
         return {number: rows[number] for number in listed}
 
-    def _frames(
-        self, track: InterpolatedTrack, source: BinaryIO, shares: tuple[float, float]
-    ) -> Iterator[TrackedFrame]:
-        for shown in track.frames(source):
-            self.meter.frame(float(np.interp(shown.frame.number or 0, (min(track.refs), max(track.refs)), shares)))
-            yield shown
+    def _from_thumbnail(self, found: Detection) -> tuple[Pixels, str | None]:
+        pixels = decode_thumbnail(self.reader.thumbnail(found.rowid))
+        if not self.networks:
+            return pixels, None
+        return redacted(pixels, FramePeople(None, tallest=len(pixels)))[0], NO_SOURCE
 
-    def _seen(self, finder: BystanderFinder, found: Detection, pixels: Pixels) -> FramePeople:
-        """The people in a still's frame. In video, the frames around it count too, as they do in a clip."""
-        appearance = Appearance.of(self.reader, found)
-        if found.frame is None:
-            seen = finder.find(pixels, np.array(found.box, np.float32), appearance)
-            stored = as_boxes(each.box for each in self.reader.beside(found) if each.id != found.id)
-            return replace(seen, bystanders=np.vstack([seen.bystanders, stored]))
-        with suppress(SourceError), opened_source(found.file, rehash=False) as source:
-            track = InterpolatedTrack(self.reader, found, CARRIED, one_view=True)
-            if around := finder.watch(track.frames(source), appearance).get(found.frame):
-                return around
-        return FramePeople(None, as_boxes(), len(pixels))
-
-    def still(self, found: Detection, pixels: Pixels | str) -> None:
-        name, doubt = f"stills/{found.id}.png", None
-        if isinstance(pixels, str):
-            pixels = np.asarray(Image.open(io.BytesIO(self.reader.thumbnail(found.rowid))).convert("RGB"))
-            if self.finder:
-                pixels, doubt = redacted(pixels, FramePeople(None, as_boxes(), len(pixels)))[0], NO_SOURCE
-        elif self.finder:
-            seen = self._seen(self.finder, found, pixels)
-            pixels, doubt = redacted(pixels, seen)
-            pixels, doubt = (pixels, LOST) if seen.subject is None else (outlined(pixels, seen.subject), doubt)
+    def _save_still(self, found: Detection, pixels: Pixels, doubt: str | None) -> None:
+        write_atomically(self.folder / (name := f"stills/{found.id}.png"), marked_png(Image.fromarray(pixels)))
         if doubt:
-            frames = dict.fromkeys(("first_frame", "last_frame"), found.frame)
-            self.done.to_check.append(
-                {"file": name, **frames, "from_seconds": None, "to_seconds": None, "doubt": doubt}
-            )
-        write_atomically(self.folder / name, marked_png(Image.fromarray(pixels)))
+            frames, seconds = dict.fromkeys(("first_frame", "last_frame"), found.frame), ("from_seconds", "to_seconds")
+            self.done.to_check.append({"file": name, **frames, **dict.fromkeys(seconds), "doubt": doubt})
 
-    def clip(self, found: Listed) -> Row:
+    def _clip(self, found: Detection, redactor: Redactor | None) -> Row:
         """Write a sighting's clip, and return its columns for the row. Two ids of one sighting share a clip."""
         if (sighting := (found.file.id, found.row)) not in self.clips:
             path = self.folder / (name := f"clips/{found.id}.mp4")
             path.parent.mkdir(0o700, exist_ok=True)
             try:
-                track, seen = InterpolatedTrack(self.reader, found, LEAD), None
-                with opened_source(found.file, rehash=False) as source:
-                    if self.finder:
-                        seen = self.finder.watch(
-                            self._frames(track, source, (0, 0.7)), Appearance.of(self.reader, found)
-                        )
-                    clip = write_clip(track, self._frames(track, source, (0.7 if seen else 0, 1)), path, seen)
+                clip = write_clip(self.reader, found, path, redactor, self.meter.frame)
             except SourceError as error:
                 path.unlink(missing_ok=True)
                 return {"source_check": str(error)}
             self.done.to_check.extend({"file": name} | vars(doubt) for doubt in clip.doubts)
-            self.clips[sighting] = {
-                "clip": name,
-                "clip_first_frame": clip.first_frame,
-                "clip_last_frame": clip.last_frame,
-            }
+            frames = {"clip_first_frame": min(clip.times), "clip_last_frame": max(clip.times)}
+            self.clips[sighting] = {"clip": name, **frames}
         return self.clips[sighting]
 
 
@@ -224,8 +190,8 @@ def export(
     done, meter = Export(), _Meter(chosen, progress)
 
     def fill(folder: Path) -> Row:
-        finder = None if options.whole_scenes else BystanderFinder(encoder())
-        rows = _Filling(reader, folder, finder, done, meter).all_of(chosen)
+        networks = None if options.whole_scenes else Networks(encoder())
+        rows = _Filling(reader, folder, networks, done, meter).all_of(chosen)
         for found in chosen if options.originals else ():
             same = rows[found.id]["source_check"] == UNCHANGED
             copying = partial(meter.tell, 1 - FILMING, "the originals")
@@ -237,9 +203,15 @@ def export(
         for file, table in {"candidates.csv": done.rows, "route.csv": route, TO_CHECK: done.to_check}.items():
             if table:
                 write_atomically(folder / file, csv_file(table))
-        said = Statement(name, note, options.reason, options.whole_scenes, options.originals, stops, done.to_check)
+        finds_objects = reader.store.info().network.family == "yolox"
+        said = Statement(
+            name, note, options.reason, options.whole_scenes, finds_objects, options.originals, stops, done.to_check
+        )
         write_atomically(folder / "README.txt", said.readme())
-        write_atomically(folder / REPORT, render_pdf(reader, folder, said, [], found_by["searches"]))
+        kept = Marks(reader.store).pictures(Marks(reader.store).named(name)[1]) if name else []
+        crops = (decode_thumbnail(picture.jpeg) for picture in kept)
+        pictures = [Image.fromarray(redacted_crop(networks.segmenter, x) if networks else x) for x in crops]
+        write_atomically(folder / REPORT, render_pdf(reader, folder, said, pictures, found_by["searches"]))
         meter.tell(1, "the manifest")
         return {
             "subject": name,

@@ -19,10 +19,9 @@ from abos_models.pictures import Floats
 LONGEST_STEP, HELD = 1.1, 0.15
 # A view is dropped if its cosine with the chosen one is this far below the model's `same_sighting`.
 UNLIKE_THE_CHOSEN = 0.25
-DOUBTFUL = 0.15  # a view may be occluded if its cosine with its sighting is less than this above `same_sighting`
+# Seconds: the longest gap in which the person is looked for, and for how long beyond their first and last views.
+LONGEST_GAP, BEYOND = 4.0, 0.6
 AROUND = 12  # examined frames on each side, in which to look for someone who is hidden now
-
-LOST, COVERED = "the person was not seen for sure, so nobody is shown", "something may be in front of the person"
 
 
 @dataclass(frozen=True)
@@ -30,30 +29,8 @@ class TrackedFrame:
     frame: Frame
     box: Floats | None  # None where the person is absent, or uncertain
     others: list[Floats]
-    doubt: str | None
-
-
-@dataclass(frozen=True)
-class Appearance:
-    """The embeddings of the subject, and of those who are known to be someone else."""
-
-    chosen: Floats  # of the thumbnail that the reviewer saw
-    sighting: Floats
-    rivals: Floats  # [M, D] of those who share a frame with the subject
-    least: float
-
-    @classmethod
-    def of(cls, reader: Reader, found: Detection) -> "Appearance":
-        sightings, (chosen,) = Sightings(reader.store), embeddings_of(reader.store, [found.rowid])
-        beside = {other.track_id for view in reader.views_of(found) for other in reader.beside(view)}
-        track_ids = sightings.embeddings(beside)
-        own = track_ids.pop(found.row, chosen)
-        rivals = np.array(list(track_ids.values()), np.float32).reshape(-1, len(own))
-        return cls(chosen, own, rivals, reader.store.info().inference.same_sighting)
-
-    def fits(self, embedding: Floats) -> bool:
-        alike, as_chosen = embedding @ self.sighting, embedding @ self.chosen
-        return bool(alike >= (self.rivals @ embedding).max(initial=self.least) and as_chosen >= self.least)
+    expected: Floats | None  # where to look for the person. It is a guess, and reaches further than `box`
+    within: bool  # the sighting, and not the lead before or after it
 
 
 @dataclass(frozen=True)
@@ -86,7 +63,8 @@ class InterpolatedTrack:
         least = reader.store.info().inference.same_sighting
         sure = ((alike >= least) & (own @ chosen[0] >= least - UNLIKE_THE_CHOSEN)) | [v.id == found.id for v in views]
         self.views = {view.frame or 0: view for view, trusted in zip(views, sure, strict=True) if trusted}
-        self.doubtful = {view.frame for view, cosine in zip(views, alike, strict=True) if cosine < least + DOUBTFUL}
+        self.path = _Trajectory(list(self.views), np.array([view.box for view in self.views.values()], np.float32))
+        self.times = [sample_time(number, view.seconds) for number, view in self.views.items()]
         views = [found] if one_view else views
         self.first = next(view for view in views if (view.frame or 0) >= (since or 0))
         self.last, self.lead, self.before = views[-1], lead, 0 if since is not None else lead
@@ -119,9 +97,18 @@ class InterpolatedTrack:
         before = after if after <= number else self.numbers[max(0, index - 1)]
         box = self._own(frame, before, after) if before <= number <= after else None
         others = [path.at(number) for path in self.others if path.frames[0] <= after and before <= path.frames[-1]]
-        lost = box is None and (self.first.frame or 0) < number < (self.last.frame or 0)
-        covered = box is not None and min(before, after, key=lambda each: abs(each - number)) in self.doubtful
-        return TrackedFrame(frame, box, others, LOST if lost else COVERED if covered else None)
+        return TrackedFrame(frame, box, others, self._expected(frame), self.spans(number))
+
+    def _expected(self, frame: Frame) -> Floats | None:
+        number = frame.number or 0
+        now, after = sample_time(number, frame.seconds), bisect_left(self.path.frames, number)
+        around = self.times[max(0, after - 1) : after + 1]
+        bridged = len(around) == 2 and around[1] - around[0] <= LONGEST_GAP
+        return self.path.at(number) if bridged or min(abs(time - now) for time in around) <= BEYOND else None
+
+    def spans(self, number: int) -> bool:
+        """Whether a frame lies within the sighting, and not in the lead before or after it."""
+        return (self.first.frame or 0) <= number <= (self.last.frame or 0)
 
     def frames(self, file: BinaryIO) -> Iterator[TrackedFrame]:
         start, end = (sample_time(view.frame or 0, view.seconds) for view in (self.first, self.last))

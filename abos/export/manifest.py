@@ -37,10 +37,6 @@ class Verification:
         return not self.differences
 
 
-def hashes_in(folder: Path) -> dict[str, str]:
-    return {path.relative_to(folder).as_posix(): sha256_of(path) for path in sorted(_contents(folder))}
-
-
 def manifest_text(hashes: dict[str, str]) -> str:
     return "".join(f"{sha256}  {name}\n" for name, sha256 in sorted(hashes.items()))
 

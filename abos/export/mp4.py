@@ -13,6 +13,7 @@ from abos_models.pictures import Pixels
 
 TICK = Fraction(1, 1000)
 ENCODING = {"crf": "18", "preset": "veryfast", "profile": "high", "colorspace": "smpte170m", "color_range": "tv"}
+ENCODING["x264-params"] = "cpu-independent=1"  # or the same frames give other bytes on each run
 # With its caption, a picture of this size is within level 5.1 at 60 frames a second, and within 4096x2304.
 MOST_PIXELS, WIDEST, TALLEST = 2560 * 1440, 2560, 2048
 

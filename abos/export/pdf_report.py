@@ -10,7 +10,8 @@ from PIL import Image
 from abos import __version__
 from abos.casework import coverage_of
 from abos.export.film import FILM
-from abos.export.manifest import DESCRIPTION, MANIFEST, hashes_in
+from abos.export.folder import hashes_in
+from abos.export.manifest import DESCRIPTION, MANIFEST
 from abos.export.pdf import Document
 from abos.export.statement import CAUTION, TO_CHECK, UNCHANGED, WITH_ORIGINALS, Statement
 from abos.export.stops import Stop, clock_correction, corrections

@@ -1,13 +1,21 @@
 """Previews for the review page: thumbnails, whole frames and playback. Each is asked for by id, never by path."""
 
 import base64
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import msgspec
 
 from abos.casework import Listed, as_listed, route_of
+from abos.export.clips import write_clip
+from abos.export.hidden_regions import HiddenRegion, put_regions, regions_of
 from abos.export.interpolation import InterpolatedTrack
+from abos.export.redactor import Networks, Redactor
 from abos.media import Picture, read_picture, thumbnail
+from abos.model import StoredModel
+from abos.progress import Progress
 from abos.store import (
     Detection,
     Files,
@@ -39,7 +47,7 @@ def _gone(cause: object) -> AbosError:
 
 class Previews:
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
+        self.folder, self._model = folder, StoredModel()
 
     @contextmanager
     def _reading(self) -> Iterator[Reader]:
@@ -92,6 +100,29 @@ class Previews:
             if isinstance(pixels, str):
                 raise _gone(pixels)
             return _frame(pixels, SCENE), reader.beside(found)
+
+    def redacted_clip(self, number: int, progress: Callable[[Progress], object]) -> tuple[bytes, Row]:
+        """A detection's clip as an export writes it, and what a player needs to know about it."""
+        with self._reading() as reader, TemporaryDirectory() as scratch:
+            if (found := reader.detection(number)).frame is None:
+                raise AbosError("a still picture has no clip")
+            redactor, path = Redactor(Networks(self._model.encoder(reader.store)), reader, found), Path(scratch, "mp4")
+            try:
+                clip = write_clip(reader, found, path, redactor, lambda share: progress(Progress(share, 1, 1, 0)))
+            except SourceError as error:
+                raise _gone(error) from error
+            facts: Row = {"frames": list(clip.times), "seconds": list(clip.times.values()), "size": clip.size}
+            return path.read_bytes(), facts | {"doubts": list(map(vars, clip.doubts)), "hidden": len(redactor.regions)}
+
+    def hide(self, number: int, region: HiddenRegion | None, reason: str | None) -> None:
+        """Hide a region of a detection's video in every export; or with None, take back the latest such region."""
+        with open_store(self.folder, log=True) as store, store.transaction():
+            regions = regions_of(store, found := Reader(store).detection(number))
+            if not (region or regions):
+                raise AbosError("no region of this video has been hidden by hand")
+            put_regions(store, found, [*regions, region] if region else regions[:-1])
+            facts = msgspec.to_builtins(region or regions[-1])
+            audit.append(store, "hide" if region else "unhide", reason, sha256=found.file.sha256, **facts)
 
     def play(self, number: int) -> Iterator[Row]:
         """Every frame from a detection's to the end of its sighting. The store is closed meanwhile."""

@@ -1,45 +1,109 @@
-"""Redaction: a frame in which one person can be recognised, and everyone else is hidden.
+"""Redaction of one frame. Everything is hidden, but for the subject's outline and what is known to be the place.
 
-A detector misses people, so everything outside the person's silhouette is blurred. Detected bystanders are painted over
-first, whether they are in front of the person or behind.
+People and whatever moves are painted over. The rest is then averaged into coarse patches, so neither can be undone.
 """
 
+import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
+from abos_models.outlines.segmenter import Window, window_of
 from abos_models.pictures import Floats, Pixels, cut, resize
 
-# The blur's scale is the larger of these shares of the frame's long side and of the tallest person.
+Mask = NDArray[np.bool_]
+
+# The patches' size is the larger of these shares of the frame's long side and of the tallest person.
 OF_FRAME, OF_PERSON = 1 / 48, 1 / 10
 COLOUR = 0.3  # the share of the saturation that is kept, since clothes are recognised by colour
 PAINT = 128
-GROWN = np.array([-1, -1, 1, 1], np.float32) * 0.03  # of a bystander's height, at each side of their box
-LEVEL = 0.02  # of the person's height, by which the feet of someone beside them may be lower
-FLANK, HEAD = 0.25, 0.2  # of a bystander's box: its width at each side, and its height
-HIDDEN = 0.5  # a frame is listed for checking if this share of the person is hidden
-# Where a standing person is within their box, as shares of its width and height.
-_LEFT = np.array([(0.32, 0), (0.3, 0.15), (0.12, 0.22), (0.12, 0.55), (0.2, 1)])
-SHAPE = np.vstack([_LEFT, (1, 0) + _LEFT[::-1] * (-1, 1)])
+GROWN = np.array([-1, -1, 1, 1], np.float32) * 0.05  # of a box's height, at each side
+# The least probability that a pixel is the subject's; and the same where a bystander may be, undetected.
+OWN, SURELY_OWN = 0.6, 0.85
+SWAY = 0.015  # of the subject's height, by which their outline may differ from that in a nearby frame
 OUTLINE = (255, 212, 0)
-
-MOSTLY_HIDDEN = "someone else may overlap most of the person, and both are hidden there"
 
 
 def as_boxes(boxes: Iterable[Sequence[float] | Floats] = ()) -> Floats:
     return np.array(list(boxes), np.float32).reshape(-1, 4)
 
 
+def grown(boxes: Floats) -> Floats:
+    return boxes + GROWN * (boxes[:, 3:] - boxes[:, 1:2])
+
+
+def boxes_mask(boxes: Floats, shape: tuple[int, ...]) -> Mask:
+    mask = np.zeros(shape[:2], bool)
+    for box in boxes:
+        mask[window_of(np.concatenate([np.floor(box[:2]), np.ceil(box[2:])]), shape)] = True
+    return mask
+
+
+def dilated(mask: Mask, radius: int) -> Mask:
+    return cv2.dilate(mask.view(np.uint8), cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * radius + 1,) * 2)) > 0
+
+
+class PackedLevels:
+    """A one-channel picture, compressed, since a long clip has thousands."""
+
+    def __init__(self, levels: Pixels) -> None:
+        self._shape, self._packed = levels.shape, zlib.compress(levels.tobytes(), 1)
+
+    def levels(self) -> Pixels:
+        return np.frombuffer(zlib.decompress(self._packed), np.uint8).reshape(self._shape)
+
+
+class Figure:
+    """The subject in one frame: their box, and for each pixel around it, the probability that it is theirs.
+
+    Their `extent` is the box together with all of their outline.
+    """
+
+    def __init__(self, box: Floats, window: Window, own: Floats) -> None:
+        self.box, self.window = box, window
+        x, y, width, height = cv2.boundingRect((own >= OWN).view(np.uint8))
+        corner = np.array([window[1].start + x, window[0].start + y], np.float32)
+        self.extent = np.concatenate(
+            [np.minimum(box[:2], corner), np.maximum(box[2:], np.add(corner, (width, height), dtype=np.float32))]
+        )
+        self._certainty = PackedLevels((own >= OWN).astype(np.uint8) + (own >= SURELY_OWN))
+
+    def _upper_body(self, outline: Mask) -> NDArray[np.intp]:
+        rows, columns = np.nonzero(outline[: len(outline) // 2])
+        return np.array([np.median(columns), np.median(rows)] if len(rows) else (0, 0)).round().astype(np.intp)
+
+    def keep_shape_of(self, other: "Figure") -> None:
+        """Be less sure of whatever juts out from the outline that they have in another frame."""
+        certainty, theirs = self._certainty.levels(), other._certainty.levels() > 0
+        shift = np.column_stack([np.eye(2), self._upper_body(certainty > 0) - self._upper_body(theirs)])
+        moved = cv2.warpAffine(theirs.view(np.uint8), shift, certainty.shape[::-1], flags=cv2.INTER_NEAREST) > 0
+        near = dilated(moved, max(1, round(SWAY * (self.box[3] - self.box[1]))))
+        self._certainty = PackedLevels(np.minimum(certainty, near.view(np.uint8) + 1))
+
+    def mask(self, shape: tuple[int, ...], suspect: Floats) -> Mask:
+        """Their pixels in a frame. Within the `suspect` boxes, only the surest."""
+        mask = np.zeros(shape[:2], bool)
+        mask[self.window] = self._certainty.levels() > boxes_mask(suspect, shape)[self.window]
+        return mask
+
+
 @dataclass(frozen=True)
 class FramePeople:
     """Who is in a frame."""
 
-    subject: Floats | None  # None unless they were found and recognised in this very frame
-    bystanders: Floats  # [M, 4]
-    tallest: float  # of everyone, in pixels
-    missed: Floats = field(default_factory=as_boxes)  # [N, 4] where someone may be, by the frames around it
+    subject: Figure | None  # None unless they were found and recognised in this very frame
+    bystanders: Floats = field(default_factory=as_boxes)  # [M, 4] detected in this frame
+    tallest: float = 0  # of everyone, in pixels
+    missed: Floats = field(default_factory=as_boxes)  # [N, 4] where someone may be, by other frames or by the store
+    hidden: Floats = field(default_factory=as_boxes)  # [K, 4] where nothing may show, not even the subject
+    doubt: str | None = None
+
+    @property
+    def everyone(self) -> Floats:
+        return np.vstack([self.bystanders, self.missed, as_boxes([self.subject.extent] if self.subject else [])])
 
 
 def _coarse(pixels: Pixels, patch: float) -> Pixels:
@@ -49,52 +113,21 @@ def _coarse(pixels: Pixels, patch: float) -> Pixels:
     small = np.asarray(cv2.GaussianBlur(small, (0, 0), 0.9), np.uint8)
     grey = small.mean(2, keepdims=True)
     small = (grey + COLOUR * (small - grey)).astype(np.uint8)
-    return np.asarray(cv2.resize(small, (width, height), interpolation=cv2.INTER_CUBIC), np.uint8)
+    return np.asarray(cv2.resize(small, (width, height), interpolation=cv2.INTER_LINEAR), np.uint8)
 
 
-def _within(box: Floats, pixels: Pixels) -> bool:
-    return bool((box[2:] > 0).all() and (box[:2] < pixels.shape[1::-1]).all())
-
-
-def _grown(box: Floats) -> Floats:
-    return box + GROWN * (box[3] - box[1])
-
-
-def _claimed(other: Floats, box: Floats, height: int) -> list[Floats]:
-    """The parts of a bystander's grown box that are hidden even within the person's shape.
-
-    That is all of it, unless their feet show that they are not in front. Then the flank that is turned to the person is
-    left out, below the head and no further than halfway between the two.
-    """
-    whole = _grown(other)
-    if other[3] > box[3] + LEVEL * (box[3] - box[1]) or whole[3] >= height:
-        return [whole]
-    head, body, flank = whole.copy(), whole.copy(), FLANK * (other[2] - other[0])
-    head[3], halfway = other[1] + HEAD * (other[3] - other[1]), (other[::2].mean() + box[::2].mean()) / 2
-    if other[0] > box[0] and other[2] > box[2]:
-        body[0] = max(whole[0], min(other[0] + flank, halfway))
-    elif other[0] < box[0] and other[2] < box[2]:
-        body[2] = min(whole[2], max(other[2] - flank, halfway))
-    return [head, body]
-
-
-def redacted(pixels: Pixels, seen: FramePeople) -> tuple[Pixels, str | None]:
-    """The redacted frame, and a warning if little of the person is left."""
-    (height, width), box = pixels.shape[:2], seen.subject
-    painted, shape = pixels.copy(), np.zeros((height, width), np.uint8)
-    for other in map(_grown, [*seen.bystanders, *seen.missed]):
-        if _within(other, pixels):
-            cut(painted, other)[:] = PAINT
-    result = _coarse(painted, max(OF_FRAME * max(height, width), OF_PERSON * min(seen.tallest, height), 2))
-    if box is None:
-        return result, None
-    cv2.fillPoly(shape, [(box[:2] + SHAPE * (box[2:] - box[:2] - 1)).round().astype(np.int32)], [1])
-    kept, claims = shape.copy(), (part for other in seen.bystanders for part in _claimed(other, box, height))
-    for part in [*claims, *map(_grown, seen.missed)]:
-        if _within(part, pixels):
-            cut(kept, part)[:] = 0
-    np.copyto(result, pixels, where=kept[..., None] > 0)
-    return result, MOSTLY_HIDDEN if kept.sum() < (1 - HIDDEN) * shape.sum() else None
+def redacted(pixels: Pixels, seen: FramePeople, scene: tuple[Mask, Mask] | None = None) -> tuple[Pixels, Mask]:
+    """The redacted frame, and which of its pixels are sharp. `scene` is the place and the motion, if they are known."""
+    shape = pixels.shape
+    people, forbidden = boxes_mask(grown(seen.everyone), shape), boxes_mask(seen.hidden, shape)
+    place, motion = scene or (np.zeros(shape[:2], bool),) * 2
+    painted = people | motion | forbidden
+    sharp = place & ~painted
+    if seen.subject:
+        sharp |= seen.subject.mask(shape, seen.missed) & ~forbidden
+    result = cv2.copyTo(np.full_like(pixels, PAINT), painted.view(np.uint8), pixels.copy())
+    patch = max(OF_FRAME * max(shape), OF_PERSON * min(seen.tallest, shape[0]), 2)
+    return np.asarray(cv2.copyTo(pixels, sharp.view(np.uint8), _coarse(np.asarray(result), patch))), sharp
 
 
 def outlined(pixels: Pixels, box: Floats) -> Pixels:

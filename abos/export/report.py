@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cache
 from importlib.resources import files
 
 import jinja2
@@ -13,7 +14,7 @@ from markupsafe import Markup
 
 from abos.casework import Listed, coverage_of, route_of
 from abos.export.own_files import PAGE_MARK
-from abos.export.redaction import outlined
+from abos.export.row_pictures import RowPictures
 from abos.export.tables import candidate_cells, sighting_cells
 from abos.export.timeline import timeline_of
 from abos.media import media_type, thumbnail
@@ -47,19 +48,25 @@ def _data_url(jpeg: bytes) -> str:
     return f"data:{media_type(jpeg)};base64," + base64.b64encode(jpeg).decode()
 
 
-def _views(reader: Reader, found: Detection) -> list[tuple[str, str]]:
+def _views(pictures: RowPictures, found: Detection) -> list[tuple[str, str]]:
     """Thumbnails spread over a sighting, as data URLs, each with its time."""
-    own = reader.views_of(found)
+    own = pictures.reader.views_of(found)
     spread = [found, *(own[n] for n in np.linspace(0, len(own) - 1, VIEWS - 1).round().astype(int))]
-    views = sorted(set(map(reader.thumbnail_source, spread)), key=lambda view: view.frame or 0)
+    views = sorted(set(map(pictures.reader.thumbnail_source, spread)), key=lambda view: view.frame or 0)
     moments = (
         f"{v.time:%H:%M:%S}" if v.time else "" if v.frame is None else position(v.frame, v.seconds) for v in views
     )
-    return [(_data_url(reader.thumbnail(view.rowid)), moment) for view, moment in zip(views, moments, strict=True)]
+    return [(_data_url(pictures.thumbnail(view)), moment) for view, moment in zip(views, moments, strict=True)]
 
 
-def render_report(reader: Reader, sections: Sequence[Section], left_out: Sequence[str]) -> bytes:
-    """`left_out` says what this search or list could not cover, beyond the store's own gaps."""
+def render_report(
+    pictures: RowPictures, sections: Sequence[Section], left_out: Sequence[str], subject: str | None
+) -> bytes:
+    """`left_out` says what this search or list could not cover, beyond the store's own gaps.
+
+    A report on a `subject` shows no other subject's marks.
+    """
+    reader = pictures.reader
     if sum(len(section.rows) for section in sections) > MOST_ROWS:
         raise AbosError(f"a report holds at most {MOST_ROWS} rows, and these are more; lower --top, or give a filter")
     rows: dict[int, Detection] = {row.id: row for section in sections for row in section.rows}
@@ -68,10 +75,10 @@ def render_report(reader: Reader, sections: Sequence[Section], left_out: Sequenc
         if isinstance(pixels, str):
             absent[found.id] = pixels
         else:
-            scenes[found.id] = _data_url(thumbnail(outlined(pixels, np.array(found.box, np.float32)), SCENE))
-    for subject in Marks(reader.store).subjects():
-        for mark in marks_of(reader.store, subject):
-            marks[mark.row].append(("accepted" if mark.accepted else "rejected", subject))
+            scenes[found.id] = _data_url(thumbnail(pictures.scene(found, pixels), SCENE))
+    for name in [subject] if subject else Marks(reader.store).subjects():
+        for mark in marks_of(reader.store, name):
+            marks[mark.row].append(("accepted" if mark.accepted else "rejected", name))
     environment = jinja2.Environment(
         autoescape=True,
         undefined=jinja2.StrictUndefined,
@@ -93,8 +100,9 @@ def render_report(reader: Reader, sections: Sequence[Section], left_out: Sequenc
         most_gaps=MOST_GAPS,
         timeline=timeline_of,
         cells=lambda row: candidate_cells(row) if isinstance(row, Candidate) else sighting_cells(row),
-        views=lambda row: _views(reader, row),
+        views=lambda row: _views(pictures, row),
         clock=clock,
-        data_url=_data_url,
+        data_url=cache(lambda jpeg: _data_url(pictures.crop(jpeg))),
+        whole_scenes=pictures.whole_scenes,
     )
     return page.encode()

@@ -10,11 +10,12 @@ from abos.export.fonts import draw_text
 from abos.export.own_files import marked_png
 from abos.media import thumbnail
 from abos.search import Ambiguity, Answer, Candidate, View
-from abos.store import Detection, Reader
+from abos.store import Detection
 from abos.text import format_box, position
 from abos_models.errors import AbosError
 
 if TYPE_CHECKING:
+    from abos.export.row_pictures import RowPictures
     from abos_models.datasets.records import Crop
     from abos_models.evaluation.scoring import Result
 
@@ -60,11 +61,11 @@ def _draw_groups(groups: Sequence[Group], footer: str) -> bytes:
     return marked_png(sheet)
 
 
-def _tile(reader: Reader, found: Detection, *heading: str) -> Tile:
+def _tile(pictures: "RowPictures", found: Detection, *heading: str) -> Tile:
     ids = f"id {found.id}" + (f" in {found.sighting_id}" if found.sighting_id else "")
     when = [f"{time:%Y-%m-%d}", f"{time:%H:%M:%S}"] if (time := found.time) else []
     when = when or ([] if found.frame is None else [position(found.frame, found.seconds)])
-    return reader.thumbnail(found.rowid), [*heading, ids, *filter(None, [found.camera]), *when, found.path.name]
+    return pictures.thumbnail(found), [*heading, ids, *filter(None, [found.camera]), *when, found.path.name]
 
 
 def _heading(candidate: Candidate) -> str:
@@ -76,24 +77,24 @@ def _check_count(count: int) -> None:
         raise AbosError(f"a sheet holds at most {MOST_TILES} rows, and these are more; lower --top, or give a filter")
 
 
-def draw_list(reader: Reader, rows: Sequence[Detection], title: str) -> bytes:
+def draw_list(pictures: "RowPictures", rows: Sequence[Detection], title: str) -> bytes:
     _check_count(len(rows))
-    return _draw_groups([([], [_tile(reader, row) for row in rows])], f"{title}. {IDS}") if rows else b""
+    return _draw_groups([([], [_tile(pictures, row) for row in rows])], f"{title}. {IDS}") if rows else b""
 
 
 def _taken_as(view: View) -> str:
     return ", ".join(["query", *["upper part"] * bool(view.cut), *["grey"] * view.grey])
 
 
-def draw_sheet(reader: Reader, answers: list[Answer], ambiguities: Sequence[Ambiguity] = ()) -> bytes:
+def draw_sheet(pictures: "RowPictures", answers: list[Answer], ambiguities: Sequence[Ambiguity] = ()) -> bytes:
     _check_count(sum(len(answer.candidates) for answer in answers))
     groups = [
         (
             [
-                (view.jpeg, [_taken_as(view), view.label, *(NOBODY if answer.nobody_stands_out else ())])
+                (pictures.crop(view.jpeg), [_taken_as(view), view.label, *(NOBODY if answer.nobody_stands_out else ())])
                 for view in answer.query.views[:MOST_VIEWS]
             ],
-            [_tile(reader, candidate, _heading(candidate)) for candidate in answer.candidates],
+            [_tile(pictures, candidate, _heading(candidate)) for candidate in answer.candidates],
         )
         for answer in answers
     ]

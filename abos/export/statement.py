@@ -38,12 +38,18 @@ WITH_ORIGINALS = (
 )
 WHOLE_SCENES = ["Whole scenes were asked for, so everyone shows. In a clip the person is outlined."]
 REDACTED = [
-    "The person is outlined. A person detector looked at every frame. Everyone else whom it found was painted over, "
-    "even where that hides the person too. All else outside a body shape in the person's box was reduced to coarse "
-    "patches. Where the person was not found, or did not look like the chosen view, nobody is shown.",
-    "This was done by a program, which did not check its result. Someone whom the detector missed can show within that "
-    "shape, and someone who looks like the person can be taken for them.",
+    "The person is sharp within their outline, and has a yellow box. A person detector looked at every frame, and "
+    "everyone else whom it found was painted over. The place is sharp only where a video showed it unchanged in the "
+    "minutes around, or in all of a shorter recording. All else was reduced to coarse patches. Where the person was "
+    "not recognised, nobody is shown. The reviewer may have hidden more.",
+    "This was done by a program. It then ran the same detector over each clip and still, and hid or listed anyone "
+    "else whom that found. So someone whom the detector cannot find may still show: a part of someone right beside "
+    "the person, or someone who keeps quite still. Someone who looks like the person can be taken for them.",
 ]
+OBJECTS = {
+    True: "Vehicles and screens were hidden where the detector found them. Signs and reflections were not looked for.",
+    False: "Vehicles, screens, signs and reflections were not looked for, and can show if they did not move.",
+}
 SOURCE_CHECK = (
     "source_check says whether the source still had its recorded hash at the time of the export. Where it does not say "
     f'"{UNCHANGED}", there is no clip, and the still is the small picture that was kept when the source was indexed. '
@@ -64,6 +70,7 @@ class Statement:
     note: str | None  # the reviewer's, on the subject
     reason: str | None
     whole_scenes: bool
+    finds_objects: bool  # the detector knows vehicles and screens
     originals: bool
     stops: Sequence[Stop]
     to_check: Sequence[Row]
@@ -76,7 +83,7 @@ class Statement:
     @property
     def treatment(self) -> list[str]:
         """Paragraphs on what was done to the pictures."""
-        return [DERIVED, *(WHOLE_SCENES if self.whole_scenes else REDACTED)]
+        return [DERIVED, *(WHOLE_SCENES if self.whole_scenes else [*REDACTED, OBJECTS[self.finds_objects]])]
 
     @property
     def sources(self) -> dict[str, str]:

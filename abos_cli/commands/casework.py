@@ -16,6 +16,7 @@ from abos_cli.commands.options import (
     ReportOption,
     SheetOption,
     StoreOption,
+    WholeScenesOption,
     ids_in,
     numbers_in,
     one_form,
@@ -80,11 +81,12 @@ def route(
     as_csv: CsvOption = False,
     sheet: SheetOption = None,
     report: ReportOption = None,
+    whole_scenes: WholeScenesOption = False,
     store: StoreOption = None,
 ) -> Exit:
     """Show a subject's accepted sightings in order of time, with camera, entry and exit."""
     one_form(json=as_json, csv=as_csv)
-    rows = abos.Case(store).route(subject, sheet=sheet, report=report)
+    rows = abos.Case(store).route(subject, sheet=sheet, report=report, whole_scenes=whole_scenes)
     if as_json or as_csv:
         noted = any(row.note for row in rows)
         print_exactly((listed_json(row) | ({"note": row.note} if noted else {}) for row in rows), as_csv)

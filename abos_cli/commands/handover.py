@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 import abos
 from abos.text import counted, inert, listed
-from abos_cli.commands.options import Exit, ReasonOption, StoreOption, expanded, ids_in
+from abos_cli.commands.options import Exit, ReasonOption, StoreOption, WholeScenesOption, expanded, ids_in
 from abos_cli.output.progress import progress_meter
 from abos_cli.output.terminal import say
 from abos_models.errors import AbosError
@@ -21,7 +21,7 @@ def export(
         list[str] | None, Option("--id", metavar="N", help="Candidates that you chose: 41, 41,57 or -.")
     ] = None,
     subject: Annotated[str | None, Option(metavar="NAME", help="All that is accepted for this subject.")] = None,
-    whole_scenes: Annotated[bool, Option("--whole-scenes", help="Show whole frames, with everyone in them.")] = False,
+    whole_scenes: WholeScenesOption = False,
     originals: Annotated[bool, Option("--originals", help="Add the unaltered sources, which show everyone.")] = False,
     labels: Annotated[
         bool, Option("--labels", help="Write accepted sightings as training data instead: whole frames and COCO JSON.")

@@ -42,6 +42,7 @@ ConfidenceOption = Annotated[
 ]
 SheetOption = Annotated[Path | None, Option("--sheet", metavar="FILE.png", help="Draw the rows on a contact sheet.")]
 ReportOption = Annotated[Path | None, Option("--report", metavar="FILE.html", help="Write a record to read and print.")]
+WholeScenesOption = Annotated[bool, Option("--whole-scenes", help="Hide nobody in the pictures that are written.")]
 DeviceOption = Annotated[
     Literal["auto", "cpu", "cuda", "mps"], Option("--device", help="auto takes CUDA, then MPS, then the CPU.")
 ]

@@ -24,6 +24,7 @@ from abos_cli.commands.options import (
     ReportOption,
     SheetOption,
     StoreOption,
+    WholeScenesOption,
     numbers_in,
     one_form,
 )
@@ -52,6 +53,7 @@ def list_detections(
     as_csv: CsvOption = False,
     sheet: SheetOption = None,
     report: ReportOption = None,
+    whole_scenes: WholeScenesOption = False,
     store: StoreOption = None,
 ) -> Exit:
     """Show the store's detections or sightings. It needs no picture of anyone.
@@ -72,6 +74,7 @@ def list_detections(
         top=top,
         sheet=sheet,
         report=report,
+        whole_scenes=whole_scenes,
     ) as listing:
         for remark in listing.remarks:
             say(remark)
@@ -178,6 +181,8 @@ def _details(entry: dict[str, Any]) -> str:
             acts = [f"{act.replace('_', ' ')} {listed(entry[act])}" for act in MARKINGS if entry[act]]
             acts += [] if entry.get("note") is None else [f'note "{entry["note"]}"']
             return f"{subject}: " + "; ".join([*(f"picture {view['sha256'][:12]}" for view in pictures), *acts])
+        case {"action": "hide" | "unhide", "sha256": sha256, "first_frame": first, "last_frame": last}:
+            return f"a region in frames {first} to {last} of {sha256[:12]}"
         case {"action": "repair", "ids": ids}:
             return counted(len(ids), "detection")
         case {"action": "retime", "files": files}:

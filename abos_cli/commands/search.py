@@ -22,6 +22,7 @@ from abos_cli.commands.options import (
     ReportOption,
     SheetOption,
     StoreOption,
+    WholeScenesOption,
     expanded,
     ids_in,
     numbers_in,
@@ -76,6 +77,7 @@ def search(
     null: Annotated[bool, Option("-0", help="With --paths, end each path with NUL.")] = False,
     sheet: SheetOption = None,
     report: ReportOption = None,
+    whole_scenes: WholeScenesOption = False,
     store: StoreOption = None,
     reason: ReasonOption = None,
 ) -> Exit:
@@ -113,6 +115,7 @@ def search(
         every_detection=every_detection,
         sheet=sheet,
         report=report,
+        whole_scenes=whole_scenes,
         skip_unusable=True,
         reason=reason,
     )

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import msgspec
-from flask import Blueprint, Response, request
+from flask import Blueprint, Response, request, send_file
 
 import abos
-from abos.export import Previews, entry_and_exit, how_often, in_sight, timeline_of
+from abos.export import HiddenRegion, Previews, entry_and_exit, how_often, in_sight, timeline_of
 from abos.media import media_type
 from abos.search import AmbiguousQueryError
 from abos.text import Row, clock, inert, position, short_path
@@ -54,6 +54,10 @@ class _Handing(msgspec.Struct):
     reason: str = ""
     whole_scenes: bool = False
     originals: bool = False
+
+
+class _Hiding(msgspec.Struct):
+    region: HiddenRegion | None  # None takes back the latest
 
 
 def _body(kind: type[T]) -> T:
@@ -98,6 +102,7 @@ def _free_folder(subject: str) -> Path:
 
 def api(case: abos.Case, reason: str | None, job: Job) -> Blueprint:
     routes, previews = Blueprint("api", __name__), Previews(case.folder)
+    clips: dict[int, bytes] = {}  # the latest preview, which is kept in memory alone
 
     def subject_now(name: str) -> Row:
         """The subject; or an empty one, if nothing has been stored for it yet."""
@@ -174,6 +179,25 @@ def api(case: abos.Case, reason: str | None, job: Job) -> Blueprint:
             "lost": lost,
             "to_check": done.to_check,
         }
+
+    @routes.post("/preview/<int:number>")
+    def make_preview(number: int) -> Row:
+        with job.running() as progress:
+            clips.clear()
+            clips[number], facts = previews.redacted_clip(number, progress)
+        return facts
+
+    @routes.get("/preview/<int:number>")
+    def preview(number: int) -> Response:
+        previews.sighting(number)  # it may have been forgotten since
+        if not (clip := clips.get(number)):
+            raise AbosError("that preview is gone; ask for it again")
+        return send_file(io.BytesIO(clip), "video/mp4")
+
+    @routes.post("/hide/<int:number>")
+    def hide(number: int) -> Row:
+        previews.hide(number, _body(_Hiding).region, reason)
+        return {}
 
     @routes.get("/progress")
     def share_done() -> Row:

@@ -4,8 +4,10 @@ import base64
 import http.client
 import socket
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
+from threading import Event
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -14,7 +16,10 @@ from playwright.sync_api import expect
 
 import toys
 from abos import Case, verify
+from abos.export.mp4 import read_mp4
+from abos_cli.review.job import Job
 from abos_cli.review.server import make_app
+from abos_models.errors import AbosError
 from conftest import COMMAND, empty_store, film, refused
 
 expect.set_options(timeout=20_000)
@@ -209,3 +214,43 @@ def test_a_browsers_ticket_works_once_and_a_taken_port_is_refused(two_cameras):
     )
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "cannot listen on port" in refused("review", "--no-browser", "--port", taken.getsockname()[1])
+
+
+def test_a_clip_is_previewed_as_it_is_handed_over_and_what_is_hidden_there_stays_hidden(two_cameras, visit):
+    def red_in(path):
+        return [(np.abs(x.astype(int) - toys.COLOURS[0]).max(2) < 50).sum() for _, x in read_mp4(Path(path))]
+
+    Case().mark("her", accept=[number := two_cameras[0]["id"]])
+    with serving("her") as url:
+        page = visit(url + "&tab=route")
+        page.keyboard.press("h")
+        expect(page.locator("#previewing")).to_be_visible(timeout=120_000)
+        page.wait_for_selector("#previewing .frame[style]")
+        frame = page.locator("#previewing .frame").bounding_box()
+        page.mouse.move(frame["x"] + 1, frame["y"] + 1)
+        page.mouse.down()
+        page.mouse.move(frame["x"] + frame["width"] / 2, frame["y"] + frame["height"] - 1)
+        page.mouse.up()
+        expect(page.locator("#unhide")).to_be_enabled(timeout=120_000)
+        shown = page.request.get(page.locator("video").evaluate("video => video.src")).body()
+    Case().export(subject="her", out="out")
+    assert shown == Path(f"out/clips/{number}.mp4").read_bytes()
+    red = red_in(f"out/clips/{number}.mp4")
+    assert not any(red[:15]) and min(red[26:40]) > 450
+    assert [entry["action"] for entry in Case().log()][-3:] == ["review", "hide", "export"]
+
+
+def test_a_job_that_is_cancelled_has_stopped_and_cleared_up_by_the_time_that_is_answered(two_cameras):
+    job, begun, before = Job(), Event(), set(Path().iterdir())
+
+    def export():
+        with job.running() as progress:
+            Case().export([1], "out", progress=lambda now: (progress(now), now.share and begun.set()))
+
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(export)
+        assert begun.wait(120) and job.share > 0
+        with pytest.raises(AbosError, match="another export"), job.running():
+            pass
+        job.cancel()
+        assert set(Path().iterdir()) == before and "cancelled" in str(running.exception())

@@ -1,27 +1,28 @@
 """Clips: what they show, and what they do not."""
 
+import base64
 import csv
+import io
 import json
+import re
 import sqlite3
 from contextlib import closing
 from pathlib import Path
-from types import SimpleNamespace
+from unittest.mock import patch
 
 import av
 import numpy as np
 import pytest
-from msgspec import structs
 from PIL import Image
 
+import footage
 import toys
-from abos import Model
-from abos.export.bystanders import BystanderFinder, carried
-from abos.export.interpolation import Appearance
-from abos.export.redaction import MOSTLY_HIDDEN, FramePeople, as_boxes, redacted
-from abos_models.encoder import Encoder
-from conftest import EXAMPLES, abos, states
+from abos.export.bystanders import RecallDetector
+from abos.export.redactor import STILL_FOUND, Redactor
+from abos.media.stills import thumbnail
+from conftest import abos, states
 
-SHOWN = 250  # pixels of a shirt's 616, of which the body shape keeps about 380
+SHOWN = 450  # pixels of a shirt's 616
 
 
 def clip(path):
@@ -63,7 +64,7 @@ def test_a_subjects_folder_has_a_clip_of_each_sighting_with_the_route_and_the_re
         )
     assert path.read_bytes().index(b"moov") < path.read_bytes().index(b"mdat") and path.stat().st_mode & 0o077 == 0
     frames = clip(path)
-    assert sum(area_of(frames[tenth / 10], 0) > SHOWN for tenth in range(41)) > 15 and not area_of(frames[5], 0)
+    assert all(area_of(frames[tenth / 10], 0) > SHOWN for tenth in range(41)) and not area_of(frames[5], 0)
     assert not any(area_of(pixels, 1) for pixels in frames.values())
     assert frames[0][128:].max() > 200 and np.abs(frames[0][128:] - frames[3][128:]).max() > 100  # the clock runs
     abos("index", "drive")
@@ -154,78 +155,6 @@ def test_a_view_that_borrowed_the_subjects_embedding_shows_nobody(toy):
     assert table("out/frames-to-check.csv")[0]["file"] == "stills/9.png"
 
 
-def test_a_view_has_to_be_more_like_the_subject_than_like_anyone_beside_them():
-    own, rival, stranger = np.eye(3, dtype=np.float32)
-    appearance = Appearance(own, own, rival[None], 0.55)
-    assert appearance.fits(0.8 * own + 0.6 * rival) and appearance.fits(0.6 * own + 0.8 * stranger)
-    assert not appearance.fits(0.6 * own + 0.8 * rival) and not appearance.fits(0.5 * own + 0.87 * stranger)
-
-
-@pytest.mark.parametrize(
-    ("box", "confidence", "hidden"),
-    [
-        ([50, 15, 70, 75], 0.42, True),  # too faint to be indexed
-        ([45, 20, 65, 80], 0.8, True),  # an IoU of 0.6, which indexing suppresses
-        ([40, 8, 60, 68], 0.42, True),  # a head above the subject's
-        ([42, 50, 58, 80], 0.42, True),  # a child in front
-        ([40, 20, 60, 58], 0.42, False),  # the subject again
-        ([50, 15, 70, 75], 0.3, False),
-    ],
-)
-def test_which_boxes_are_taken_for_bystanders(toy, box, confidence, hidden):
-    own = np.array([40, 20, 60, 80], np.float32)
-    info = Model.load(toy[1]).encoder.info
-    runtime = SimpleNamespace(
-        info=structs.replace(info, inference=structs.replace(info.inference, voting_iou=1)),
-        scene=lambda _: (np.array([0.9, confidence], np.float32), as_boxes([own, box])),
-        crops=lambda _: np.eye(info.network.dimensions, dtype=np.float32)[:1],
-    )
-    (embedding,) = runtime.crops(None)
-    seen = BystanderFinder(Encoder(runtime)).find(
-        toys.scene({}), own, Appearance(embedding, embedding, embedding[None][:0], 0.55)
-    )
-    assert seen.subject.tolist() == own.tolist() and seen.bystanders.tolist() == [box] * hidden
-
-
-def test_a_bystander_who_is_missed_stays_hidden_along_their_way():
-    left, right, neighbour = [0, 0, 20, 60], [60, 0, 80, 60], [6, 0, 26, 60]
-    found = [as_boxes({4: [left], 6: [right]}.get(number, [])) for number in range(10)]
-    missed = [boxes.tolist() for boxes in carried([number / 10 for number in range(10)], found)]
-    assert missed[:4] == [[], [], [left], [left]] and missed[7:] == [[right], [right], []]
-    assert missed[5] == [left, right, [0, 0, 80, 60]]
-    slow = carried([0, 1], [as_boxes([left, neighbour]), as_boxes([neighbour])])
-    assert [boxes.tolist() for boxes in slow] == [[], [left]]
-
-
-NOISE = np.random.default_rng(0).integers(0, 256, (2, 240, 320, 3), np.uint8)
-SUBJECT = np.array([100, 50, 140, 150], np.float32)
-
-
-@pytest.mark.parametrize(
-    ("other", "sharp_up_to"),
-    [
-        ([125, 60, 165, 160], 122),  # in front: the box, grown by 3
-        ([125, 140, 165, 240], 122),
-        ([120, 45, 160, 145], 130),  # behind: but for a quarter of its width
-        ([108, 45, 148, 145], 118),
-    ],
-)
-def test_what_is_left_of_the_subject_beside_a_bystander(other, sharp_up_to):
-    sharp = (redacted(NOISE[0], FramePeople(SUBJECT, as_boxes([other]), 100))[0] == NOISE[0]).all(2)
-    x1, y1, x2, _ = other
-    assert np.flatnonzero(sharp[140:143].all(0)).max() + 1 == sharp_up_to
-    assert not sharp[y1 - 3 : y1 + 20, x1 - 3 : x2 + 3].any()
-    assert not sharp[50:60, 100:110].any() and not sharp[:, 140:].any()
-
-
-def test_nothing_of_a_bystander_reaches_the_result():
-    box, second = as_boxes([[95, 55, 145, 160]]), NOISE[0].copy()
-    second[55:160, 95:145] = NOISE[1, 55:160, 95:145]
-    for seen in FramePeople(SUBJECT, box, 100), FramePeople(SUBJECT, as_boxes(), 100, missed=box):
-        (one, doubt), (other, _) = redacted(NOISE[0], seen), redacted(second, seen)
-        assert (one == other).all() and doubt == MOSTLY_HIDDEN
-
-
 def test_without_its_source_there_is_no_clip_and_it_says_so(two_cameras):
     Path(two_cameras[0]["path"]).unlink()
     done = abos("export", "--id", f"1,{two_cameras[3]['id']}", "--out", "out", code=3)
@@ -233,10 +162,46 @@ def test_without_its_source_there_is_no_clip_and_it_says_so(two_cameras):
     assert [bool(row["clip"]) for row in table("out/route.csv")] == [False, True] and abos("verify", "out")
 
 
-def test_real_people_whom_the_detector_missed_cannot_be_found_or_recognised_but_the_place_can():
-    model, scene = Model.load(), np.asarray(Image.open(EXAMPLES / "gallery/frame-488.jpg"))
-    own, *others = boxes = model.detect(scene).boxes
-    hidden, _ = redacted(scene, FramePeople(own, as_boxes(), own[3] - own[1]))
-    alike = (model.embed(scene, boxes) * model.embed(hidden, boxes)).sum(1)
-    assert others and alike[0] > 0.7 and alike[1:].max() < 0.45
-    assert np.corrcoef(scene.mean(2).ravel(), hidden.mean(2).ravel())[0, 1] > 0.8
+def test_the_check_hides_someone_who_is_found_only_in_the_result(toy, monkeypatch):
+    detect, check = RecallDetector.detect, Redactor.check
+    scenes = ((n / 10, toys.scene({0: (8 + 2 * n, 6), 1: (140, 68)})) for n in range(30))
+    abos("index", toys.write_video(Path("v.mp4"), scenes), *toy)
+    with closing(sqlite3.connect(".abos/abos.sqlite")) as db, db:
+        db.execute("DELETE FROM detections WHERE y1 > 40")
+
+    def blind(self, pixels):
+        return detect(self, np.where(np.arange(128)[:, None, None] > 64, np.uint8(125), pixels))
+
+    def seeing(self, *arguments):
+        with patch.object(RecallDetector, "detect", detect):
+            return check(self, *arguments)
+
+    monkeypatch.setattr(RecallDetector, "detect", blind)
+    number = abos("list", "--json").rows[0]["id"]
+    for folder, checker, leaks in ("unchecked", lambda *_: True, True), ("out", seeing, False):
+        monkeypatch.setattr(Redactor, "check", checker)
+        abos("export", "--id", number, "--out", folder)
+        still = np.asarray(Image.open(f"{folder}/stills/{number}.png")).astype(int)
+        assert {area_of(x, 1) > 0 for x in (*clip(f"{folder}/clips/{number}.mp4").values(), still)} == {leaks}
+    monkeypatch.setattr(Redactor, "check", lambda *_: False)
+    abos("export", "--id", number, "--out", "listed")
+    assert [row["doubt"] for row in table("listed/frames-to-check.csv")] == [STILL_FOUND] * 2
+
+
+def test_a_sheet_and_a_report_show_each_rows_own_person(toy):
+    toys.save_scene(Path("d/a.png"), {0: (20, 20), 1: (120, 40)})
+    abos("index", "d", *toy)
+    (number,) = (row["id"] for row in abos("list", "--json").rows if row["box"][0] < 60)
+    with closing(sqlite3.connect(".abos/abos.sqlite")) as db, db:  # a real person, with green beside their head
+        crop = footage.cut_out("navy and red jacket", 616)[0].copy()
+        crop[:10, :8] = toys.COLOURS[1]
+        db.execute("UPDATE thumbnails SET jpeg = ?", (thumbnail(crop.repeat(2, 0).repeat(2, 1)),))
+    abos("mark", "her", "--accept", number)
+    abos("mark", "someone-else", "--reject", number)
+    for options, shown in ([], False), (["--whole-scenes"], True):
+        abos("route", "her", "--sheet", "s.png", "--report", "r.html", *options)
+        page = Path("r.html").read_text()
+        embedded = [io.BytesIO(base64.b64decode(x)) for x in re.findall(r'base64,([^"]+)', page)]
+        pictures = [np.asarray(Image.open(file)).astype(int) for file in ("s.png", *embedded)]
+        assert [area_of(pixels, 1) > 60 for pixels in pictures] == [shown] * 3 and "someone-else" not in page
+        assert all(area_of(pixels, 4) > 2000 for pixels in pictures[:2]) and area_of(pictures[2], 0) > SHOWN  # navy

@@ -26,8 +26,7 @@ def folder_bytes(folder):
     return b"".join(path.read_bytes() for path in Path(folder).rglob("*") if path.is_file())
 
 
-def test_an_export_shows_only_the_chosen_person_and_names_no_other_file(drive, monkeypatch):
-    monkeypatch.setattr("abos.export.bystanders.FLOOR", 1)  # below it, the toy detector finds people within people
+def test_an_export_shows_only_the_chosen_person_and_names_no_other_file(drive):
     shutil.copy(drive / "a.png", drive / "twin.png")
     (drive / "broken.jpg").touch()
     abos("index", "drive", code=3)
@@ -35,9 +34,9 @@ def test_an_export_shows_only_the_chosen_person_and_names_no_other_file(drive, m
     abos("export", "--id", chosen["id"], "--out", "out")
     source, still = (np.array(Image.open(path)) for path in (drive / "a.png", f"out/stills/{chosen['id']}.png"))
     x1, y1, x2, y2 = map(round, chosen["box"])
-    trunk = np.s_[y1 + 15 : y2 - 3, x1 + 6 : x2 - 6]
-    assert (still[trunk] == source[trunk]).all() and (still[y1 + 9, x1 - 3 : x1 + 1] == OUTLINE).all(1).any()
-    assert (still[y1 + 3, x1 + 3] != source[y1 + 3, x1 + 3]).any()  # beside the head
+    person = np.ptp(source[y1:y2, x1:x2], axis=2) > 150
+    assert (still[y1:y2, x1:x2] == source[y1:y2, x1:x2])[person].mean() > 0.9
+    assert (still[y1 + 9, x1 - 3 : x1 + 1] == OUTLINE).all(1).any()
     still[y1 - 5 : y2 + 5, x1 - 5 : x2 + 5] = 128
     assert np.ptp(source, axis=2).max() > 150 and np.ptp(still, axis=2).max() < 70  # the other one's colours are gone
     assert not any(name in folder_bytes("out") for name in (b"b.png", b"c.png", b"twin", b"broken", b".abos"))

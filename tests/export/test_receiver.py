@@ -148,7 +148,7 @@ def test_a_cancelled_export_leaves_nothing_but_its_entry(two_cameras, share):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        Case().export([1], "new/out", whole_scenes=True, progress=cancel)
+        Case().export([1], "out", whole_scenes=True, progress=cancel)
     assert set(Path().iterdir()) == before and Case().log()[-1]["finished"] is False
     assert shares == sorted(shares) and len(set(shares)) > 3
 

@@ -49,4 +49,23 @@ export function placed(element, [x1, y1, x2, y2], { width, height }) {
   return element;
 }
 
+// Calls `chosen` with each rectangle that is dragged over a frame, in the units of `sizeOf()`.
+export function onDrag(frame, sizeOf, chosen) {
+  frame.onpointerdown = (first) => {
+    if (first.button || first.target.matches("button")) return;
+    const [size, bounds] = [sizeOf(), frame.getBoundingClientRect()];
+    const point = (event) => [((event.clientX - bounds.left) / bounds.width) * size.width, ((event.clientY - bounds.top) / bounds.height) * size.height];
+    const boxTo = (event) => [Math.min, Math.max].flatMap((pick) => [0, 1].map((axis) => Math.round(pick(point(first)[axis], point(event)[axis]))));
+    const band = frame.querySelector(".boxes").appendChild(make("span", { className: "box band" }));
+    frame.setPointerCapture(first.pointerId);
+    frame.onpointermove = (event) => placed(band, boxTo(event), size);
+    frame.onpointerup = frame.onpointercancel = (event) => {
+      frame.onpointermove = frame.onpointerup = frame.onpointercancel = null;
+      band.remove();
+      const dragged = Math.min(Math.abs(event.clientX - first.clientX), Math.abs(event.clientY - first.clientY)) > 8;
+      if (dragged && event.type === "pointerup") chosen(boxTo(event));
+    };
+  };
+}
+
 export const timeOfDay = (time) => time.slice(11, 19);

@@ -1,6 +1,6 @@
 // The chosen sighting: its whole frame, its views, and playing it.
 
-import { $, ask, make, placed, send, timeOfDay } from "./common.js";
+import { $, ask, make, onDrag, placed, send, timeOfDay } from "./common.js";
 import { whenOf, whereOf } from "./rows.js";
 
 const STRIP = 10;
@@ -122,18 +122,4 @@ export async function play() {
 scrubber.oninput = () => step(0);
 $("#play").onclick = play;
 
-scene.parentElement.onpointerdown = (first) => {
-  if (first.button || first.target.matches("button")) return;
-  const [frame, bounds] = [scene.parentElement, scene.getBoundingClientRect()];
-  const point = (event) => [((event.clientX - bounds.left) / bounds.width) * size.width, ((event.clientY - bounds.top) / bounds.height) * size.height];
-  const boxTo = (event) => [Math.min, Math.max].flatMap((pick) => [0, 1].map((axis) => Math.round(pick(point(first)[axis], point(event)[axis]))));
-  const band = $("#scene .boxes").appendChild(make("span", { className: "box band" }));
-  frame.setPointerCapture(first.pointerId);
-  frame.onpointermove = (event) => placed(band, boxTo(event), size);
-  frame.onpointerup = frame.onpointercancel = (event) => {
-    frame.onpointermove = frame.onpointerup = frame.onpointercancel = null;
-    band.remove();
-    const dragged = Math.min(Math.abs(event.clientX - first.clientX), Math.abs(event.clientY - first.clientY)) > 8;
-    if (dragged && event.type === "pointerup") handlers.region(boxTo(event));
-  };
-};
+onDrag(scene.parentElement, () => size, (box) => handlers.region(box));

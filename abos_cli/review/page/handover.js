@@ -1,6 +1,6 @@
-// Handing over: the export with its progress.
+// Handing over: a preview of a clip, in which more can be hidden, and the export.
 
-import { $, answerOf, ask, make } from "./common.js";
+import { $, answerOf, ask, make, onDrag, toast } from "./common.js";
 
 // Asks for a long task, and shows its progress until it ends. Cancel and Escape stop it.
 async function withProgress(title, path, body) {
@@ -18,6 +18,46 @@ async function withProgress(title, path, body) {
 }
 
 const period = (doubt) => (doubt.from_seconds === null ? "" : `, ${doubt.from_seconds.toFixed(1)} to ${doubt.to_seconds.toFixed(1)} s`);
+
+const [video, slider] = [$("#previewing video"), $("#previewing input[type=range]")];
+let clip; // on show: its id, its picture's size, and each frame's number and second
+
+function seek(place) {
+  video.pause();
+  slider.value = place;
+  video.currentTime = clip.seconds[place] + 0.001;
+}
+
+export async function preview(id, place = 0) {
+  $("#previewing").close(); // so that a clip which is out of date is never on show
+  clip = { id, ...(await withProgress("Redacting the clip…", `preview/${id}`, {})) };
+  video.src = `api/preview/${id}?${Date.now()}`;
+  slider.max = clip.frames.length - 1;
+  seek(place);
+  const jump = (doubt) => make("button", { type: "button", onclick: () => seek(clip.frames.indexOf(doubt.first_frame)) }, `Check${period(doubt)}`);
+  $("#previewing ul").replaceChildren(...clip.doubts.map((doubt) => make("li", {}, jump(doubt), ` ${doubt.doubt}`)));
+  $("#unhide").disabled = !clip.hidden;
+  $("#previewing").showModal();
+}
+
+// `box` is in the picture's pixels. Without one, the latest region is taken back.
+async function hide(box) {
+  const [place, reach, [height, width]] = [slider.valueAsNumber, Number($("#previewing select").value), clip.size];
+  const frames = clip.frames.filter((_, n) => Math.abs(clip.seconds[n] - clip.seconds[place]) <= reach);
+  const shares = box?.map((value, n) => Math.max(0, Math.min(1, value / (n % 2 ? height : width))));
+  await ask(`hide/${clip.id}`, { region: box ? { box: shares, first_frame: frames[0], last_frame: frames.at(-1) } : null });
+  await preview(clip.id, place);
+}
+
+onDrag($("#previewing .frame"), () => ({ width: video.videoWidth, height: video.videoHeight }), hide);
+video.onloadedmetadata = () => $("#previewing .frame").style.setProperty("--shape", video.videoWidth / video.videoHeight);
+video.ontimeupdate = () => video.paused || (slider.value = clip.seconds.findLastIndex((second) => second <= video.currentTime));
+video.onpause = () => (slider.value = Math.max(0, clip.seconds.findLastIndex((second) => second <= video.currentTime)));
+video.onerror = () => toast("This browser cannot play H.264 video.", true);
+slider.oninput = () => seek(slider.valueAsNumber);
+$("#play-preview").onclick = () => (video.paused ? video.play() : video.pause());
+$("#hide-all").onclick = () => hide([0, 0, clip.size[1], clip.size[0]]);
+$("#unhide").onclick = () => hide();
 
 export async function handOver(subject) {
   const form = $("#exporting form");

@@ -2,7 +2,7 @@
 
 import { $, answerOf, ask, make, placed, toast } from "./common.js";
 import { handlers, play, showDetail, shownView, step, stop } from "./detail.js";
-import { handOver } from "./handover.js";
+import { handOver, preview } from "./handover.js";
 import { columns, showChosen, showMark, showMarks, showRows, showTimeline } from "./rows.js";
 
 const PAGE = { browse: 200, search: 60 };
@@ -162,7 +162,7 @@ async function addPicture(file, box) {
 const enlarge = (on) => document.body.classList.toggle("enlarged", on);
 const KEYS = {
   a: () => decide(true), r: () => decide(false), c: () => decide(undefined), u: undo,
-  p: play, ",": () => step(-1), ".": () => step(1), e: () => enlarge(), escape: () => enlarge(false),
+  p: play, h: () => state.chosen && preview(state.chosen.id), ",": () => step(-1), ".": () => step(1), e: () => enlarge(), escape: () => enlarge(false),
   s: () => load("search"), "?": () => $("#keys").showModal(),
   arrowleft: () => move(-1), arrowright: () => move(1), arrowup: () => move(-columns()), arrowdown: () => move(columns()),
   home: () => move(-Infinity), end: () => move(Infinity),
@@ -177,7 +177,7 @@ addEventListener("keydown", (event) => {
   if (!event.repeat || !"arcu".includes(key)) KEYS[key](); // a key that is held down marks one row
 });
 
-for (const [id, key] of Object.entries({ accept: "a", reject: "r", clear: "c", undo: "u", enlarge: "e", help: "?" })) $(`#${id}`).onclick = KEYS[key];
+for (const [id, key] of Object.entries({ accept: "a", reject: "r", clear: "c", undo: "u", enlarge: "e", preview: "h", help: "?" })) $(`#${id}`).onclick = KEYS[key];
 for (const button of document.querySelectorAll("[data-tab]")) button.onclick = () => load(button.dataset.tab);
 $("#subject").onchange = (event) => turnTo(event.target.value);
 $("#new-subject").onclick = async () => (await newSubject()) && load("browse");

@@ -1,0 +1,50 @@
+"""The pictures on a sheet or in an HTML report. Each shows its own row's person, unless whole scenes are asked for."""
+
+from contextlib import suppress
+from functools import cached_property
+
+import numpy as np
+
+from abos.export.background import Background
+from abos.export.redaction import outlined
+from abos.export.redactor import AROUND, Networks, Redactor
+from abos.export.stills import redacted_crop, redacted_still
+from abos.media import decode_thumbnail, thumbnail
+from abos.model import StoredModel
+from abos.store import Detection, Reader, SourceError, opened_source
+from abos_models.outlines.segmenter import Segmenter
+from abos_models.pictures import Pixels
+
+
+class RowPictures:
+    def __init__(self, reader: Reader, whole_scenes: bool) -> None:
+        self.reader, self.whole_scenes = reader, whole_scenes
+        self._background: tuple[object, Background | None] = None, None  # the latest, after its file and its minutes
+
+    @cached_property
+    def _segmenter(self) -> Segmenter:
+        return Segmenter()
+
+    @cached_property
+    def _networks(self) -> Networks:
+        return Networks(StoredModel().encoder(self.reader.store))
+
+    def crop(self, jpeg: bytes) -> bytes:
+        return jpeg if self.whole_scenes else thumbnail(redacted_crop(self._segmenter, decode_thumbnail(jpeg)))
+
+    def thumbnail(self, found: Detection) -> bytes:
+        return self.crop(self.reader.thumbnail(found.rowid))
+
+    def scene(self, found: Detection, pixels: Pixels) -> Pixels:
+        """Rows that follow each other in a video share a background. The frames around a row's are not watched."""
+        if self.whole_scenes:
+            return outlined(pixels, np.array(found.box, np.float32))
+        redactor = Redactor(self._networks, self.reader, found)
+        if found.frame is not None:
+            if self._background[0] != (period := (found.file.content, (found.seconds or 0) // AROUND)):
+                with suppress(SourceError), opened_source(found.file, rehash=False) as source:
+                    redactor.learn_background(source, found.frame, found.frame, lambda: None)
+                self._background = period, redactor.background
+            redactor.background = self._background[1]
+        redactor.watch_still(pixels)
+        return redacted_still(redactor, pixels)[0]

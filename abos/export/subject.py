@@ -1,0 +1,114 @@
+"""Finding the subject in a frame, by position and appearance."""
+
+from collections import deque
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+
+from abos.export.bystanders import Detected
+from abos.export.interpolation import UNLIKE_THE_CHOSEN
+from abos.export.ownership import ColourModel, pixels_of
+from abos.export.redaction import OWN, PAINT, SURELY_OWN, Figure, FramePeople
+from abos.store import Detection, Reader, Sightings, embeddings_of
+from abos_models.boxes import area, intersection, iou
+from abos_models.encoder import NARROWEST, Encoder
+from abos_models.outlines.segmenter import Segmenter
+from abos_models.pictures import Floats, Pixels
+
+NEAR = 0.35  # the least IoU of the subject's box with where they are expected
+MOST_CANDIDATES = 3
+TALLER = 1.15  # a box that is this much taller than the subject's last few may be around two people
+GROWTH = 1.01  # allowed for from frame to frame, since they may be coming nearer
+ALLOWANCE = 0.15  # by which the cosine of someone who is partly hidden may fall short of `same_sighting`
+MOST_FOREIGN = 0.25  # the share of their outline that may have colours which the subject has not shown
+LEAST_SHOWN = 0.06  # of the box's area
+CONTESTED = 0.5  # a frame is listed if this share of the subject's outline had to be hidden
+
+MOSTLY_HIDDEN = "someone else may overlap most of the person, and both are hidden there"
+
+
+@dataclass(frozen=True)
+class Appearance:
+    """The embeddings of the subject, and of those who are known to be someone else."""
+
+    chosen: Floats  # of the thumbnail that the reviewer saw
+    sighting: Floats
+    rivals: Floats  # [M, D] of those who share a frame with the subject
+    least: float
+
+    @classmethod
+    def of(cls, reader: Reader, found: Detection) -> "Appearance":
+        sightings, (chosen,) = Sightings(reader.store), embeddings_of(reader.store, [found.rowid])
+        beside = {other.track_id for view in reader.views_of(found) for other in reader.beside(view)}
+        embeddings = sightings.embeddings(beside)
+        own = embeddings.pop(found.row, chosen)
+        rivals = np.array(list(embeddings.values()), np.float32).reshape(-1, len(own))
+        return cls(chosen, own, rivals, reader.store.info().inference.same_sighting)
+
+    def fits(self, embedding: Floats, allowance: float = 0) -> bool:
+        alike, as_chosen = embedding @ self.sighting, embedding @ self.chosen
+        nearest = (self.rivals @ embedding).max(initial=self.least - allowance)
+        return bool(alike >= nearest and as_chosen >= self.least - UNLIKE_THE_CHOSEN)
+
+
+class SubjectFinder:
+    """It learns the subject's colours as it goes, so give it a clip's frames in order."""
+
+    def __init__(self, encoder: Encoder, segmenter: Segmenter, appearance: Appearance) -> None:
+        self.encoder, self.segmenter, self.appearance, self.colours = encoder, segmenter, appearance, ColourModel()
+        self.heights: deque[float] = deque(maxlen=5)
+
+    def _fits(self, pixels: Pixels, box: Floats, allowance: float = 0) -> bool:
+        return self.appearance.fits(self.encoder.embed_boxes(pixels, box[None], quick=True)[0], allowance)
+
+    def _as_subject(
+        self, pixels: Pixels, box: Floats, others: Detected, earlier: Floats, recognised: bool
+    ) -> FramePeople | None:
+        """If the box was not `recognised` as a whole, what would be shown of it has to look like the subject."""
+        owned = pixels_of(self.segmenter, pixels, box, others, earlier)
+        own, around = owned.own, pixels[owned.window]
+        if recognised and owned.alone:
+            self.colours.learn(around, own >= SURELY_OWN)
+        elif self.colours.known:
+            foreign = self.colours.foreign(around, own >= OWN)
+            if not recognised and foreign.sum() > MOST_FOREIGN * (own >= OWN).sum():
+                return None
+            own = own * ~foreign
+        if (shown := own >= OWN).sum() < LEAST_SHOWN * area(box):
+            return None
+        if not recognised:
+            erased = pixels.copy()
+            erased[owned.window][~shown] = PAINT
+            if not self._fits(erased, box, ALLOWANCE):
+                return None
+        doubt = MOSTLY_HIDDEN if shown.sum() < (1 - CONTESTED) * owned.outlined else None
+        return FramePeople(Figure(box, owned.window, own), owned.others, doubt=doubt)
+
+    def _unmerged(self, box: Floats, neighbours: Floats) -> Floats:
+        """A box that grows at once beside a neighbour is around both, and is cut back to the subject's height."""
+        usual = float(np.median(self.heights)) if self.heights else np.inf
+        merged = box[3] - box[1] > TALLER * usual and (intersection(box, neighbours) > 0).any()
+        return np.array([*box[:3], box[1] + usual], np.float32) if merged else box
+
+    def find(self, pixels: Pixels, found: Detected, expected: Floats, present: bool, earlier: Floats) -> FramePeople:
+        """The subject is the best box near one of the `expected` that has their appearance. The rest are bystanders.
+
+        Someone who is partly hidden may have no box. So if they must be `present`, the first expected one is tried.
+        `earlier` are the bystanders of the last few frames, who are still there if they have lost their box.
+        """
+        overlap = iou(expected[:, None], found.boxes).max(0, initial=0)
+        near = [n for n in np.argsort(-overlap * found.confidences) if overlap[n] >= NEAR][:MOST_CANDIDATES]
+        sized = [(self._unmerged(box, earlier), box) for box in found.boxes[near]]
+        sized.sort(key=lambda pair: pair[0] is not pair[1])
+        guessed = expected[: int(present)].clip(0, pixels.shape[1::-1] * 2).astype(np.float32)
+        candidates = chain(
+            ((box, found.others_than(whole), True) for box, whole in sized if self._fits(pixels, box)),
+            ((box, found.others_than(whole), False) for box, whole in sized),
+            ((self._unmerged(x, earlier), found, False) for x in guessed if (x[2:] - x[:2] >= NARROWEST).all()),
+        )
+        for box, others, recognised in candidates:
+            if seen := self._as_subject(pixels, box, others, earlier, recognised):
+                self.heights.append(float(box[3] - box[1]) * GROWTH)
+                return seen
+        return FramePeople(None, found.boxes)

@@ -1,0 +1,175 @@
+"""The parts of redaction: finding everyone, whose pixels are whose, the place, and the check of the result."""
+
+from types import SimpleNamespace
+
+import cv2
+import numpy as np
+import pytest
+from msgspec import structs
+from PIL import Image
+
+import footage
+import toys
+from abos import Model
+from abos.export.background import Background, Sample, cells_of
+from abos.export.bystanders import Detected, RecallDetector, carried
+from abos.export.ownership import ColourModel, pixels_of
+from abos.export.redaction import Figure, FramePeople, as_boxes, boxes_mask, redacted
+from abos.export.subject import Appearance
+from abos_models.encoder import Encoder
+from abos_models.outlines.segmenter import Outline, Segmenter, window_of
+from conftest import EXAMPLES
+
+NOISE = np.random.default_rng(0).integers(0, 256, (2, 240, 320, 3), np.uint8)
+SUBJECT = np.array([100, 50, 140, 150], np.float32)
+
+
+def figure(box, probability=1.0):
+    window = window_of(box, (10_000, 10_000))
+    return Figure(box, window, np.full([side.stop - side.start for side in window], probability, np.float32))
+
+
+def test_a_view_has_to_be_more_like_the_subject_than_like_anyone_beside_them():
+    own, rival, stranger = np.eye(3, dtype=np.float32)
+    appearance = Appearance(own, own, rival[None], 0.55)
+    assert appearance.fits(0.8 * own + 0.6 * rival) and appearance.fits(0.6 * own + 0.8 * stranger)
+    assert not appearance.fits(0.6 * own + 0.8 * rival) and not appearance.fits(0.5 * own + 0.87 * stranger)
+
+
+@pytest.mark.parametrize(
+    ("box", "confidence", "hidden"),
+    [
+        ([50, 15, 70, 75], 0.42, True),  # too faint to be indexed
+        ([45, 20, 65, 80], 0.8, True),  # an IoU of 0.6, which indexing suppresses
+        ([40, 8, 60, 68], 0.42, True),  # a head above the subject's
+        ([42, 50, 58, 80], 0.42, True),  # a child in front
+        ([40, 20, 60, 58], 0.42, False),  # the subject again
+        ([50, 15, 70, 75], 0.3, False),
+    ],
+)
+def test_which_boxes_are_taken_for_bystanders(toy, box, confidence, hidden):
+    own = np.array([40, 20, 60, 80], np.float32)
+    info = Model.load(toy[1]).encoder.info
+    runtime = SimpleNamespace(
+        info=structs.replace(info, inference=structs.replace(info.inference, voting_iou=1)),
+        scene=lambda _: (np.array([0.9, confidence], np.float32), as_boxes([own, box])),
+    )
+    others = RecallDetector(Encoder(runtime)).detect(toys.scene({})).others_than(own)
+    assert others.boxes.tolist() == [box] * hidden
+
+
+def test_a_bystander_who_is_missed_stays_hidden_along_their_way():
+    left, right, neighbour = [0, 0, 20, 60], [60, 0, 80, 60], [6, 0, 26, 60]
+    found = [as_boxes({4: [left], 6: [right]}.get(number, [])) for number in range(10)]
+    missed = [boxes.tolist() for boxes in carried([number / 10 for number in range(10)], found)]
+    assert missed[:4] == [[], [], [left], [left]] and missed[7:] == [[right], [right], []]
+    assert missed[5] == [left, right, [0, 0, 80, 60]]
+    slow = carried([0, 1], [as_boxes([left, neighbour]), as_boxes([neighbour])])
+    assert [boxes.tolist() for boxes in slow] == [[], [left]]
+
+
+def sure(*boxes):
+    return Detected(as_boxes(boxes), np.ones(len(boxes)), np.ones(len(boxes), bool))
+
+
+@pytest.mark.parametrize(("across", "down"), [(18, -6), (-18, -6), (14, 25), (-14, 25)])
+def test_real_people_who_overlap_are_told_apart(across, down):
+    pixels, boxes = footage.empty_scene().copy(), {}
+    owner = np.zeros(pixels.shape[:2], int)
+    cast = [(1, "navy and red jacket", 616, 400, 250), (2, "blue jacket", 680, 400 + across, 250 + down)]
+    for number, person, frame, x, y in sorted(cast, key=lambda each: each[-1]):
+        crop, alpha = footage.cut_out(person, frame)
+        boxes[number] = np.array([x, y, x + crop.shape[1], y + len(crop)], np.float32)
+        window = window_of(boxes[number], pixels.shape)
+        pixels[window] = alpha * crop + (1 - alpha) * pixels[window]
+        owner[window][alpha[..., 0] > 0.5] = number
+    owned = pixels_of(Segmenter(), pixels, boxes[1], sure(boxes[2]))
+    sharp = Figure(boxes[1], owned.window, owned.own).mask(pixels.shape, as_boxes())
+    assert sharp[owner == 1].mean() > 0.6 and sharp[owner == 2].mean() < 0.03
+
+
+def test_a_second_head_is_hidden_even_if_the_network_merges_two_people():
+    def outline(pixels, box):
+        window = window_of(box, pixels.shape)
+        return Outline(window, *(np.full(pixels[window].shape[:2], x, np.float32) for x in (1, 0)))
+
+    child = [105, 90, 135, 150]
+    owned = pixels_of(SimpleNamespace(outline=outline), NOISE[0], SUBJECT, sure(child))
+    sharp = Figure(SUBJECT, owned.window, owned.own).mask(NOISE[0].shape, as_boxes())
+    assert not sharp[90:99, 113:127].any() and sharp[50:85, 100:140].all()
+
+
+def test_a_colour_that_the_subject_never_showed_is_foreign():
+    colours, pixels = ColourModel(), toys.scene({0: (20, 20), 1: (60, 20)})
+    own, other = (boxes_mask(as_boxes([toys.box_at(x, 20)]), pixels.shape) for x in (20, 60))
+    colours.learn(pixels, own)
+    assert (colours.foreign(pixels, own | other) == other).all()
+
+
+def test_nothing_of_a_bystander_reaches_the_result():
+    box, second = as_boxes([[150, 55, 200, 160]]), NOISE[0].copy()
+    second[55:160, 150:200] = NOISE[1, 55:160, 150:200]
+    everywhere, moving = np.ones((240, 320), bool), boxes_mask(box, (240, 320))
+    for seen, motion in [
+        *((FramePeople(figure(SUBJECT), **{kind: box}), ~everywhere) for kind in ("bystanders", "missed", "hidden")),
+        (FramePeople(figure(SUBJECT)), moving),
+    ]:
+        (one, sharp), (other, _) = (redacted(pixels, seen, (everywhere, motion)) for pixels in (NOISE[0], second))
+        assert (one == other).all() and sharp[50:150, 100:140].all() and (one[sharp] == NOISE[0][sharp]).all()
+
+
+def test_where_someone_may_have_been_missed_only_the_surest_pixels_show():
+    missed = as_boxes([[120, 0, 160, 200]])
+    for probability, sharp_up_to in (0.7, 120), (0.95, 140):
+        sharp = redacted(NOISE[0], FramePeople(figure(SUBJECT, probability), missed=missed))[1]
+        assert np.flatnonzero(sharp.any(0)).tolist() == list(range(100, sharp_up_to))
+
+
+def test_real_people_whom_the_detector_missed_cannot_be_found_or_recognised_but_the_place_can():
+    model, scene = Model.load(), np.asarray(Image.open(EXAMPLES / "gallery/frame-488.jpg"))
+    own, *others = boxes = model.detect(scene).boxes
+    owned = pixels_of(Segmenter(), scene, own)
+    hidden, _ = redacted(scene, FramePeople(Figure(own, owned.window, owned.own), tallest=own[3] - own[1]))
+    alike = (model.embed(scene, boxes) * model.embed(hidden, boxes)).sum(1)
+    assert others and alike[0] > 0.7 and alike[1:].max() < 0.45
+    assert np.corrcoef(scene.mean(2).ravel(), hidden.mean(2).ravel())[0, 1] > 0.8
+
+
+PLACE = cv2.resize(NOISE[0, :30, :40] // 2 + 40, (320, 240), interpolation=cv2.INTER_NEAREST)
+THING, NOTHING = as_boxes([[200, 100, 230, 180]]), as_boxes()
+
+
+def with_thing(pixels):
+    return np.where(boxes_mask(THING, pixels.shape)[..., None], np.uint8([250, 10, 10]), pixels)
+
+
+def place_in(pixels, frames, people=(), objects=()):
+    """`people` and `objects` are the numbers of the frames in which the thing is detected as one."""
+    boxes = [[THING if n in kind else NOTHING for kind in (people, objects)] for n in range(len(frames))]
+    background = Background([Sample(x.shape, cells_of(x), *found) for x, found in zip(frames, boxes, strict=True)])
+    return (scene := background.place_and_motion(pixels, NOTHING)) and scene[0]
+
+
+@pytest.mark.parametrize(
+    ("there", "people", "objects", "hidden"),
+    [
+        (0, (), (), True),  # someone undetected has just come
+        (6, (), (), True),  # or was there for half of the time
+        (12, (5,), (), True),  # someone who sits still, and was detected once
+        (12, range(12), (), True),
+        (12, (), (3,), True),  # a parked car
+        (12, (), (), False),  # a pillar
+    ],
+)
+def test_what_is_taken_for_the_place(there, people, objects, hidden):
+    place = place_in(with_thing(PLACE), [with_thing(PLACE)] * there + [PLACE] * (12 - there), people, objects)
+    assert place[:, :180].all() and np.unique(place[100:180, 200:230]).tolist() == [not hidden]
+
+
+def test_the_place_shows_again_once_someone_has_passed_and_after_a_change_of_exposure():
+    assert place_in((PLACE * 1.3).astype(np.uint8), [with_thing(PLACE)] * 5 + [PLACE] * 7, people=range(5)).all()
+
+
+def test_with_a_camera_that_moves_nothing_is_the_place():
+    pan = [np.roll(PLACE, 5 * n, 1) for n in range(12)]
+    assert place_in(pan[3], pan) is None and place_in(pan[1], [PLACE] * 12) is None
