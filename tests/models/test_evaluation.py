@@ -43,7 +43,7 @@ def test_duplicates_are_wrong_and_a_missed_target_lowers_the_score():
     assert scores == pytest.approx({"map": 100 * (1 / 2 + 2 / 4) / 3, "top1": 0, "top5": 100, "top10": 100})
 
 
-def test_a_small_person_has_a_lower_bar():
+def test_a_small_person_has_a_lower_iou_threshold():
     # 10 x 20: the bar is 200 / (20 x 30) = 1/3, and is met when equalled.
     assert ask([people(([0, 10, 10, 30], 1))], [0], {0: [0, 0, 10, 20]})["map"] == 100
     assert ask([people(([0, 11, 10, 31], 1))], [0], {0: [0, 0, 10, 20]})["map"] == 0
@@ -61,7 +61,7 @@ def test_ties_earn_nothing_and_empty_cases_score_zero():
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_search_scores_agree_with_the_rules_read_plainly(seed):
+def test_search_scores_agree_with_a_naive_implementation(seed):
     rng = np.random.default_rng(seed)
     found = [
         [([HERE, NEAR, THERE][rng.integers(3)], rng.integers(12) / 16) for _ in range(rng.integers(4))]
@@ -111,8 +111,8 @@ def test_an_interval_has_the_width_that_its_people_allow_however_many_queries_ea
     assert intervals(drawn(values + 1, range(400)), once)["mean"] == pytest.approx((1, 1))
 
 
-def test_two_models_stand_side_by_side(toy_run, toy, other_toy):
-    arguments = "eval", "--dataset", "coco", "--root", toy_run / "data", *other_toy, *toy
+def test_two_models_are_compared_with_a_paired_interval(toy_data, toy, other_toy):
+    arguments = "eval", "--dataset", "coco", "--root", toy_data, *other_toy, *toy
     worse, better = abos(*arguments, "--json").rows
     assert better == abos(*arguments[:5], *toy, "--json").rows[0] | {"difference_intervals": ANY}
     low, high = better["difference_intervals"]["map"]
@@ -147,7 +147,7 @@ def prw():
     return native.write_prw(Path("data/prw/PRW-v16.04.20"), {}, rows, queries)
 
 
-def test_eval_on_prw_and_its_cache(prw, toy):
+def test_eval_scores_prw_and_reuses_its_cache_until_a_picture_changes(prw, toy):
     done = abos("eval", "--dataset", "prw", *toy, "--json", "--worst", "worst.png")
     (scores,) = done.rows
     assert (scores["dataset"], scores["protocol"], scores["queries"]) == ("prw", "standard", 3)
@@ -186,7 +186,7 @@ def test_eval_on_cuhk_sysu_plots_gallery_sizes(toy):
     assert Image.open("sizes.png").width >= 600
 
 
-def test_eval_on_market(toy, monkeypatch):
+def test_eval_scores_market_from_the_data_folder(toy, monkeypatch):
     for who in range(4):
         toys.save_crop(Path(f"sets/market1501/query/000{who + 1}_c1s1_0_0.jpg"), who)
         toys.save_crop(
@@ -208,7 +208,7 @@ def test_eval_on_market(toy, monkeypatch):
         ("prw --plot p.png", "only cuhk-sysu"),
     ],
 )
-def test_refusals(arguments, cause):
+def test_bad_eval_options_are_refused_with_their_cause(arguments, cause):
     assert cause in refused("eval", "--dataset", *arguments.split())
 
 
