@@ -54,7 +54,7 @@ def _add_sightings(store: Store, first: int, vectors: np.ndarray, heads: np.ndar
 
 
 def build(seed: Path, folder: Path, people: int, video: bool) -> None:
-    """`people` is a multiple of IN_VIDEO. The `seed` store gives the model, the embeddings and the small pictures."""
+    """`people` is a multiple of IN_VIDEO. The `seed` store gives the model, the embeddings and the thumbnails."""
     shutil.copytree(seed, folder)
     rng, in_file = np.random.default_rng(0), IN_VIDEO if video else IN_STILL
     with open_store(folder, write=True) as store:

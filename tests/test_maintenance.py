@@ -38,7 +38,7 @@ def answers(store=".abos", *how):
 def test_an_upgrade_keeps_ids_and_boxes_and_can_be_undone_exactly(case, toy, other_toy):
     before = answers()
     assert "add --model default" in refused("upgrade")
-    assert "small picture" not in abos("upgrade", *other_toy, "--reason", "newer").err
+    assert "thumbnail" not in abos("upgrade", *other_toy, "--reason", "newer").err
     after = answers()
     assert after[0] == before[0] and after[1] != before[1]
     by_id = abos("search", "--id", 1, "--json").rows

@@ -11,7 +11,7 @@ import numpy as np
 from abos.media import decode_thumbnail
 from abos.search import Filters, Scope, StaticObjects, Unsearched, scope_of
 from abos.store import MICROSECONDS, UNKNOWN, Catalogue, Detection, Reader, Sighting, on_the_clock
-from abos_models.colours import NAMES, Part, colours_of, nearness
+from abos_models.colours import NAMES, Part, colour_score, colours_of
 from abos_models.errors import AbosError
 
 COLOUR_VIEWS = 5  # views of a sighting by which its colours are judged
@@ -101,7 +101,7 @@ def by_colour(reader: Reader, rows: Iterable[Listed], wanted: dict[Part, str]) -
         crops = [decode_thumbnail(reader.thumbnail(rowid)) for rowid in rowids]
         shares = {part: np.mean([colours_of(crop, part) for crop in crops], axis=0) for part in wanted}
         seems = {part: NAMES[int(own.argmax())] for part, own in shares.items()}
-        score = math.prod(0.02 + nearness(shares[part], name) for part, name in wanted.items())
+        score = math.prod(0.02 + colour_score(shares[part], name) for part, name in wanted.items())
         scored.append((score, replace(row, upper=seems.get("upper"), lower=seems.get("lower"))))
     return [row for _, row in sorted(scored, key=lambda pair: -pair[0])]
 

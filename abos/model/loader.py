@@ -119,11 +119,15 @@ def on_torch(checkpoint: Checkpoint, device: str, float32: bool = False) -> "Run
     if (chosen := pick_device(device, notes.info).type) == "cpu" and not float32:
         _say_if_torch_lacks_cuda()
         return None
-    from abos_models.runtimes.on_torch import fault_of, load_runtime
+    from abos_models.runtimes.on_torch import load_runtime, runtime_problem
 
     runtime = load_runtime(checkpoint.path, chosen, float32)
-    if device == "auto" and chosen != "cpu" and (fault := fault_of(runtime, load_runtime(checkpoint.path, "cpu"))):
-        notes.info(f"The CPU is used, since this model does not work on {chosen}: {fault}")
+    if (
+        device == "auto"
+        and chosen != "cpu"
+        and (problem := runtime_problem(runtime, load_runtime(checkpoint.path, "cpu")))
+    ):
+        notes.info(f"The CPU is used, since this model does not work on {chosen}: {problem}")
         return on_torch(checkpoint, "cpu", float32)
     return runtime
 

@@ -149,7 +149,7 @@ class FalseMatchRate:
 
     basis: Basis
     share_above: Callable[[float], float]  # the share of strangers' rows that score above a similarity
-    rows: int  # that the search chooses from
+    rows: int  # the number of rows that the search chooses from
     grey: bool = False  # it was measured mostly on footage without colour
 
     def strangers(self, similarity: float) -> float:

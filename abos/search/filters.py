@@ -39,7 +39,7 @@ class Scope:
     """What passes the filters, and what they had to leave out. `scope_of` builds it."""
 
     period: Period
-    # A mask. It may include some that the period rules out, so `lets_through` has the last word.
+    # A mask over the row ids. It may include some outside the period, so `lets_through` makes the final check.
     rowids: NDArray[np.bool_]
     selection: FileSelection = field(default_factory=FileSelection)
     # The catalogued files that pass, sorted.

@@ -130,7 +130,7 @@ def _locate(picture: Pixels, frame: Floats, drawn: Floats, encoder: Encoder) -> 
 
 
 def refined(query: Query, full: FullEmbeddings) -> Query:
-    """With the full embedder's embedding for each view that is a stored detection."""
+    """The query, with each stored detection's quick embedding replaced by its full one."""
 
     def each(views: Sequence[View]) -> list[View]:
         stored = iter(full.of([view.found.rowid for view in views if view.found]))
@@ -201,7 +201,7 @@ class QueryBuilder:
         return views
 
     def of_vector(self, label: str, given: ArrayLike) -> View:
-        """A blank picture stands for it in sheets and reports. The log has the hash of its numbers."""
+        """A view of a bare embedding. Sheets and reports show a blank picture, and the log has the vector's hash."""
         vector, size = np.asarray(given, np.float32), self.reader.store.dimensions
         if vector.shape != (size,) or not np.isfinite(vector).all() or not vector.any():
             raise AbosError(f"give each vector as {size} finite numbers that are not all zero")

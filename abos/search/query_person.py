@@ -20,7 +20,7 @@ NARROW = 0.6  # width over height. A narrower picture is taken for a crop of one
 FILLS = 0.55, 0.85  # a box with these shares of the width and height fills the picture, which is then a crop
 MARGIN = 0.06  # of the height: the least room above and below a person in a loose crop
 LARGE = 0.45  # of the height: the least that the main person in a snapshot has
-PLAINER = 2  # the main person's prominence (area, weighted towards the middle) over the runner-up's
+PROMINENCE_RATIO = 2  # the least ratio of the main person's prominence (area, weighted to the middle) to the next one's
 # Prominence falls to a third at this share of the width from the middle. A picture up to SQUARE times as wide as it is
 # high counts as a snapshot, and a wider one as a scene.
 SNAPSHOT_SPREAD, SCENE_SPREAD, SQUARE = 0.17, 0.45, 1.2
@@ -28,7 +28,7 @@ FAINTER, CERTAIN = 0.15, 0.7  # a box is ignored if its confidence is FAINTER be
 
 
 def _bar(pixels: Pixels) -> tuple[int, NDArray[np.int16]]:
-    """How many of the first rows are of one colour, and which."""
+    """The number of leading rows that have one flat colour, and that colour."""
     colour, step = np.median(pixels[0], axis=0).astype(np.int16), pixels.shape[1] // 256 + 1
     differences = np.abs(pixels[:, ::step] - colour).max(2)
     flat = (differences.mean(1) <= FLAT) & ((differences <= RINGING).mean(1) >= 0.97)
@@ -49,7 +49,7 @@ def inside_bars(pixels: Pixels) -> tuple[int, int, int, int]:
     return left, top, right, bottom
 
 
-def _inks(pixels: Pixels) -> Iterator[NDArray[np.bool_]]:
+def _line_colour_masks(pixels: Pixels) -> Iterator[NDArray[np.bool_]]:
     least = pixels.min(2)
     vivid, hue = pixels.max(2) - least >= VIVID, cv2.cvtColor(pixels, cv2.COLOR_RGB2HSV)[..., 0].astype(np.int16)
     yield from (vivid & (np.abs((hue - middle + 90) % 180 - 90) <= 12) for middle in range(0, 180, 15))
@@ -63,25 +63,25 @@ def _between_lines(shares: NDArray[np.float64], least: float) -> tuple[int, int]
     return (int(before[-1]) + 1, int(after[0])) if len(before) and len(after) else None
 
 
-def _frame_in(ink: NDArray[np.bool_]) -> tuple[int, int, int, int] | None:
+def _frame_in(mask: NDArray[np.bool_]) -> tuple[int, int, int, int] | None:
     """The inside of a thin rectangle, which may carry a caption."""
-    tall = np.flatnonzero(ink.mean(0) >= 0.6)
-    if len(tall) < 2 or not (columns := _between_lines(ink[:, tall[0] : tall[-1] + 1].mean(0), 0.6)):
+    tall = np.flatnonzero(mask.mean(0) >= 0.6)
+    if len(tall) < 2 or not (columns := _between_lines(mask[:, tall[0] : tall[-1] + 1].mean(0), 0.6)):
         return None
     left, right = tall[0] + columns[0], tall[0] + columns[1]
     if right - left < max(SMALLEST[0], 0.6 * (tall[-1] - tall[0])):
         return None
-    if not (rows := _between_lines(ink[:, left:right].mean(1), 0.9)) or rows[1] - rows[0] < SMALLEST[1]:
+    if not (rows := _between_lines(mask[:, left:right].mean(1), 0.9)) or rows[1] - rows[0] < SMALLEST[1]:
         return None
-    sides = ink[rows[0] : rows[1], [left - 1, right]]
+    sides = mask[rows[0] : rows[1], [left - 1, right]]
     return (left, rows[0], right, rows[1]) if sides.mean() >= 0.85 else None
 
 
 def without_boxes(pixels: Pixels) -> tuple[Pixels, Floats]:
     """The picture with drawn boxes painted out, and where they were."""
     drawn, boxes = np.zeros(pixels.shape[:2], np.uint8), []
-    for ink in _inks(pixels):
-        _, labels, stats, _ = cv2.connectedComponentsWithStats(ink.view(np.uint8))
+    for mask in _line_colour_masks(pixels):
+        _, labels, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
         for label in np.flatnonzero((stats[1:, 2:4] > SMALLEST).all(1)) + 1:
             x, y, width, height = stats[label, :4]
             own = labels[y : y + height, x : x + width] == label
@@ -96,7 +96,7 @@ def without_boxes(pixels: Pixels) -> tuple[Pixels, Floats]:
 
 
 def _smeared(pixels: Pixels, drawn: NDArray[np.uint8]) -> bool:
-    """Whether compression or scaling has spread the ink."""
+    """Whether compression or scaling has blurred the drawn lines."""
     return bool(pixels[drawn > 0].std(0).max() > 4)
 
 
@@ -132,6 +132,6 @@ def choose_person(boxes: Floats, confidences: Floats, sure: float, frame: Floats
     central = left < 0.5 < right and height >= LARGE
     if narrow and not marked.any():  # in a crop of someone half hidden, the detector boxes what it sees
         return boxes[best] if central and (width < FILLS[0] or min(top, 1 - bottom) >= MARGIN) else None
-    if people.sum() == 1 or (central and prominence[best] >= PLAINER * np.sort(prominence)[-2]):
+    if people.sum() == 1 or (central and prominence[best] >= PROMINENCE_RATIO * np.sort(prominence)[-2]):
         return boxes[best]
     raise AmbiguousQueryError(boxes[marked if marked.any() else confidences >= sure])

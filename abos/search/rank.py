@@ -22,11 +22,11 @@ from abos_models.pictures import Floats, unit
 from abos_models.reranking import Reranker, rerank
 
 APART = 0.1  # IoU, below which two boxes in one frame are two people
-FIRST_POOL = 64  # rows that the first pool must have enough detections for
+FIRST_POOL = 64  # the first pool holds enough detections for this many rows
 
 
 @dataclass(frozen=True)
-class _Asked:
+class _QueryVectors:
     """A query in each of its F forms: as it is, and in grey if the store has grey footage."""
 
     query: Query
@@ -44,7 +44,7 @@ class _Row:
 
 
 def _reordered(rows: list[_Row], first: Floats) -> list[_Row]:
-    """With new similarities for the `first` rows."""
+    """Give the leading rows the new similarities `first`, and sort them again."""
     order, similarities = rerank(np.array([row.similarity for row in rows]), first)
     return [replace(rows[index], similarity=new) for index, new in zip(order, similarities.tolist(), strict=True)]
 
@@ -70,7 +70,7 @@ class Searcher:
     def answer(self, query: Query) -> Answer:
         """Retrieve, score, group, rescore, and attach each candidate's expected number of strangers."""
         options, forms = self.options, self.matcher.forms(query)
-        asked = _Asked(
+        asked = _QueryVectors(
             query,
             np.array([self.scorer.query_vector(views) for views, _ in forms]),
             np.array([unit(np.sum([view.embedding for view in views], axis=0)) for views, _ in forms]),
@@ -81,13 +81,13 @@ class Searcher:
         if not (pool := self._pool(asked, needed)):
             return Answer(query, [])
         shortlist = self._shortlist(asked, pool)
-        rows, repeats = self._each_once(query, self._scored(asked, pool, shortlist))
-        rows = self._compared_alike(query, rows, asked.vectors, asked.singles)
+        rows, repeats = self._deduplicated(query, self._scored(asked, pool, shortlist))
+        rows = self._rescored_like_query(query, rows, asked.vectors, asked.singles)
         if self.rescorer and rows:
             best = [row.found for row in rows[: self.rescorer.reranker.candidates]]
             rows = _reordered(rows, self.rescorer.rescore(query, best))
         if options.top > needed and len(larger := self._pool(asked, options.top)) > len(pool):
-            further, counts = self._each_once(query, self._scored(asked, larger, shortlist))
+            further, counts = self._deduplicated(query, self._scored(asked, larger, shortlist))
             rows, repeats = self._continued(rows[: max(needed, COMPARED_AGAIN)], further), counts | repeats
         tracks = self.scorer.tracks(pool)
         beside = self._beside(query)
@@ -120,11 +120,11 @@ class Searcher:
         way = "by half a body" if query.cut else "without colour"
         return Answer(query, candidates, f"how strangers score {way} is not known" if self.rate else None)
 
-    def _pool(self, asked: _Asked, needed: int) -> list[Detection]:
+    def _pool(self, asked: _QueryVectors, needed: int) -> list[Detection]:
         return self.retriever.pool(list(zip(asked.vectors, asked.flags, strict=True)), asked.query.reviewed, needed)
 
-    def _scored(self, asked: _Asked, pool: list[Detection], full: dict[int, Floats]) -> list[_Row]:
-        """Best first. `full` has the full embedder's embeddings of some row ids."""
+    def _scored(self, asked: _QueryVectors, pool: list[Detection], full: dict[int, Floats]) -> list[_Row]:
+        """Score and sort the pool. `full` has the full embedder's embeddings for some row ids."""
         rowids, query = [found.rowid for found in pool], asked.query
         quick, form = embeddings_of(self.store, rowids), -self.matcher.are_grey(rowids).astype(int)
         embeddings = np.array([full.get(rowid, own) for rowid, own in zip(rowids, quick, strict=True)])
@@ -132,7 +132,7 @@ class Searcher:
         scores = self.scorer.score(query, asked.vectors[form], pool, embeddings, self.scorer.tracks(pool)).tolist()
         return self._in_order(query, [_Row(*row, row[-1]) for row in zip(pool, cosines, scores, strict=True)])
 
-    def _shortlist(self, asked: _Asked, pool: list[Detection]) -> dict[int, Floats]:
+    def _shortlist(self, asked: _QueryVectors, pool: list[Detection]) -> dict[int, Floats]:
         """In a cascade: the full embeddings of the best stills' detections, and of the best sightings' best views."""
         if not self.full.in_use:
             return {}
@@ -143,7 +143,7 @@ class Searcher:
         return dict(zip(rowids, self.full.of(rowids), strict=True))
 
     def _continued(self, first: list[_Row], further: list[_Row]) -> list[_Row]:
-        """The `first` rows, and then the others. Similarity still falls with rank."""
+        """Append the rows that are not in `first`, capped so that similarity still falls with rank."""
 
         def key(row: _Row) -> object:
             return row.found.id if self.options.every_detection else (row.found.file.id, row.found.row)
@@ -166,7 +166,8 @@ class Searcher:
             rows, key=lambda x: (-x.score, x.found.id not in shown, x.found.rowid not in pictured, x.found.id)
         )
 
-    def _each_once(self, query: Query, rows: list[_Row]) -> tuple[list[_Row], Counter[int]]:
+    def _deduplicated(self, query: Query, rows: list[_Row]) -> tuple[list[_Row], Counter[int]]:
+        """Keep the best row of each sighting and static object. Also returns the counts of dropped repeats."""
         if self.options.every_detection:
             return rows, Counter()
         firsts: dict[tuple[int, int], _Row] = {}
@@ -178,7 +179,10 @@ class Searcher:
             static_objects.is_new(found)
         return [row for row in firsts.values() if static_objects.is_new(row.found)], static_objects.repeats
 
-    def _compared_alike(self, query: Query, rows: list[_Row], query_vectors: Floats, singles: Floats) -> list[_Row]:
+    def _rescored_like_query(
+        self, query: Query, rows: list[_Row], query_vectors: Floats, singles: Floats
+    ) -> list[_Row]:
+        """Rescore the top rows after greying or truncating their thumbnails to match the query."""
         first = rows[:COMPARED_AGAIN]
         indices = np.flatnonzero(self.matcher.unlike(query, [row.found.rowid for row in first])).tolist()
         if not indices:

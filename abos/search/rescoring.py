@@ -19,7 +19,7 @@ COMPARED_AGAIN = 100  # top rows whose thumbnails are cut or greyed to match the
 
 Flags = NDArray[np.bool_]
 
-REMEMBERED = 4000
+CACHE_SIZE = 4000
 OTHER_FRAMES = 2  # further views of each sighting that the re-ranker is given
 
 
@@ -68,7 +68,7 @@ class Rescorer:
     described: dict[bytes, Description] = field(default_factory=dict)
 
     def _describe(self, jpegs: list[bytes]) -> Description:
-        if len(self.described) > REMEMBERED:
+        if len(self.described) > CACHE_SIZE:
             self.described.clear()
         if new := [jpeg for jpeg in dict.fromkeys(jpegs) if jpeg not in self.described]:
             rows = zip(*self.reranker.describe(map(decode_thumbnail, new)), strict=True)

@@ -22,14 +22,14 @@ class Candidate(Detection):
     query: str
     rank: int
     similarity: float  # by which it is ranked
-    cosine: float  # of its embedding and the query's, and nothing else
-    reranked: bool  # whether similarity rests on more than that
-    strangers: float | None  # how many rows of other people a search should be expected to have that score as high
+    cosine: float  # the plain cosine of its embedding and the query's
+    reranked: bool  # whether `similarity` uses more than that cosine
+    strangers: float | None  # the expected number of other people's rows that score at least as high
     strangers_from: Basis | None
     sighting: Sighting | None
     is_query: bool  # the query's own picture, found in the gallery
     beside_query: bool  # it is in one frame with the query, and so is someone else
-    repeats: int  # other files' sightings of the same motionless thing, which it stands for
+    repeats: int  # how many other files' sightings of the same static object it represents
 
     @property
     def stands_out(self) -> bool | None:
@@ -57,7 +57,7 @@ class Answer:
 
     @property
     def nobody_stands_out(self) -> bool:
-        """False, too, where the footage cannot tell."""
+        """Whether no candidate stands out from strangers. False if the footage has too few people to tell."""
         return {(c.stands_out, c.strangers_from) for c in self._others} == {(False, "footage")}
 
     @property

@@ -12,7 +12,7 @@ from abos.tracking import is_same_static_object
 from abos_models.pictures import Floats
 
 POOL = 128  # sightings and stills that are scored; or twice as many as are asked for, if that is more
-MOST_VIEWS = 16  # detections for each of those. Beyond that, retrieval stops as soon as it has enough rows
+MOST_VIEWS = 16  # detections per row; with a larger pool, retrieval stops once it has enough rows
 
 
 class Retriever:

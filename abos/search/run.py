@@ -13,7 +13,7 @@ from abos.search.results import Results, Unsearched
 from abos.store import FullEmbeddings, Reader, Store, audit
 from abos_models.errors import AbosError
 
-# It is called while the search's transaction is open, so that it reads the store as the search did.
+# A callback that runs inside the search's transaction, so that it sees the same snapshot of the store.
 Render = Callable[[Reader, Results, list[Ambiguity]], object]
 
 

@@ -19,7 +19,7 @@ from abos_models.false_matches import Strangers
 from abos_models.pictures import Floats, unit
 
 FEWEST_PEOPLE = 8  # a mean of fewer people is mostly their own appearance, and is not used
-HALF_TRUSTED = 8  # with this many more, half of the mean is subtracted
+HALF_TRUSTED = 8  # with this many people beyond FEWEST_PEOPLE, half of the mean is subtracted
 ONE_PERSON = 0.05  # added to the model's `same_sighting`: the cosine above which two rows count as one person
 
 TRACK_WEIGHT = 0.6  # of the sighting's embedding in a score
@@ -50,7 +50,7 @@ def people_and_mean(store: Store, rows: Floats) -> tuple[float, Floats]:
     return float(weights.sum()), (weights @ rows / max(1, weights.sum())).astype(np.float32)
 
 
-def _trust(people: float) -> float:
+def _shrinkage_weight(people: float) -> float:
     beyond = max(0, people - FEWEST_PEOPLE)
     return beyond / (beyond + HALF_TRUSTED)
 
@@ -72,7 +72,7 @@ class CameraStatistics:
 
     def __bool__(self) -> bool:
         """Whether enough people have been seen for the means to be used."""
-        return bool(self.site and _trust(self.site.people))
+        return bool(self.site and _shrinkage_weight(self.site.people))
 
     @cached_property
     def sha256(self) -> str | None:
@@ -82,9 +82,9 @@ class CameraStatistics:
         """The camera's mean, shrunk towards the site's if it has seen few people."""
         assert self.site
         if camera_key not in self._means:
-            mean = mean_from(self.store, self.site.mean) * np.float32(_trust(self.site.people))
+            mean = mean_from(self.store, self.site.mean) * np.float32(_shrinkage_weight(self.site.people))
             people, own = Cameras(self.store).get(camera_key) or (0, mean)
-            self._means[camera_key] = mean + np.float32(_trust(people)) * (own - mean)
+            self._means[camera_key] = mean + np.float32(_shrinkage_weight(people)) * (own - mean)
         return self._means[camera_key]
 
     def centred(self, embeddings: Floats, camera_keys: Iterable[int | None]) -> Floats:
@@ -101,7 +101,7 @@ def track_score(track: Floats, best: Floats, own: Floats) -> Floats:
 
 class Scorer:
     def __init__(self, statistics: CameraStatistics, plain: bool) -> None:
-        """A `plain` one gives the embeddings' cosines, and nothing else."""
+        """With `plain`, a score is just the cosine of the embeddings."""
         self.statistics, self.plain = CameraStatistics(statistics.store, None) if plain else statistics, plain
 
     def _centred(self, views: Sequence[View]) -> Floats:

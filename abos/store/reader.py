@@ -261,7 +261,7 @@ class Reader:
 
         query = "SELECT CAST(jpeg AS BLOB) FROM detections JOIN thumbnails ON detection = coalesce(stand_in, id)"
         if not is_decodable(jpeg := self.store.value(f"{query} WHERE id = ?", rowid)):
-            raise DamageError(f"the small picture of {self.name_of(rowid)}")
+            raise DamageError(f"the thumbnail of {self.name_of(rowid)}")
         return jpeg
 
     def name_of(self, rowid: int) -> str:

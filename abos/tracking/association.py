@@ -14,11 +14,11 @@ from abos_models.pictures import Floats, unit
 # Distances are in body heights, so they hold near the camera and far from it.
 MAX_AGE = 2.0  # seconds without a detection that end a tracklet
 BOX_JITTER = 0.35  # how far a box may be from its predicted position
-VELOCITY_ERROR = 0.9  # and how much further for each second
+VELOCITY_ERROR = 0.9  # how much further it may be, for each second since the last detection
 WALKING_SPEED = 1.5  # the same for a tracklet that has no velocity yet
 APPEARANCE_MOMENTUM = 0.7  # of the moving average of a tracklet's embeddings
 THRESHOLD_OFFSET = 0.1  # added to the model's `same_sighting`
-SINGLE_PASS_WEIGHT = 0.5  # of its cosine, against the embedder's
+SINGLE_PASS_WEIGHT = 0.5  # the weight of the single pass's cosine, relative to the embedder's
 MARGIN = 0.04  # by which a match must beat the runner-up
 
 

@@ -16,7 +16,7 @@ from abos_models.boxes import iou
 from abos_models.pictures import Floats, unit
 
 MAX_GAP = 3.0  # seconds between two tracklets of one track
-MAX_OCCLUDED_GAP = 10.0  # the same, if the person was occluded or reappears nearby
+MAX_OCCLUDED_GAP = 10.0  # the same limit, if the person was occluded or reappears nearby
 NEARBY = 0.75  # someone who reappears within this distance was occluded, and has not left
 THRESHOLD_OFFSET = 0.14  # added to the model's `same_sighting`
 PENALTY_PER_SECOND = 0.012  # and more for each second of the gap

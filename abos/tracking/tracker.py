@@ -13,8 +13,8 @@ from abos.tracking.merging import MIN_STATIC_DETECTIONS, Tracklet, is_static, me
 from abos_models.encoder import People
 from abos_models.pictures import Floats, unit
 
-FULL_HEIGHT = 128  # pixels. A shorter detection has a lower quality
-MAX_ASPECT = 3.6  # height over width. So has a slimmer one, which is probably cut off at its side
+FULL_HEIGHT = 128  # pixels; a shorter detection has a lower quality
+MAX_ASPECT = 3.6  # height over width; a slimmer box is probably cut off at its side, and has a lower quality
 STATIC_SHARE = 0.8  # of a video, for which a static object must be in view
 MOST_CLEAREST, VIEWS_PER_CLEAREST = 3, 12
 BATCH = 4096  # embeddings that are in memory at a time
@@ -23,9 +23,11 @@ Track = NDArray[np.intp]
 
 
 class Tracker:
-    """`embeddings` gives the unit vectors at some indices, so that a long video's need not all be in memory.
+    """Tracks one video.
 
-    `single_pass` gives the detector's own in the same way, or zeros.
+    `embeddings` fetches the unit vectors at given indices, so that a long video's need not all be in memory.
+
+    `single_pass` fetches the detector's own embeddings in the same way, or zeros.
     """
 
     def __init__(
@@ -71,7 +73,10 @@ class Tracker:
         return unit(np.sum([self.quality[batch] @ self.embeddings(batch) for batch in batches], axis=0))
 
     def clearest(self, track: Track) -> Track:
-        """The best view of each part of it, so that they differ. A single view has none: it is often no person."""
+        """The best view in each stretch of the track.
+
+        A track of one view gets none, since it is often a false positive.
+        """
         parts = min(MOST_CLEAREST, -(-(len(track) - 1) // VIEWS_PER_CLEAREST))
         chosen = [part[self.quality[part].argmax()] for part in np.array_split(track, parts)] if parts else []
         return np.array(chosen, np.intp)

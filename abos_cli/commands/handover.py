@@ -49,7 +49,7 @@ def export(
                 reason=reason,
                 progress=progress,
             )
-    loss = "it is left out" if labels else "there is no clip, and a still may be the store's small picture"
+    loss = "it is left out" if labels else "there is no clip, and a still may be the store's thumbnail"
     for row in done.unchecked:
         say(f"id {row['id']}: {row['path']} is {row['source_check']}, so {loss}.")
     if names := list(dict.fromkeys(row["file"] for row in done.to_check)):

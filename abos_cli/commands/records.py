@@ -36,7 +36,7 @@ MARKINGS = "accept", "reject", "clear", "remove_picture"
 
 def list_detections(
     sightings: Annotated[
-        bool, Option("--sightings", help="A row for each walk past a camera, by its clearest view, in order of time.")
+        bool, Option("--sightings", help="A row for each sighting, by its clearest view, in order of time.")
     ] = False,
     camera: CameraOption = None,
     after: AfterOption = None,

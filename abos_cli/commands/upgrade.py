@@ -30,7 +30,7 @@ def upgrade(
     if done.tracked:
         say(f"Tracked {counted(done.tracked, 'video')} anew.")
     if small := done.from_small_pictures:
-        say(f"For {small:,} of them the source was missing or changed, so the store's small picture was used.")
+        say(f"For {small:,} of them the source was missing or changed, so the store's thumbnail was used.")
     return Exit.DONE
 
 
@@ -39,7 +39,7 @@ def repair(
     store: StoreOption = None,
     reason: ReasonOption = None,
 ) -> Exit:
-    """Mend damaged embeddings, small pictures and model settings. Ids and boxes stay."""
+    """Mend damaged embeddings, thumbnails and model settings. Ids and boxes stay."""
     done = abos.Case(store).repair(model, reason=reason)
     if done.model:
         say("Restored the store's copy of its model.")

@@ -2,5 +2,5 @@
 
 import os
 
-# ONNX Runtime would report to its maker, and write a device id, as soon as it is imported.
+# Without this, importing ONNX Runtime sends telemetry and writes a device id.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"

@@ -1,4 +1,4 @@
-"""Boxes as x1, y1, x2, y2, and the step from a detector's many guesses to one box a person."""
+"""Box geometry and non-maximum suppression (NMS). Boxes are x1, y1, x2, y2."""
 
 from collections.abc import Sequence
 
@@ -9,13 +9,14 @@ from abos_models.errors import AbosError
 from abos_models.pictures import Floats
 from abos_models.settings import STRIDE, InferenceSettings
 
-INSIDE = 0.85  # the share of a box that has to lie in another for it to be taken for a part of that person
-FEWEST_WITNESSES, VOTING = 7, 1.5  # the second for each row of points that a small box spans
-DOUBT = 0.3  # the power of its share of the usual votes by which such a box is less confident
+INSIDE = 0.85  # a box with this share of its area inside another is taken for a part of that person
+MIN_VOTES = 7  # that even the smallest box needs
+VOTES_PER_ROW = 1.5  # that a small box needs for each row of feature-map points that it spans
+FEW_VOTES_EXPONENT = 0.3  # a box that needs fewer votes is scaled by (its votes / the usual votes) to this power
 
 
 def checked_boxes(given: ArrayLike) -> Floats:
-    """[M, 4], from a caller's list or array."""
+    """Validate a caller's list or array of boxes, and return it as [M, 4]."""
     try:
         boxes = np.asarray(given, np.float32)
     except (TypeError, ValueError):
@@ -26,7 +27,7 @@ def checked_boxes(given: ArrayLike) -> Floats:
 
 
 def check_inside(boxes: Floats, size: Sequence[float]) -> None:
-    """`size` is the picture's width and height."""
+    """Refuse a box that lies outside a picture of this `size` (width, height)."""
     if (np.minimum(boxes[:, 2:], size) <= boxes[:, :2].clip(0)).any():
         raise AbosError("a box holds nothing of the picture; give x1, y1, x2, y2, and not a width and height")
 
@@ -45,15 +46,15 @@ def iou(a: Floats, b: Floats) -> Floats:
     return np.divide(shared, np.maximum(area(a) + area(b) - shared, 1e-9))
 
 
-def least_vote(settings: InferenceSettings) -> float:
-    """The confidence below which a guess plays no part. One too weak to be a box may still bear witness to another."""
+def min_vote_score(settings: InferenceSettings) -> float:
+    """The score below which a raw box is dropped. A box too weak to be kept may still vote for another."""
     return settings.min_confidence * (1 if settings.witnesses == 1 else 0.6)
 
 
-def witnesses_for(boxes: Floats, settings: InferenceSettings, finest: bool) -> NDArray[np.intp]:
-    """How many votes each needs. At the `finest` scale, a small person covers too few points to have many."""
+def votes_needed(boxes: Floats, settings: InferenceSettings, finest: bool) -> NDArray[np.intp]:
+    """How many votes each box needs. At the `finest` scale, a small person covers too few points to get many."""
     rows = (boxes[:, 2:] - boxes[:, :2]).max(1) / STRIDE if finest else np.full(len(boxes), np.inf)
-    return np.minimum(settings.witnesses, np.maximum(FEWEST_WITNESSES, VOTING * rows).round()).astype(np.intp)
+    return np.minimum(settings.witnesses, np.maximum(MIN_VOTES, VOTES_PER_ROW * rows).round()).astype(np.intp)
 
 
 def suppress(
@@ -61,26 +62,29 @@ def suppress(
 ) -> tuple[NDArray[np.intp], Floats, Floats]:
     """Greedy suppression, hard and soft (Bodla et al. 2017), with box voting (Gidaris and Komodakis 2015).
 
-    Returns the rows kept, best first; each one's box, averaged with the close guesses that it suppressed; and its
-    confidence. A person draws many guesses and a chance pattern few, so it is the mean of the best that are `needed`.
+    Returns the indices kept, best first; each one's box, averaged with the overlapping boxes that voted for it; and its
+    confidence, which is the mean of its `needed` best votes. A real person gets many raw boxes, and a false positive
+    few.
     """
-    left, standing = np.flatnonzero(scores >= least_vote(settings)), scores.copy()
+    remaining, decayed = np.flatnonzero(scores >= min_vote_score(settings)), scores.copy()
     kept, voted, confidences = [], [], []
-    while len(left):
-        best = left[standing[left].argmax()]
-        overlap = iou(boxes[best], boxes[left])
-        voters = left[(overlap > settings.voting_iou) | (left == best)]
-        confidence = np.sort(standing[voters])[-needed[best] :].sum() / needed[best]
-        confidence *= (needed[best] / settings.witnesses) ** DOUBT
+    while len(remaining):
+        best = remaining[decayed[remaining].argmax()]
+        overlap = iou(boxes[best], boxes[remaining])
+        voters = remaining[(overlap > settings.voting_iou) | (remaining == best)]
+        confidence = np.sort(decayed[voters])[-needed[best] :].sum() / needed[best]
+        confidence *= (needed[best] / settings.witnesses) ** FEW_VOTES_EXPONENT
         if confidence >= settings.min_confidence:
             kept.append(best)
             voted.append(np.average(boxes[voters], axis=0, weights=scores[voters] ** 2))
             confidences.append(confidence)
-            parts = intersection(boxes[best], boxes[left]) >= INSIDE * area(boxes[left])
-            standing[left[parts]] *= 1 - settings.part_penalty
+            parts = intersection(boxes[best], boxes[remaining]) >= INSIDE * area(boxes[remaining])
+            decayed[remaining[parts]] *= 1 - settings.part_penalty
         if settings.softness:
-            standing[left] *= np.exp(-(overlap**2) / settings.softness)
-        left = left[(overlap <= settings.nms_iou) & (left != best) & (standing[left] >= least_vote(settings))]
+            decayed[remaining] *= np.exp(-(overlap**2) / settings.softness)
+        remaining = remaining[
+            (overlap <= settings.nms_iou) & (remaining != best) & (decayed[remaining] >= min_vote_score(settings))
+        ]
     order = np.argsort(-np.array(confidences), kind="stable")
     return (
         np.array(kept, np.intp)[order],

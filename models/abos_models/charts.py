@@ -7,7 +7,7 @@ Line = tuple[Sequence[float], Sequence[float]]  # x and y
 
 
 def line_charts(lines: Mapping[str, Line], x_label: str, title: str, marked: bool = False) -> bytes:
-    """A panel for each line. `marked` suits a few points over a wide range: dots, on a log scale."""
+    """One panel for each line. `marked` draws dots on a log x axis, for a few points over a wide range."""
     from matplotlib.figure import Figure
 
     columns = min(3, len(lines))

@@ -14,12 +14,12 @@ from abos_models.model_file import FORMAT_VERSION, read_info
 from abos_models.network.abos import Abos
 from abos_models.settings import ModelInfo
 
-SMALLEST_HALVED = 1000  # elements; smaller tensors save nothing worth their error
+MIN_HALF_SIZE = 1000  # elements; a smaller tensor stays in float32, since it would save little
 
 
 def halved(tensor: Tensor) -> Tensor:
-    """A tensor as a finished model holds it."""
-    large = tensor.ndim > 1 and tensor.numel() >= SMALLEST_HALVED
+    """Convert a large weight tensor to float16, as a model file stores it, unless it would overflow."""
+    large = tensor.ndim > 1 and tensor.numel() >= MIN_HALF_SIZE
     return tensor.half() if large and tensor.half().isfinite().all() else tensor
 
 
@@ -29,7 +29,7 @@ def _write(path: Path, tensors: dict[str, Tensor], info: ModelInfo, **metadata: 
 
 
 def save_model(path: Path, network: Abos, info: ModelInfo, graphs: dict[str, ModelProto], recipe: str) -> None:
-    """The network with its large tensors in half precision, and its graphs without the weights that those hold."""
+    """Save the weights, mostly in float16, and the ONNX graphs, which refer to those weights by name."""
     tensors = {name: halved(x) for name, x in network.state_dict(prefix="network.").items()}
     for part, graph in graphs.items():
         for weight in graph.graph.initializer:
@@ -40,19 +40,19 @@ def save_model(path: Path, network: Abos, info: ModelInfo, graphs: dict[str, Mod
 
 
 def save_checkpoint(path: Path, network: Abos, info: ModelInfo, state: dict[str, Tensor], run: dict[str, str]) -> None:
-    """The network at full precision, with all that `--resume` needs."""
+    """Save the weights in float32, with the training state that `--resume` needs."""
     _write(path, network.state_dict(prefix="network.") | state, info, **run)
 
 
 def read_weights(path: Path) -> dict[str, Tensor]:
-    """In format 1, a large tensor is 8-bit integers with a scale for each output channel."""
+    """The network's state dict. Format 1 stores large tensors as int8, with a scale for each output channel."""
     tensors = load_file(path)
     weights = {key.removeprefix("network."): x for key, x in tensors.items() if key.startswith("network.")}
     return {name: x * tensors[f"scale.{name}"] if f"scale.{name}" in tensors else x for name, x in weights.items()}
 
 
 def load_model(path: Path) -> tuple[Abos, ModelInfo]:
-    """Either kind of file, ready for inference."""
+    """Load a model or a checkpoint, in evaluation mode."""
     info = read_info(path)
     network = Abos(info.network)
     try:

@@ -1,4 +1,4 @@
-"""The colours of someone's clothes, by plain rules on a crop's pixels. It needs no model, so it works on any store.
+"""Clothing colours, by fixed rules on a crop's pixels. No model is needed, so it works on any store.
 
 Axes: K colours, P pixels.
 """
@@ -22,7 +22,8 @@ SIZE, PARTS = (32, 16), {"upper": np.s_[6:15, 4:12], "lower": np.s_[17:23, 5:11]
 # The hues at which red, orange, yellow, green, blue, purple and pink end, and the chroma from which each is a colour.
 HUES, CHROMAS = (14, 36, 80, 192, 250, 322, 335), (12, 12, 12, 6, 12, 12, 12, 12)
 BLACK, WHITE = 26, 58  # lightness, from 0 to 100
-WEIGHTS = np.array([1, 0.9, 1.5, *[1.2] * 8], np.float32)  # shade takes more from white and colours than it gives them
+# A weight for each colour. They offset shadows, which turn white and coloured clothes darker.
+WEIGHTS = np.array([1, 0.9, 1.5, *[1.2] * 8], np.float32)
 
 
 def colour_named(given: str) -> str:
@@ -52,7 +53,7 @@ def colours_of(crop: Pixels, part: Part) -> Floats:
     return (shares.mean(1) * WEIGHTS).astype(np.float32)
 
 
-def nearness(shares: Floats, name: str) -> float:
-    """To one colour. Those that are easily taken for it count a little."""
+def colour_score(shares: Floats, name: str) -> float:
+    """How well the colour `shares` fit one colour. Colours that are easily confused with it count a little."""
     near = [other for pair in NEAR.split() if name in (both := pair.split("-")) for other in both if other != name]
     return float(shares[NAMES.index(name)] + 0.15 * sum(shares[NAMES.index(other)] for other in near))

@@ -1,4 +1,4 @@
-"""What makes a person hard to find: cover, darkness, and no colour. Training and evaluation both apply them."""
+"""Image corruptions for training and evaluation: occlusion, low light and greyscale."""
 
 from typing import Literal
 
@@ -7,7 +7,7 @@ import numpy as np
 
 from abos_models.pictures import Pixels, resize
 
-NOISE = 3  # a sensor's, on a scale of 0-255
+NOISE = 3  # the standard deviation of sensor noise, on a scale of 0-255
 
 Place = Literal["anywhere", "edge"]  # a rectangle of any shape that fits, or a band along one of the four edges
 
@@ -15,7 +15,7 @@ Place = Literal["anywhere", "edge"]  # a rectangle of any shape that fits, or a 
 def cover(
     crop: Pixels, scene: Pixels, share: float, rng: "np.random.Generator", place: Place = "anywhere"
 ) -> tuple[slice, slice]:
-    """Hide `share` of the crop behind a piece of the scene. Returns the rows and columns that it hides."""
+    """Occlude `share` of the crop, in place, with a patch of the scene. Returns the hidden rows and columns."""
     height, width = crop.shape[:2]
     columns = max(1, round(width * share ** (rng.random() if place == "anywhere" else rng.integers(2))))
     rows = int(np.clip(round(share * height * width / columns), 1, height))
@@ -23,7 +23,7 @@ def cover(
         top, left = rng.integers(height - rows + 1), rng.integers(width - columns + 1)
     else:
         top, left = rng.integers(2) * np.array([height - rows, width - columns])
-    # The piece is at the scale of a person who is a fifth to a half as tall as the scene.
+    # The patch has the scale at which the person would be a fifth to a half as tall as the scene.
     size = np.clip(np.array([rows, columns]) * rng.uniform(0.2, 0.5) * len(scene) / height, 1, scene.shape[:2])
     tall, wide = size.astype(int)
     y, x = rng.integers(scene.shape[0] - tall + 1), rng.integers(scene.shape[1] - wide + 1)

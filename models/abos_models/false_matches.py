@@ -1,4 +1,7 @@
-"""How often strangers reach a given similarity. It needs no labels: two people in one frame are strangers."""
+"""The false-match rate: how often different people ("strangers") reach a given similarity.
+
+It needs no labels, since two people in one frame are different people.
+"""
 
 from collections.abc import Sequence
 
@@ -11,9 +14,9 @@ from abos_models.pictures import Floats
 
 SHARES = (0.95, 0.5, 0.05, 0.005)  # of the pairs
 FEWEST_PAIRS = 300
-TAIL, FEW = 1.23, 5.5  # how much wider the upper half of the strangers is: TAIL + FEW / the site's people
-RARE = 0.03  # of strangers. Above this share, all pairs together say more than those in one frame
-ONE_FRAME = 1.17  # times as often as others do people reach a similarity who share a frame, and so its light
+TAIL, FEW = 1.23, 5.5  # the upper half of the scores is wider than the lower by TAIL + FEW / people
+RARE = 0.03  # above this rate, the estimate from all pairs is better than that from same-frame pairs
+ONE_FRAME = 1.17  # same-frame pairs share their lighting, so they reach a similarity this many times as often
 
 
 def _fisher(similarities: ArrayLike) -> NDArray[np.float64]:
@@ -33,8 +36,8 @@ def quantiles(similarities: Sequence[float] | Floats) -> tuple[float, ...]:
 def share_above(known: Sequence[float], similarity: float) -> float:
     """The share of strangers that are at least this similar, given their `quantiles`.
 
-    After Fisher's transformation, the share falls exponentially from one known point to the next, and on past the last.
-    The rarest pairs play no part: few look-alikes ever share a frame, so those say too little of how many there are.
+    After Fisher's z-transformation, the share is interpolated exponentially between the quantiles, and extrapolated
+    beyond the last. The extreme tail is not used: few look-alikes ever share a frame, so it would underestimate them.
     """
     *x, asked = _fisher([-1, *known, similarity])
     logs = np.log([1, *SHARES])
@@ -43,10 +46,10 @@ def share_above(known: Sequence[float], similarity: float) -> float:
 
 
 class Strangers(Struct, frozen=True):
-    """A site's, in Fisher's transformation of the similarity.
+    """The distribution of similarities between different people at one site, after Fisher's z-transformation.
 
-    Among all pairs of rows the lower half are strangers, whoever comes back. The upper half of the strangers is taken
-    to be logistic, and somewhat wider. That misses a group who dress alike, which the pairs in one frame show.
+    The lower half of all pairs are different people, however often someone reappears. The upper half is modelled as
+    logistic, and somewhat wider. That misses groups who dress alike, which the same-frame pairs reveal.
     """
 
     median: float

@@ -1,4 +1,4 @@
-"""Cutting and scaling, shared by training and inference so that both show the network the same thing."""
+"""Cropping, resizing and padding, shared by training and inference so that both preprocess alike."""
 
 import math
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ Floats = NDArray[np.float32]
 
 
 def unit(vectors: Floats) -> Floats:
-    """Scaled to a length of one, along the last axis."""
+    """L2-normalise along the last axis."""
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
 
 
@@ -32,12 +32,12 @@ def cut(picture: Pixels, box: Sequence[float] | Floats) -> Pixels:
 
 
 def aligned(side: int) -> int:
-    """The next length that the network takes."""
+    """Round a side up to a multiple of the network's largest stride."""
     return math.ceil(side / ALIGNMENT) * ALIGNMENT
 
 
 def pad(picture: Pixels, colour: Sequence[float]) -> Pixels:
-    """Extend to the right and below until both sides are aligned."""
+    """Pad on the right and at the bottom, until both sides are `aligned`."""
     height, width = picture.shape[:2]
     margins = 0, aligned(height) - height, 0, aligned(width) - width
     return np.asarray(cv2.copyMakeBorder(picture, *margins, cv2.BORDER_CONSTANT, value=np.round(colour).tolist()))

@@ -1,4 +1,4 @@
-"""The door to a model's re-ranker, for a search and for a test alike. It imports no torch.
+"""The inference API of a model's re-ranker, for search and evaluation. It does not import torch.
 
 Axes: N pictures.
 """
@@ -29,14 +29,14 @@ class Reranker:
         self.describer, self.scorer = open_session(describer), open_session(graphs.score)
 
     def describe(self, crops: Iterable[Pixels]) -> Description:
-        """Of at least one crop. In half precision, since an evaluation holds a whole gallery's."""
+        """The features of one or more crops. They are float16, since an evaluation holds a whole gallery's."""
         scaled, parts = (resize(crop, *self.settings.crop) for crop in crops), []
         while batch := list(islice(scaled, BATCH)):
             parts.append([column.astype(np.float16) for column in run(self.describer, crops=np.stack(batch))])
         return [np.concatenate(column) for column in zip(*parts, strict=True)]
 
     def score(self, description: Description, embeddings: Floats, groups: Sequence[int], queries: int) -> Floats:
-        """[N], from -1 to 1, against the first `queries` pictures. Those in one group are views of one person."""
+        """Scores [N] from -1 to 1, against the first `queries` pictures. Pictures in one group show one person."""
         columns = (np.asarray(column, np.float32) for column in (*description, embeddings))
         given: list[np.ndarray] = [*columns, np.array(groups, np.int64), np.arange(queries, dtype=np.int64)]
         scores = run(self.scorer, **dict(zip(SCORE_INPUTS, given, strict=True)))[0]

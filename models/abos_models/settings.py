@@ -16,7 +16,7 @@ Size = Annotated[float, Meta(gt=0)]
 STRIDE = 8  # of P1, in input pixels
 ALIGNMENT = 32  # the stride of C4: input sides are multiples of it
 PARTS = "detector", "embedder", "quick", "sampler"  # the graphs that a model may have. Every one has the first two
-MOST_CUT = 0.7  # of a person's height that a crop may lack
+MAX_TRUNCATION = 0.7  # the largest share of a person's height that may lie below a crop
 
 
 class Settings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -26,11 +26,11 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
 class RerankerSettings(Settings, frozen=True):
     """The memory-attention re-ranker. The defaults are the second paper's system, as docs/reranking.md reads it."""
 
-    candidates: Annotated[int, Meta(gt=0, le=1000)] = 100  # the rows that it scores again
+    candidates: Annotated[int, Meta(gt=0, le=1000)] = 100  # how many top rows it scores again
     reads_embedder: bool = False  # its visual memory is the embedder's feature map, if the model has an embedder
     crop: tuple[Tile, Tile] = (96, 48)  # height and width, if it reads pixels instead
     width: Positive = 64  # of its first convolutions
-    size: Positive = 256  # of a reading
+    size: Positive = 256  # of a reading, its own embedding of a picture
     rounds: Positive = 2
     decoder: Literal["discriminative", "generative"] = "discriminative"
     mutual: bool = False  # the discriminative decoder's candidates go through the rounds too
@@ -58,14 +58,14 @@ class NetworkSettings(Settings, frozen=True):
     head_depth: Positive = 4
     head_norm: Literal["group", "batch"] = "group"
     shared_tower: bool = False
-    # What a store holds: P1 at the point that found a person; P1 of their crop; or the embedder's answer to their crop.
+    # The source of the stored embedding: P1 at the detecting point; P1 of the person's crop; or the embedder.
     embedding: Literal["single-pass", "close-up", "embedder"] = "single-pass"
     close_up: tuple[Side, Side] = (128, 64)  # a crop's height and width
     stripes: Positive = 4
     embedding_size: Positive = 256  # of a crop; the single pass has p1_channels
     embedder_widths: tuple[Side, Wide, Wide, Wide] = (64, 256, 384, 512)  # of its stem and its stages
-    branch_blocks: Count = 0  # of the crop pass's own third stage; 0 leaves the branch out
-    cascade: bool = False  # a quick embedder sees every view, and the embedder only those that decide a search
+    branch_blocks: Count = 0  # of the re-identification branch; 0 leaves the branch out
+    cascade: bool = False  # a quick embedder for every view, and the full one for a search's shortlist
     sampling_offsets: bool = True  # of a YOLOX's single pass: P1 moves the points at which a body is sampled
     mean: tuple[float, float, float] = (123.675, 116.28, 103.53)  # RGB, on a scale of 0-255
     std: tuple[Size, Size, Size] = (58.395, 57.12, 57.375)
@@ -78,7 +78,7 @@ class NetworkSettings(Settings, frozen=True):
 
     @property
     def samples_bodies(self) -> bool:
-        """Whether the single pass has a path of its own. Else it is P1 at the point that found a person."""
+        """Whether the single pass uses the body sampler. Otherwise it is P1 at the detecting point."""
         return self.family == "yolox"
 
     @property
@@ -122,19 +122,18 @@ class InferenceSettings(Settings, frozen=True):
     nms_iou: Share = 0.5
     voting_iou: Share = 1  # a box is averaged with those that overlap it by more than this
     softness: Weight = 0  # above 0, a box loses confidence by its overlap with better ones: sigma of Gaussian soft-NMS
-    witnesses: Positive = 1  # a box's confidence is the mean of its best votes, of which a large one needs this many
-    small_side: Count = (
-        0  # a box of fewer picture pixels loses confidence in proportion: posts and birds are that small
-    )
+    witnesses: Positive = 1  # the votes that a large box needs; its confidence is their mean
+    # A box whose longer side has fewer pixels loses confidence in proportion, since posts and birds are that small.
+    small_side: Count = 0
     part_penalty: Share = 0  # the share of its confidence that a box loses by lying inside a better, larger one
     margin: tuple[Share, Share] = (0, 0)  # of a box's width and height, added at each side, for hands and hair
     same_sighting: Share = 0.55  # the least similarity between a person and the sighting that they continue
     shortlist: Positive = 40  # in a cascade: the rows of a search that the full embedder sees
     rerank: bool = False  # whether a search re-ranks unless it is told otherwise
-    usual_height: Positive = 160  # a single-pass network is shown a cropped query at this height
+    usual_height: Positive = 160  # a single-pass network gets a cropped query at this height
 
 
-class ModelInfo(Settings, frozen=True, kw_only=True, forbid_unknown_fields=False):  # format 1 has one more
+class ModelInfo(Settings, frozen=True, kw_only=True, forbid_unknown_fields=False):  # format 1 has an extra key
     name: str
     network: NetworkSettings
     inference: InferenceSettings = InferenceSettings()

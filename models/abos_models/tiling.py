@@ -1,7 +1,7 @@
-"""What a detector is shown of a picture: which scales, and which tiles at each.
+"""Multi-scale, tiled inference: the scales at which a picture is run, and the tiles at each.
 
-The default network knows people up to a few hundred pixels tall. Taller ones are found in a smaller copy of the
-picture, which costs little. A large picture is not shrunk until its distant people vanish; it is read in tiles.
+The default network detects people up to a few hundred pixels tall. Taller ones are found in a downscaled copy, which
+costs little. A large picture is split into tiles, since shrinking it would lose its distant people.
 """
 
 import math
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from abos_models.pictures import Floats, Pixels, resize
 from abos_models.settings import InferenceSettings
 
-SHARED = 0.7  # the next scale answers from this share of `tallest`, so nobody falls between two
+SCALE_OVERLAP = 0.7  # the next scale starts at this share of `tallest`, so that nobody falls between two
 LONGEST = 1280  # the longest side that the network is given, which bounds its memory
 
 
@@ -24,11 +24,11 @@ class Tile:
     pixels: Pixels
     scale: Floats  # x, y: its pixels per picture pixel
     corner: tuple[int, int]  # x, y of the tile in the scaled picture
-    core: tuple[float, float, float, float]  # it answers for boxes centred here; the rest is overlap
+    core: tuple[float, float, float, float]  # it owns the boxes centred here; the rest is overlap
     limits: tuple[float, float]  # a box's size is its greater share of this width and height
-    sizes: tuple[float, float]  # it answers for sizes in this range
+    sizes: tuple[float, float]  # it owns the boxes whose size is in this range
 
-    def answers_for(self, boxes: Floats) -> NDArray[np.bool_]:
+    def owns(self, boxes: Floats) -> NDArray[np.bool_]:
         centres, sizes = (boxes[:, :2] + boxes[:, 2:]) / 2, ((boxes[:, 2:] - boxes[:, :2]) / self.limits).max(1)
         central = ((centres >= self.core[:2]) & (centres < self.core[2:])).all(1)
         return central & (sizes >= self.sizes[0]) & (sizes <= self.sizes[1])
@@ -51,7 +51,7 @@ def _spans(length: int, overlap: int) -> list[tuple[int, int, float, float]]:
         return [(0, length, -math.inf, math.inf)]
     count = math.ceil((length - overlap) / (LONGEST - overlap))
     pitch = math.ceil((length - overlap) / count)
-    margin = overlap / 2 - 8  # cores overlap a little, since two tiles never place one centre quite alike
+    margin = overlap / 2 - 8  # cores overlap a little, since two tiles predict slightly different centres
     return [
         (
             i * pitch,
@@ -78,4 +78,4 @@ def tiles(picture: Pixels, settings: InferenceSettings) -> Iterator[Tile]:
             yield Tile(picture[top:bottom, left:right], exact, (left, top), (x1, y1, x2, y2), limits, sizes)
         if last:
             return
-        scale, least = scale / settings.scale_step, SHARED / settings.scale_step
+        scale, least = scale / settings.scale_step, SCALE_OVERLAP / settings.scale_step

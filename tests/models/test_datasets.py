@@ -1,4 +1,4 @@
-"""The readers, on small sets in the native layouts that hold each of the real sets' traps."""
+"""The data set readers, on small sets in the native layouts, with the quirks of the real sets."""
 
 from pathlib import Path
 
@@ -23,7 +23,7 @@ PRW_TEST |= {"c1s1_000200": [[-2, 10, 10, 22, 56]], "c3s1_000100": []}
 
 @pytest.mark.parametrize("root", ["data", "data/PRW-v16.04.20"])
 @pytest.mark.parametrize("ending", ["\r\n", "\n"])
-def test_prw(root, ending):
+def test_prw_boxes_and_galleries_follow_the_standard_protocols(root, ending):
     native.write_prw(Path("data/PRW-v16.04.20"), PRW_TRAIN, PRW_TEST, f"7 -2.5 10.0 23.0 56.0 c1s1_000100{ending}")
     scenes, _ = read_training("prw", Path(root))
     assert scenes[0].people == (
@@ -57,7 +57,7 @@ def test_a_missing_or_malformed_file_is_named(name, content, cause):
         read_test("prw", Path("prw"), None, None)
 
 
-def test_cuhk_sysu():
+def test_cuhk_sysu_keeps_its_listed_galleries_and_its_boxes_do_not_overflow():
     wraps, other = [200, 100, 100, 200], [300, 5, 20, 60]  # as uint8, 200 + 100 would be 44
     images = {"s1.jpg": [wraps, wraps, [5, 5, 0, 9]], "s2.jpg": [wraps, other]}
     images |= {f"s{n}.jpg": [wraps, other] for n in range(3, 8)}
@@ -75,7 +75,7 @@ def test_cuhk_sysu():
     assert (full.protocol, full.queries[0].gallery.tolist()) == ("full gallery", [1, 1, 0, 2, 3, 4])
 
 
-def test_market():
+def test_market_drops_junk_and_keeps_distractors_only_in_the_gallery():
     folder = Path("run1_c2/Market-1501-v15.09.15")
     names = "-1_c1s1_000001_00.jpg", "0000_c3s1_000001_00.jpg", "1488_c6s6_023021_00.jpg.jpg"
     for part in "bounding_box_train", "bounding_box_test", "query", "gt_bbox":
@@ -103,7 +103,7 @@ def test_cuhk03_np_in_markets_layout_says_which_crops():
         assert (test.protocol, len(test.gallery)) == (protocol, count)
 
 
-def test_cuhk03_np_raw():
+def test_cuhk03_np_crops_are_read_from_the_raw_hdf5_file():
     Path("raw/cuhk03_release").mkdir(parents=True)
     crops = {(2, 1, 1): toys.scene({0: (0, 0)})[:56, :22], (2, 3, 7): toys.scene({1: (0, 0)})[:50, :20]}
     with h5py.File("raw/cuhk03_release/cuhk-03.mat", "w") as file:
@@ -122,7 +122,7 @@ def test_cuhk03_np_raw():
 
 
 @pytest.mark.parametrize("separator", [",", ";", "\t"])
-def test_mot(separator):
+def test_mot_ids_are_per_sequence_and_frames_near_the_query_are_left_out(separator):
     rows = ["1,1,11,11,22,56,1,1,1", "1,2,61,11,22,56,1,1,0.1", "1,3,91,11,22,56,0,8,1", "1,4,1,1,50,20,0,3,1"]
     rows += ["5,1,11,11,22,50,1,1,1", "30,1,11,11,22,50,1,1,0.5", "99,1,11,11,22,50,1,1,1"]
     rows = [row.replace(",", separator) + separator for row in rows]
@@ -145,7 +145,7 @@ def test_mot(separator):
         read_training("mot", Path("own"))
 
 
-def test_coco():
+def test_coco_reads_person_ids_and_names_a_missing_field():
     path = toys.write_coco(Path("own/set"), range(3)) / "annotations.json"
     path.write_text(path.read_text().replace('"person_id": 3', '"person_id": -1'))
     for root in Path("own"), path:

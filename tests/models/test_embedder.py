@@ -1,4 +1,4 @@
-"""The crop embedder leaves out what is hidden, and puts half a body where a whole crop has it."""
+"""The crop embedder ignores occluded pixels, and realigns truncated crops."""
 
 import numpy as np
 import torch
@@ -6,41 +6,41 @@ import torch
 from abos_models.checkpoint import load_model
 from abos_models.datasets.records import read_rgb
 from abos_models.model_file import find_model
-from abos_models.network.embedder import in_place
+from abos_models.network.embedder import align_truncated
 from abos_models.network.omniscale import OmniScale
 from abos_models.pictures import resize
 from abos_models.settings import NetworkSettings
 from conftest import EXAMPLES
 
 
-def test_hidden_pixels_play_no_part():
+def test_occluded_pixels_do_not_affect_the_embedding():
     torch.manual_seed(0)
     network = OmniScale(NetworkSettings(close_up=(64, 32), embedder_widths=(32, 64, 128, 192)))
-    crop, seen = torch.randn(1, 3, 64, 32), torch.ones(1, 1, 64, 32)
+    crop, visible = torch.randn(1, 3, 64, 32), torch.ones(1, 1, 64, 32)
     covered = crop.clone()
-    covered[:, :, 16:40], seen[:, :, 16:40] = 9, 0
-    torch.testing.assert_close(network(covered, seen), network(crop, seen), rtol=0, atol=1e-6)
-    assert not torch.allclose(network(covered, seen + 0.5), network(crop, seen + 0.5), rtol=0, atol=1e-6)
+    covered[:, :, 16:40], visible[:, :, 16:40] = 9, 0
+    torch.testing.assert_close(network(covered, visible), network(crop, visible), rtol=0, atol=1e-6)
+    assert not torch.allclose(network(covered, visible + 0.5), network(crop, visible + 0.5), rtol=0, atol=1e-6)
 
 
-def test_half_a_body_goes_back_to_its_place():
+def test_a_truncated_crop_is_aligned_with_a_whole_one():
     heights = torch.linspace(0, 1, 64)[:, None].expand(1, 1, 64, 8)
-    whole, half = in_place(torch.cat([heights, heights / 2]), torch.tensor([0, 0.5]))
+    whole, half = align_truncated(torch.cat([heights, heights / 2]), torch.tensor([0, 0.5]))
     torch.testing.assert_close(whole, heights[0])
     torch.testing.assert_close(half[:, :32], heights[0, :, :32], atol=0.01, rtol=0)
     assert not half[:, 33:].any()
 
 
-def test_the_shipped_embedder_sees_what_is_covered_and_what_is_cut_off():
+def test_the_shipped_embedder_detects_occlusion_and_truncation():
     network = load_model(find_model("default"))[0]
     clear = resize(read_rgb(EXAMPLES / "query.jpg"), 256, 128)
     covered = clear.copy()
     covered[160:] = read_rgb(EXAMPLES / "gallery/frame-040.jpg")[20:116, 400:528]
     crops = torch.from_numpy(np.stack([clear, covered, resize(clear[:128], 256, 128)]))
-    seen, cut = network.embedder.visibility(network.normalised(crops))
+    visible, cut = network.embedder.visibility(network.normalised(crops))
     assert (
-        seen[0].sigmoid().mean() > 0.85
-        and seen[1, 0, :18].sigmoid().mean() > 0.8 > 0.3 > seen[1, 0, 22:].sigmoid().mean()
+        visible[0].sigmoid().mean() > 0.85
+        and visible[1, 0, :18].sigmoid().mean() > 0.8 > 0.3 > visible[1, 0, 22:].sigmoid().mean()
     )
     assert cut[0] < 0.1 and 0.4 < cut[2] < 0.6
     embeddings = network.embed(crops)
@@ -49,5 +49,5 @@ def test_the_shipped_embedder_sees_what_is_covered_and_what_is_cut_off():
 
 def test_the_mean_of_the_regions_that_the_reranker_reads_is_the_embedding():
     network = OmniScale(NetworkSettings(embedding="embedder", close_up=(64, 32), embedder_widths=(32, 64, 128, 192)))
-    crops, seen = torch.randn(2, 3, 64, 32), torch.rand(2, 1, 64, 32)
-    torch.testing.assert_close(network.regions(crops, seen).mean((2, 3)), network(crops, seen))
+    crops, visible = torch.randn(2, 3, 64, 32), torch.rand(2, 1, 64, 32)
+    torch.testing.assert_close(network.regions(crops, visible).mean((2, 3)), network(crops, visible))

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from abos_models.boxes import iou, suppress, witnesses_for
+from abos_models.boxes import iou, suppress, votes_needed
 from abos_models.datasets.records import Person, Scene
 from abos_models.pictures import cut
 from abos_models.settings import InferenceSettings
@@ -23,7 +23,7 @@ def suppressed(boxes, scores, settings):
 def test_a_small_person_needs_fewer_votes_at_the_finest_scale_alone():
     boxes = np.array([[0, 0, 14, 40], [0, 0, 30, 90]], np.float32)
     asked = [(11, True), (11, False), (5, True)]
-    needed = [witnesses_for(boxes, InferenceSettings(witnesses=count), finest).tolist() for count, finest in asked]
+    needed = [votes_needed(boxes, InferenceSettings(witnesses=count), finest).tolist() for count, finest in asked]
     assert needed == [[8, 11], [11, 11], [5, 5]]
 
 
@@ -40,14 +40,14 @@ def test_suppression_keeps_boxes_apart_and_drops_only_covered_ones(seed):
     assert (overlaps & (scores[kept] >= scores[:, None])).any(1).all()
 
 
-def test_voting_averages_close_guesses():
+def test_voting_averages_overlapping_boxes():
     boxes = np.array([[0, 0, 10, 100], [0, 5, 10, 105], [0, 40, 10, 140]], np.float32)
     kept, voted, _ = suppressed(boxes, np.array([0.8, 0.4, 0.39]), InferenceSettings(nms_iou=0.3, voting_iou=0.6))
     assert kept.tolist() == [0]
     np.testing.assert_allclose(voted, [[0, 1, 10, 101]])
 
 
-def test_a_lone_guess_needs_witnesses_and_a_neighbour_only_loses_confidence():
+def test_a_box_without_votes_is_dropped_and_a_neighbour_only_loses_confidence():
     person, neighbour, lone = [0, 0, 30, 100], [10, 0, 40, 100], [200, 0, 230, 100]  # the first two overlap by half
     boxes, scores = (
         np.array([person] * 3 + [neighbour] * 2 + [lone], np.float32),
@@ -60,19 +60,19 @@ def test_a_lone_guess_needs_witnesses_and_a_neighbour_only_loses_confidence():
 
 
 @pytest.mark.parametrize("size", [(1, 1), (3, 5000), (576, 768), (2160, 3840), (4000, 3000)])
-def test_everyone_is_answered_for_by_a_tile_that_holds_them_whole(size):
+def test_every_box_is_owned_by_a_tile_that_holds_it_whole(size):
     rng = np.random.default_rng(0)
     heights = np.exp(rng.uniform(0, np.log(size[0]), 400))
     sides = np.stack([np.minimum(heights * rng.choice([0.4, 0.4, 3], 400), size[1]), heights], 1)  # some lie
     corners = rng.uniform(0, 1, (400, 2)) * (size[::-1] - sides)
-    boxes, answered = np.hstack([corners, corners + sides]), np.zeros(400, bool)
+    boxes, owned = np.hstack([corners, corners + sides]), np.zeros(400, bool)
     for tile in tiles(np.zeros((*size, 3), np.uint8), InferenceSettings((960, 960), (0.5, 1), tallest=240, widest=240)):
         assert max(tile.pixels.shape) <= LONGEST
         seen = boxes * np.tile(tile.scale, 2) - np.tile(tile.corner, 2)
         np.testing.assert_allclose(tile.to_picture(seen), boxes, atol=0.01)
         whole = (seen[:, :2] > -1).all(1) & (seen[:, 2:] < np.add(tile.pixels.shape[1::-1], 1)).all(1)
-        answered |= tile.answers_for(seen) & whole
-    assert answered.all()
+        owned |= tile.owns(seen) & whole
+    assert owned.all()
 
 
 def test_a_box_inside_a_better_one_loses_confidence_and_one_beside_it_does_not():
@@ -116,10 +116,10 @@ def test_the_legs_of_someone_too_tall_for_the_scale_are_background():
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_a_training_crop_says_what_it_hides(seed, monkeypatch):
+def test_a_training_crops_visibility_mask_matches_its_occluder(seed, monkeypatch):
     for share in "GREY", "DARK", "COARSE", "COMPRESSED":
         monkeypatch.setattr(f"abos_models.training.crops.{share}", 0)
     person = np.full((90, 40, 3), (255, 0, 0), np.uint8), np.array([0, 0, 40, 90], np.float32)
     wall, settings = np.full((70, 70, 3), (0, 255, 0), np.uint8), CropSettings(occluded=0.8, cut=0.3)
     view = make_view(person, (128, 64), wall, [], settings, np.random.default_rng(seed))
-    assert ((view.pixels[..., 0] > view.pixels[..., 1]) == view.seen).mean() > 0.95
+    assert ((view.pixels[..., 0] > view.pixels[..., 1]) == view.visible).mean() > 0.95

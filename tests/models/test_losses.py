@@ -31,16 +31,16 @@ def test_the_points_near_a_centre_are_positive_and_the_smaller_box_wins():
     assert owners.tolist() == expected.tolist()
 
 
-def test_centreness():
+def test_centreness_is_one_at_the_centre_and_falls_toward_the_edges():
     # Left 2, right 8, top 5, bottom 20: sqrt(2/8 x 5/20).
     assert centreness(tensor([[2.0, 5], [5, 12.5]]), tensor([[0.0, 0, 10, 25]] * 2)).tolist() == [0.25, 1]
 
 
-def test_the_points_that_guess_a_person_best_are_theirs_and_learn_their_overlap():
+def test_task_aligned_assignment_picks_the_best_points_and_their_target_is_the_iou():
     box, points = tensor([[0.0, 0, 80, 80]]), grid_points(10, 10)
-    guesses = torch.cat([points, points + 9], 1)
-    guesses[20:30] = tensor([0.0, 0, 80, 60])  # a row above the centre
-    predicted = Predictions(points, torch.zeros(1, 100), torch.full((1, 100), math.log(3)), guesses[None])
+    predicted_boxes = torch.cat([points, points + 9], 1)
+    predicted_boxes[20:30] = tensor([0.0, 0, 80, 60])  # a row above the centre
+    predicted = Predictions(points, torch.zeros(1, 100), torch.full((1, 100), math.log(3)), predicted_boxes[None])
     owners = assign(predicted, [box], [tensor([False])], best=True)
     assert (owners[0] == 0).nonzero().flatten().tolist() == list(range(20, 30))
     entropy = -0.75 * math.log(0.75) - 0.25 * math.log(0.25)
@@ -49,8 +49,8 @@ def test_the_points_that_guess_a_person_best_are_theirs_and_learn_their_overlap(
 
 def test_detection_losses_are_normalised_as_in_fcos():
     points, truth = tensor([[5.0, 12.5], [2, 5], [50, 50], [70, 70]]), tensor([[0.0, 0, 10, 25]])
-    guesses = tensor([[[0.0, 0, 10, 25], [0, 0, 5, 25], [0, 0, 1, 1], [0, 0, 1, 1]]])
-    predicted = Predictions(points, torch.zeros(1, 4), torch.zeros(1, 4), guesses)
+    predicted_boxes = tensor([[[0.0, 0, 10, 25], [0, 0, 5, 25], [0, 0, 1, 1], [0, 0, 1, 1]]])
+    predicted = Predictions(points, torch.zeros(1, 4), torch.zeros(1, 4), predicted_boxes)
     losses = detection_losses(predicted, tensor([[0, 0, BACKGROUND, IGNORED]]), [truth])
     assert losses["focal"].item() == pytest.approx(
         (0.25 + 0.25 + 0.75) * 0.25 * math.log(2) / 3
@@ -89,9 +89,9 @@ def test_the_triplet_term_follows_equation_8():
 
 def test_the_table_moves_once_for_each_person_and_the_queue_wraps_around():
     toim = memory(momentum=0.75)
-    toim.remember(tensor([[0.6, 0.8], [-0.6, 0.8], [1, 0]]), tensor([0, 0, UNLABELLED]))
+    toim.update(tensor([[0.6, 0.8], [-0.6, 0.8], [1, 0]]), tensor([0, 0, UNLABELLED]))
     assert_close(toim.table, torch.stack([F.normalize(tensor([0.75, 0.25]), dim=0), tensor([0.0, 1])]))
-    toim.remember(tensor([[0.0, 1], [0, -1]]), tensor([UNLABELLED] * 2))
+    toim.update(tensor([[0.0, 1], [0, -1]]), tensor([UNLABELLED] * 2))
     assert toim.queue.tolist() == [[0, -1], [0, 1]]
     assert toim.state_dict()["cursor"] == 1
 
@@ -101,7 +101,7 @@ def test_identity_losses_are_finite_with_few_or_no_labelled_people(labels):
     toim, x = Toim(2, 2, LossSettings()), tensor([[0.6, 0.8]]).repeat(len(labels), 1).requires_grad_()
     total = sum(toim.losses(x, tensor(labels, dtype=torch.long)).values())
     total.backward()
-    toim.remember(x.detach(), tensor(labels, dtype=torch.long))
+    toim.update(x.detach(), tensor(labels, dtype=torch.long))
     assert total.isfinite() and x.grad.isfinite().all() and toim.table.isfinite().all()
 
 

@@ -125,7 +125,7 @@ def test_the_graph_agrees_with_torch(single_pass):
             np.testing.assert_allclose(ours, theirs, atol=2e-3, rtol=1e-3)
 
 
-def test_the_single_pass_embeds_at_the_detecting_point_and_answers_crops(single_pass):
+def test_the_single_pass_embeds_at_the_detecting_point_and_embeds_crops_too(single_pass):
     encoder = Encoder(TorchRuntime(*load_model(single_pass), torch.device("cpu")))
     picture = np.random.default_rng(0).integers(0, 256, (96, 128, 3), np.uint8)
     people = encoder.find_people(picture)

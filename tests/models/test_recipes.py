@@ -9,7 +9,7 @@ from abos.model.loader import Checkpoint
 from abos_models.checkpoint import read_weights
 from abos_models.model_file import BUILT_IN as MODELS
 from abos_models.model_file import read_info
-from abos_models.training.optimiser import rate_share
+from abos_models.training.optimiser import lr_factor
 from abos_models.training.recipe import BUILT_IN, plan
 from conftest import abos, refused
 
@@ -26,7 +26,7 @@ def test_the_papers_recipes_hold_its_settings():
         assert not baseline.network.fusion and not baseline.network.channel_attention
     epoch = 5704
     steps = 0, 499, 16 * epoch - 1, 16 * epoch, 22 * epoch
-    shares = [rate_share(step, 24 * epoch, recipes["prw"].optimiser) for step in steps]
+    shares = [lr_factor(step, 24 * epoch, recipes["prw"].optimiser) for step in steps]
     assert shares == pytest.approx([1 / 3, 1, 1, 0.1, 0.01], rel=0.01)
 
 

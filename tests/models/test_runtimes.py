@@ -23,8 +23,8 @@ from abos_models.model_file import BUILT_IN, read_metadata
 from abos_models.network.abos import Abos
 from abos_models.pictures import resize
 from abos_models.runtimes.export import export_detector
-from abos_models.runtimes.on_torch import TorchRuntime, fault_of, load_runtime
-from abos_models.runtimes.quantisation import in_eight_bits
+from abos_models.runtimes.on_torch import TorchRuntime, load_runtime, runtime_problem
+from abos_models.runtimes.quantisation import quantise_int8
 from abos_models.settings import NetworkSettings
 from conftest import EXAMPLES, abos, refused
 
@@ -97,7 +97,7 @@ def test_the_papers_network_is_rounded_too_unless_that_would_change_its_answers(
     network = Abos(NetworkSettings(blocks=(1, 1, 1, 1), width=16, **small)).eval().requires_grad_(False)
     scenes = [toys.scene(toys.crowd(seed), seed=seed)[None] for seed in range(4)]
     graph = export_detector(network)
-    assert integer_weights(in_eight_bits(graph, scenes, embeds=True).SerializeToString())
+    assert integer_weights(quantise_int8(graph, scenes, embeds=True).SerializeToString())
     # The same function, with one channel that dwarfs the others.
     factors = {"bn1.weight": 1000, "layer1.0.conv1.weight": 1e-3, "layer1.0.downsample.0.weight": 1e-3}
     for weight in graph.graph.initializer:
@@ -105,7 +105,7 @@ def test_the_papers_network_is_rounded_too_unless_that_would_change_its_answers(
             values = onnx.numpy_helper.to_array(weight).copy()
             values[(0,) if values.ndim == 1 else (slice(None), 0)] *= factor
             weight.raw_data = values.tobytes()
-    assert in_eight_bits(graph, scenes, embeds=True) is None
+    assert quantise_int8(graph, scenes, embeds=True) is None
 
 
 def test_threads_share_batches_which_shrink_when_memory_runs_out(toy):
@@ -157,17 +157,17 @@ def test_auto_gives_up_a_gpu_that_does_not_work_and_says_so(drive, toy):
 
 def test_a_device_is_held_to_the_cpus_answers(toy):
     tried, reference = load_runtime(toy[1], "cpu"), load_runtime(toy[1], "cpu")
-    assert fault_of(tried, reference) is None
+    assert runtime_problem(tried, reference) is None
     tried.network.pooling.project.weight.neg_()
-    assert "answers otherwise" in fault_of(tried, reference)
+    assert "outputs differ" in runtime_problem(tried, reference)
     with patch.object(tried.network, "embed", side_effect=NotImplementedError("no kernel for this\nmore")):
-        assert fault_of(tried, reference) == "no kernel for this"
+        assert runtime_problem(tried, reference) == "no kernel for this"
 
 
 @pytest.mark.parametrize(("cuda", "mps", "chosen"), [(True, True, "cuda"), (False, True, "mps"), (False, False, "cpu")])
 def test_auto_prefers_cuda_and_then_mps(cuda, mps, chosen):
     with patch("torch.cuda.is_available", lambda: cuda), patch("torch.backends.mps.is_available", lambda: mps):
-        with patch("abos_models.devices._fault_of", lambda _: None):
+        with patch("abos_models.devices._device_problem", lambda _: None):
             assert pick_device("auto").type == chosen
         if not cuda:
             assert "no such device" in refused("index", EXAMPLES, "--device", "cuda")

@@ -116,7 +116,7 @@ def test_a_forget_that_was_held_up_is_completed_and_says_so(drive):
             "embedding of id 1",
         ),
         ("UPDATE embeddings SET vector = substr(vector, 4) WHERE detection = 3", "embedding of id 3"),
-        ("UPDATE thumbnails SET jpeg = substr(jpeg, 1, 400) WHERE detection = 4", "small picture of id 4"),
+        ("UPDATE thumbnails SET jpeg = substr(jpeg, 1, 400) WHERE detection = 4", "thumbnail of id 4"),
         ("UPDATE meta SET value = CAST(x'ff' || value AS TEXT) WHERE key = 'model_info'", "model's settings"),
     ],
 )

@@ -13,33 +13,33 @@ from abos_models.errors import AbosError
 
 
 @dataclass(frozen=True)
-class Facts:
+class DatasetInfo:
     origin: str
     protocols: tuple[str, ...]
-    published: tuple[tuple[int, int], ...] = ()  # queries and gallery of a whole test split
+    published: tuple[tuple[int, int], ...] = ()  # the numbers of queries and gallery pictures in a whole test split
 
 
 SETS = {
-    "prw": Facts(
+    "prw": DatasetInfo(
         "PRW is at https://github.com/liangzheng06/PRW-baseline", ("standard", "cross-camera"), ((2057, 6112),)
     ),
-    "cuhk-sysu": Facts(
+    "cuhk-sysu": DatasetInfo(
         "CUHK-SYSU is at https://github.com/ShuangLI59/person_search",
         ("standard", *cuhk_sysu.SUBSETS),
         ((2900, 6978), (187, 6978), (290, 6978)),
     ),
-    "market1501": Facts(
+    "market1501": DatasetInfo(
         "Market-1501 is at http://www.liangzheng.org/Project/project_reid.html",
         ("standard",),
         ((3368, 15913),),
     ),
-    "cuhk03-np": Facts(
+    "cuhk03-np": DatasetInfo(
         "CUHK03-NP is at https://github.com/zhunzhong07/person-re-ranking",
         cuhk03.VARIANTS,
         ((1400, 5332), (1400, 5328)),
     ),
-    "mot": Facts("A MOTChallenge sequence is a folder with img1/ and gt/gt.txt", ("standard",)),
-    "coco": Facts("A COCO set is annotations.json beside images/", ("standard",)),
+    "mot": DatasetInfo("A MOTChallenge sequence is a folder with img1/ and gt/gt.txt", ("standard",)),
+    "coco": DatasetInfo("A COCO set is annotations.json beside images/", ("standard",)),
 }
 
 
@@ -56,13 +56,13 @@ def _reading(name: str) -> Iterator[None]:
 
 
 def _require(paths: Iterable[Path]) -> None:
-    """Now, and not hours into a run."""
+    """Check that the pictures exist now, so that a run does not fail hours later."""
     if absent := [path for path in dict.fromkeys(paths) if not path.is_file()]:
         raise AbosError(f"{absent[0]} is missing" + (f", and {len(absent) - 1:,} more pictures" if absent[1:] else ""))
 
 
 def read_training(name: str, root: Path) -> tuple[list[Scene], list[Crop]]:
-    """A set has scenes or crops. Of a user's own data, everything under `root` is used."""
+    """Read a training split, which has either scenes or crops. A user's own set is all of `root`."""
     with _reading(name):
         if name in ("market1501", "cuhk03-np"):
             return [], market.read_training(root) if name == "market1501" else cuhk03.read_training(root)

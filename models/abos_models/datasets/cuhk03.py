@@ -25,7 +25,7 @@ def _read_raw(folder: Path, variant: str, part: str) -> list[Crop]:
         listed = [list(map(int, Path(str(names[row - 1, 0][0])).stem.split("_"))) for row in rows.ravel().astype(int)]
     with parsing(folder / RAW), h5py.File(folder / RAW) as file:
         pairs = [file[reference][()].T for reference in file[variant][()].ravel()]  # each [people, 10 slots]
-        # An HDF5 object's name takes a search to find from its reference, so list them all once.
+        # Looking up an HDF5 object's name from its reference is slow, so list them all once.
         arrays = {item.id: item.name for item in file["#refs#"].values()}
         return [
             Crop(
@@ -39,7 +39,7 @@ def _read_raw(folder: Path, variant: str, part: str) -> list[Crop]:
 
 
 def _read(root: Path, variant: str | None, *parts: str) -> tuple[str, list[list[Crop]]]:
-    """Without a `variant`, the first that is there."""
+    """Read some splits. Without a `variant`, the first that exists is used."""
     if root.name in VARIANTS and (root / parts[0]).is_dir():
         if variant not in (None, root.name):
             raise AbosError(f"{root} holds the {root.name} crops, not the {variant} ones")

@@ -37,7 +37,7 @@ def _scenes(folder: Path, people: dict[str, list[Person]]) -> list[Scene]:
 
 
 def _label(people: list[Person], box: Box, identity: int) -> None:
-    """The first person with exactly that box."""
+    """Give the identity to the first person who has exactly that box."""
     if (row := next((row for row, person in enumerate(people) if person.box == box), None)) is not None:
         people[row] = replace(people[row], identity=str(identity))
 

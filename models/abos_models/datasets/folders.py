@@ -9,7 +9,7 @@ from abos_models.errors import AbosError, require_extra
 
 
 def locate(root: Path, *markers: str) -> Path:
-    """The set's own folder, which holds one of `markers`: `root`, or a folder that it was unpacked into."""
+    """Find the folder that holds one of `markers`: `root`, or a folder up to two levels below it."""
     if not root.is_dir():
         raise AbosError(f"{root} is not a folder")
     for depth in "", "*/", "*/*/":
@@ -24,7 +24,7 @@ def locate(root: Path, *markers: str) -> Path:
 
 @contextmanager
 def parsing(path: Path) -> Iterator[None]:
-    """Around code that takes a binary file apart. Damage shows there as an error of almost any kind."""
+    """Turn any error from parsing a binary file into one that names the file. Damage raises almost any type."""
     if not path.is_file():
         raise AbosError(f"{path} is missing")
     try:
@@ -37,7 +37,7 @@ def parsing(path: Path) -> Iterator[None]:
 
 @contextmanager
 def matlab(path: Path, *names: str, as_lists: bool = False) -> Iterator[Any]:
-    """The first of the named variables that the file has. To have it `as_lists` needs no SciPy, which is large."""
+    """Yield the first of the named variables that the file has. `as_lists` avoids the dependency on SciPy."""
     if as_lists:
         from mat4py import loadmat
     else:

@@ -1,4 +1,4 @@
-"""Names for the footage that a model was trained on, so that a test on the same footage can say so."""
+"""Fingerprints of a model's training footage, so that an evaluation can warn of train-test overlap."""
 
 import hashlib
 from collections import defaultdict
@@ -11,9 +11,9 @@ SAMPLE = 8
 
 
 def footage_of(name: str, scenes: list[Scene]) -> set[str]:
-    """A benchmark's name. For a user's own data, a few pictures of each sequence stand for it.
+    """A benchmark's name; or for a user's own data, the hashes of a few pictures of each sequence.
 
-    They are those with the lowest hashes, so two sets that share much of their footage are likely to share one.
+    The lowest hashes are kept (MinHash), so two sets with much footage in common are likely to share one.
     """
     if name not in ("mot", "coco"):
         return {name}
@@ -25,7 +25,7 @@ def footage_of(name: str, scenes: list[Scene]) -> set[str]:
 
 
 def overlap(trained: tuple[str, ...], name: str, scenes: list[Scene]) -> str | None:
-    """What a reader of a score on this set should know about the model's training, if anything."""
+    """A warning if the model was trained on this set or on its footage, or else None."""
     if SHARED.get(name) in trained:
         return (
             f"Not a clean score: the model was trained on {TITLES[SHARED[name]]}, "

@@ -13,7 +13,7 @@ JUNK, DISTRACTOR = -1, 0
 
 
 def read_crops(folder: Path) -> list[Crop]:
-    """Junk is dropped. Distractors stay in a gallery, where they are nobody's answer."""
+    """Junk crops are dropped. Distractors are kept in a gallery, where they match no query."""
     crops = []
     for path in sorted(folder.glob("[!.]*")):
         if path.suffix.lower() in (".jpg", ".jpeg", ".png"):

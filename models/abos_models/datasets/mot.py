@@ -11,15 +11,15 @@ from abos_models.errors import AbosError
 
 PEDESTRIAN, STATIC_PERSON = 1, 7
 UNSPECIFIED = -1  # 2D MOT 2015 has neither classes nor visibility
-LOOK_ALIKES = (2, 8, 12, 13)  # a person on a vehicle, a distractor, a reflection, a crowd
+IGNORED_CLASSES = (2, 8, 12, 13)  # a person on a vehicle, a distractor, a reflection, a crowd
 OTHER = 0
 NAMED = (
     dict.fromkeys(("pedestrian", "pedestrians", "person", "persons", "people", "human"), PEDESTRIAN)
     | {"staticperson": STATIC_PERSON}
-    | dict(zip(("persononvehicle", "distractor", "reflection", "crowd"), LOOK_ALIKES, strict=True))
+    | dict(zip(("persononvehicle", "distractor", "reflection", "crowd"), IGNORED_CLASSES, strict=True))
 )
 DETECTOR = re.compile(r"-(DPM|FRCNN|SDP)$")  # MOT17 holds each sequence three times, with these detectors' boxes
-USUAL_RATE = 30
+DEFAULT_FPS = 30
 HIDDEN_BELOW, OCCLUDED_BELOW = 0.2, 0.7  # visible share of the box
 
 
@@ -53,7 +53,7 @@ def _read_people(path: Path, sequence: str) -> dict[int, list[Person]]:
         kind, visible = values[7:9] if len(values) == 9 or (classes and values[8:]) else (UNSPECIFIED, 1)
         kind = classes.get(kind, OTHER) if classes and kind != UNSPECIFIED else kind
         target = kind in (PEDESTRIAN, STATIC_PERSON, UNSPECIFIED)
-        if (target or kind in LOOK_ALIKES) and min(width, height) > 0:
+        if (target or kind in IGNORED_CLASSES) and min(width, height) > 0:
             box = x - 1, y - 1, x - 1 + width, y - 1 + height  # the format counts pixels from 1
             identity = f"{sequence}/{int(track)}" if target and track >= 0 else None
             unscored = values[6:7] == [0] and kind != STATIC_PERSON
@@ -70,7 +70,7 @@ def _frame_rate(path: Path) -> float:
     stated = path.is_file() and re.search(
         r"(?im)^\s*frameRate\s*=\s*([1-9]\d*(\.\d+)?)", path.read_text("utf-8-sig", "replace")
     )
-    return float(stated[1]) if stated else USUAL_RATE
+    return float(stated[1]) if stated else DEFAULT_FPS
 
 
 def read_mot(root: Path) -> list[Scene]:

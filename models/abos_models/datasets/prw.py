@@ -56,7 +56,7 @@ def read_test(root: Path, cross_camera: bool) -> SearchTest:
             raise AbosError(f"{path} is malformed: line {number} names {name}, which is not a test frame")
         box = max(int(x), 0), max(int(y), 0), int(x + width), int(y + height)  # a query's box is cut, not moved
         left_out = known.cameras == known.cameras[rows[name]] if cross_camera else np.zeros(len(scenes), bool)
-        queries.append(known.ask(rows[name], box, str(int(identity)), left_out))
+        queries.append(known.build(rows[name], box, str(int(identity)), left_out))
     if not queries:
         raise AbosError(f"{path} is malformed: it holds no query")
     return SearchTest("cross-camera" if cross_camera else "standard", scenes, queries)

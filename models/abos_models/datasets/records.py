@@ -33,10 +33,10 @@ class Scene:
 
 @dataclass(frozen=True)
 class Cover:
-    """A piece of a scene that hides part of a query."""
+    """A synthetic occluder: a patch of a scene that hides part of a query."""
 
     scene: Path
-    sha256: str  # of the scene, so that features are not cached for one that has changed
+    sha256: str  # of the scene, so that cached features are not reused after it changes
     share: float
     place: Place
     seed: tuple[int, int]
@@ -75,14 +75,14 @@ class Crop:
 
 @dataclass(frozen=True)
 class Query:
-    """A query of a person-search test, with the gallery that it is asked of."""
+    """A query of a person-search test, with its own gallery."""
 
     path: Path
     box: Box
     gallery: NDArray[np.int32]  # rows of the test's scenes; one that is listed twice is scored twice
     target_places: NDArray[np.intp]  # where in `gallery` the person is
     target_boxes: Floats
-    identity: str = ""  # where one person may have several queries
+    identity: str = ""  # set where one person may have several queries
     cover: Cover | None = None
 
     @property

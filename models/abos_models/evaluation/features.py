@@ -1,4 +1,4 @@
-"""A test set's detections and embeddings, cached by model and data in parts, so that a broken-off run goes on."""
+"""A test set's detections and embeddings, cached in chunks so that an interrupted evaluation can resume."""
 
 import hashlib
 import io
@@ -17,7 +17,7 @@ from abos_models.encoder import BATCH, Encoder, People
 from abos_models.files import write_atomically
 from abos_models.pictures import Floats
 
-PART = 256  # pictures
+CHUNK = 256  # pictures
 
 Item = TypeVar("Item", Scene, Query, Crop)
 Arrays = list[np.ndarray]
@@ -27,10 +27,10 @@ Arrays = list[np.ndarray]
 class Features:
     load_encoder: Callable[[], Encoder]  # called only if something is not cached
     folder: Path
-    advance: Callable[[int], None]  # told of each picture done
-    detects_by: object  # all that decides what is found in a scene,
-    embeds_by: object  # and a crop's embedding
-    quick: bool = False  # by a cascade's quick embedder
+    advance: Callable[[int], None]  # the progress callback, with a number of pictures
+    detects_by: object  # a cache key: everything that affects the detections in a scene
+    embeds_by: object  # a cache key: everything that affects a crop's embedding
+    quick: bool = False  # whether to use a cascade's quick embedder
 
     def of_scenes(self, scenes: Sequence[Scene], true_boxes: bool) -> list[People]:
         def given(scene: Scene) -> Floats:
@@ -88,10 +88,10 @@ class Features:
         detail: Callable[[Item], object],
         encode: Callable[[Encoder, Sequence[Item]], Arrays],
     ) -> Iterator[Arrays]:
-        """A part's key covers each picture's path, size and dates, and the `detail` of what is asked of it."""
+        """Yield each chunk's arrays. Its cache key covers each picture's path, size, dates and `detail`."""
         stat = cache(Path.stat)
-        for start in range(0, len(items), PART):
-            part = items[start : start + PART]
+        for start in range(0, len(items), CHUNK):
+            part = items[start : start + CHUNK]
             stamps = [
                 (item.path.absolute(), s.st_size, s.st_mtime_ns, s.st_ctime_ns, detail(item))
                 for item, s in ((item, stat(item.path)) for item in part)

@@ -1,7 +1,7 @@
-"""How far a score might move with other people and other pictures of the same site: a percentile bootstrap.
+"""Confidence intervals for scores, by a percentile bootstrap.
 
-One person's queries succeed and fail together, so people are drawn, and not queries. The draws are seeded, so two
-models meet the same ones, and the interval of their difference is much narrower than their own two suggest.
+One person's queries are correlated, so identities are resampled, not queries. The draws are seeded, so two models get
+the same ones, and the interval of their paired difference is much narrower than their own intervals suggest.
 """
 
 from collections.abc import Callable, Sequence
@@ -10,14 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 DRAWS = 1000
-COVERED = 0.95
+CONFIDENCE_LEVEL = 0.95
 
 Interval = tuple[float, float]
 Resampled = dict[str, NDArray[np.float64]]  # each figure, in each draw
 
 
 def resample(groups: Sequence[object], figures: Callable[[NDArray[np.float64]], dict[str, float]]) -> Resampled:
-    """`figures` is given each item's weight: how often its group has been drawn. One group allows no draws."""
+    """Bootstrap by group. `figures` gets each item's weight: how often its group was drawn. It needs two groups."""
     _, group = np.unique(list(map(str, groups)), return_inverse=True)
     if (count := group.max() + 1) < 2:
         return {}
@@ -27,7 +27,7 @@ def resample(groups: Sequence[object], figures: Callable[[NDArray[np.float64]], 
 
 
 def intervals(resampled: Resampled, less: Resampled | None = None) -> dict[str, Interval]:
-    ends = (1 - COVERED) / 2, (1 + COVERED) / 2
+    ends = (1 - CONFIDENCE_LEVEL) / 2, (1 + CONFIDENCE_LEVEL) / 2
     return {
         name: tuple(np.quantile(values - (less[name] if less else 0), ends).round(4).tolist())
         for name, values in resampled.items()

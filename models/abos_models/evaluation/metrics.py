@@ -1,4 +1,4 @@
-"""The field's scoring rules, in plain numpy. docs/evaluation.md states them.
+"""The standard metrics (mAP, top-k, detection AP), in plain numpy. docs/evaluation.md states the rules.
 
 Axes: G detections or crops of the gallery, D embedding size, Q queries.
 """
@@ -24,7 +24,7 @@ SHOWN = 8
 
 @dataclass(frozen=True)
 class Outcome:
-    """Of one query."""
+    """The result of one query."""
 
     query: int
     precision: float  # average precision, 0-1
@@ -52,7 +52,7 @@ class Gallery:
 
 
 def average_precision(right: Floats, ranked: Floats, targets: int) -> float:
-    """Step-wise, with equal scores as one step, and with each target that was not found as a zero.
+    """Non-interpolated AP. Tied scores form one step, and a target that was not detected counts as zero.
 
     `right` and `ranked` are the right candidates' scores and all candidates', both in ascending order.
     """
@@ -88,8 +88,8 @@ def score_search(
         rows, target = gallery.rows(scenes), np.repeat(np.arange(len(scenes)), gallery.counts[scenes])
         truth = query.target_boxes[target].astype(np.float64)
         sides = truth[:, 2:] - truth[:, :2]
-        bar = np.minimum(0.5, sides.prod(1) / (sides + 10).prod(1))  # lower for the smallest people
-        near = iou(gallery.boxes[rows], truth) >= bar  # type: ignore[arg-type]
+        threshold = np.minimum(0.5, sides.prod(1) / (sides + 10).prod(1))  # lower for the smallest people
+        near = iou(gallery.boxes[rows], truth) >= threshold  # type: ignore[arg-type]
         rows, target = rows[near], target[near]
         order = np.argsort(-similarities[rows])
         right = rows[order][np.unique(target[order], return_index=True)[1]]
@@ -98,12 +98,12 @@ def score_search(
 
 
 def score_crops(test: CropTest, queries: Floats, gallery: Floats, rescore: Rescore | None = None) -> list[Outcome]:
-    """The person's other crops from the query's camera are left out. A query with no answer left is skipped."""
+    """Score re-identification, without the person's crops from the query's camera. A query with no match is skipped."""
     identities = np.array([crop.identity for crop in test.gallery])
     cameras = np.array([crop.camera for crop in test.gallery])
     outcomes = []
     for number, similarities in enumerate(_similarities(queries, gallery)):
-        if rescore:  # before anything is left out, since only the labels say what
+        if rescore:  # before crops are excluded, since that uses the labels
             similarities = rescore(number, similarities, np.arange(len(gallery)))
         same = np.flatnonzero(identities == test.queries[number].identity)
         own_camera = cameras[same] == test.queries[number].camera
@@ -114,14 +114,14 @@ def score_crops(test: CropTest, queries: Floats, gallery: Floats, rescore: Resco
 
 
 def summarise(outcomes: list[Outcome], weights: Weights | None = None) -> dict[str, float]:
-    """From 0 to 100."""
+    """mAP and top-1, top-5 and top-10 accuracy, from 0 to 100."""
     misses = np.array([outcome.misses for outcome in outcomes])
     columns = {"map": [outcome.precision for outcome in outcomes]} | {f"top{k}": misses < k for k in (1, 5, 10)}
     return {name: 100 * float(np.average(column, weights=weights)) for name, column in columns.items()}
 
 
 class Detections:
-    """Those that count. A detection and a person pair up at IoU 0.5 if each is the other's best overlap."""
+    """Detections matched to ground truth. A pair matches at IoU 0.5 if each is the other's best overlap."""
 
     def __init__(self, scenes: Sequence[Scene], found: Sequence[People]) -> None:
         rows, targets = [], []
@@ -140,7 +140,7 @@ class Detections:
         self.steps = np.unique(-confidences, return_inverse=True)[1]  # equal confidences are one step
 
     def figures(self, weights: Weights) -> dict[str, float]:
-        """With a weight for each scene. From 0 to 100, but for the false boxes in a picture."""
+        """Detection AP, recall and precision from 0 to 100, and false boxes per picture. Each scene has a weight."""
         own = weights[self.scenes]
         right, ranked, targets = (
             np.bincount(self.steps, own * self.hits),

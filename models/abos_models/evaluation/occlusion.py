@@ -1,4 +1,4 @@
-"""Tests whose queries are half seen: each behind a piece of a real scene, or cut at the waist."""
+"""Test variants with partly visible queries: occluded by a patch of a real scene, or truncated at the waist."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +14,7 @@ from abos_models.files import sha256_of
 SHARE = 1 / 3
 WAIST = 0.5
 
-Asked = TypeVar("Asked", Crop, Query)
+AnyQuery = TypeVar("AnyQuery", Crop, Query)
 
 
 def occluded(test: SearchTest | CropTest, folder: Path, place: Place, seed: int) -> SearchTest | CropTest:
@@ -22,7 +22,7 @@ def occluded(test: SearchTest | CropTest, folder: Path, place: Place, seed: int)
     if not scenes:
         raise AbosError(f"--occlude {folder}: give a folder with JPEG or PNG pictures of scenes")
 
-    def covered(queries: list[Asked]) -> list[Asked]:
+    def covered(queries: list[AnyQuery]) -> list[AnyQuery]:
         chosen = [scenes[row] for row in np.random.default_rng(seed).integers(len(scenes), size=len(queries))]
         hashes = {scene: sha256_of(scene) for scene in set(chosen)}
         return [

@@ -1,4 +1,4 @@
-"""One test, from pictures to figures."""
+"""Running one evaluation, from pictures to metrics."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -76,7 +76,7 @@ def _rescorer(
         scores = reranker.score([x[both] for x in description], embeddings[both], range(len(both)), 1)
         order, _ = rerank(similarities[shortlist], scores[1:])
         rescored = similarities.copy()
-        rescored[shortlist[order]] = 1 + np.arange(len(order), 0, -1)  # a test goes by the order alone
+        rescored[shortlist[order]] = 1 + np.arange(len(order), 0, -1)  # the metrics depend only on the order
         advance(1)
         return rescored
 
@@ -97,7 +97,7 @@ def score(
     reranker: Reranker | None = None,
     cascade: Cascade | None = None,
 ) -> Result:
-    """With a re-ranker, `features.advance` hears of each gallery picture twice, and of each query three times."""
+    """With a re-ranker, `features.advance` counts each gallery picture twice, and each query three times."""
 
     def rescorer(crops: Iterable[Pixels], queries: Floats, gallery: Floats) -> Rescore | None:
         then = _rescorer(reranker, crops, np.concatenate([gallery, queries]), features.advance) if reranker else None

@@ -1,4 +1,4 @@
-"""A whole model: the ABOS detector, what embeds a crop, and the re-ranker.
+"""The whole network: the ABOS detector, the crop embedders and the re-ranker.
 
 Axes: N pictures, H x W pixels (multiples of 32), R points of P1, D embedding size.
 """
@@ -52,14 +52,14 @@ class Abos(nn.Module):
             self.reranker = MemoryAttention(settings.reranker, settings.embedding_size * settings.reranks_maps)
 
     def freeze(self, stages: int) -> None:
-        """Fix the first `stages` stages of the backbone and of the embedder, and release everything else."""
+        """Freeze the first `stages` stages of the backbone and of the embedder, and unfreeze everything else."""
         self.requires_grad_(True)
         self.backbone.freeze(stages)
         if self.settings.embedding == "embedder":
             self.embedder.omniscale.freeze(stages)
 
     def normalised(self, pictures: Tensor) -> Tensor:
-        """[N, 3, H, W]."""
+        """The pictures as [N, 3, H, W], normalised by the settings' mean and standard deviation."""
         x = pictures.permute(0, 3, 1, 2).float()
         mean, std = (x.new_tensor(values).view(3, 1, 1) for values in (self.settings.mean, self.settings.std))
         return (x - mean) / std
@@ -75,7 +75,7 @@ class Abos(nn.Module):
         return self.head(p1), p1
 
     def colours(self, scenes: Tensor) -> Tensor:
-        """The single pass's own map."""
+        """The shallow colour feature map that the body sampler reads."""
         return self.sampler.colours(scenes.permute(0, 3, 1, 2).float()) / 64
 
     def forward(self, scenes: Tensor) -> tuple[Tensor, ...]:
@@ -99,14 +99,14 @@ class Abos(nn.Module):
         return self.quick(crops.permute(0, 3, 1, 2).float())
 
     def embed(self, crops: Tensor) -> Tensor:
-        """The crop pass: [N, D] unit vectors."""
+        """The full embedding of each crop: [N, D] unit vectors."""
         if self.settings.embedding == "embedder":
             return self.embedder(self.normalised(crops))
         parts = self.crop_parts(crops)
         return F.normalize(self.blend(parts).float()) if self.settings.branch_blocks else parts
 
     def for_reranker(self, crops: Tensor) -> Tensor:
-        """What it reads of crops: the embedder's feature maps, or the crops themselves."""
+        """The re-ranker's input: the embedder's feature maps of the crops, or the crops themselves."""
         return self.embedder.regions(self.normalised(crops)) if self.settings.reranks_maps else crops
 
     def describe(self, crops: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -122,7 +122,7 @@ class Abos(nn.Module):
 def embed_points(p1: Tensor) -> Tensor:
     """The single pass: [N, R, D] unit vectors, read from P1 with no branch of their own.
 
-    Each picture's mean is taken off first, as AlignPS does, or all its points would look alike.
+    Each picture's mean is subtracted first, as in AlignPS, or all its points would have similar embeddings.
     """
     points = p1.float().flatten(2).transpose(1, 2)
     return F.normalize(points - points.mean(1, keepdim=True), dim=-1)

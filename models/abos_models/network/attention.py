@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 
 class ChannelAttention(nn.Module):
-    """Eq. 1 and 2: weigh each channel by what its average and its maximum say."""
+    """Eq. 1 and 2: weight each channel, from its average-pooled and max-pooled values."""
 
     def __init__(self, channels: int, ratio: int) -> None:
         super().__init__()
@@ -22,7 +22,7 @@ class ChannelAttention(nn.Module):
 
 
 class SpatialAttention(nn.Module):
-    """Eq. 3 and 4: weigh each position by its channels' average and maximum."""
+    """Eq. 3 and 4: weight each position, from the average and the maximum of its channels."""
 
     def __init__(self) -> None:
         super().__init__()

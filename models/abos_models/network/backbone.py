@@ -27,7 +27,7 @@ class ResNet(nn.Module):
         return [self.get_submodule(f"layer{number + 1}") for number in range(len(self.channels))]
 
     def freeze(self, stages: int) -> None:
-        """Fix the stem and the first `stages` stages, and release the rest. 0 releases everything."""
+        """Freeze the stem and the first `stages` stages, and unfreeze the rest. 0 freezes nothing."""
         self.requires_grad_(True)
         for module in [self.conv1, self.bn1, *self.stages()[:stages]] if stages else []:
             module.requires_grad_(False)

@@ -1,4 +1,4 @@
-"""The crop pass's own third stage.
+"""A re-identification branch: a separate third stage for embedding crops.
 
 A detector's late stages learn to ignore what tells people apart, such as colour. This branch leaves the backbone after
 its second stage, so it can learn appearance quickly, at no cost to detection.
@@ -24,7 +24,7 @@ class Branch(nn.Module):
         self.pooling = StripePooling(width, settings.stripes, settings.embedding_size)
 
     def copy_stage(self, backbone: ResNet) -> None:
-        """Begin as the first blocks of the backbone's third stage."""
+        """Initialise from the first blocks of the backbone's third stage."""
         own = self.stage.state_dict()
         self.stage.load_state_dict({name: x for name, x in backbone.stages()[2].state_dict().items() if name in own})
 

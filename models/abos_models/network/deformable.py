@@ -26,7 +26,7 @@ def deform_conv3x3(x: Tensor, offsets: Tensor, weight: Tensor, bias: Tensor | No
 
 
 class DeformableConv(nn.Conv2d):
-    """Starts with zero offsets, as the plain convolution, so a plain one's weights can be carried into it."""
+    """Its offsets start at zero, so it can be initialised with a plain convolution's weights."""
 
     def __init__(self, channels: int, out: int, stride: int, bias: bool) -> None:
         super().__init__(channels, out, 3, stride, 1, bias=bias)

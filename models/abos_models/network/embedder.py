@@ -1,4 +1,4 @@
-"""The crop embedder. A small network first says what of the person is there to compare; the large one describes that.
+"""The full crop embedder. A small network estimates occlusion and truncation, and OSNet embeds the visible part.
 
 Axes: N crops, H x W pixels, D embedding size.
 """
@@ -12,19 +12,19 @@ from torch.nn import functional as F
 from abos_models.network.layers import conv_norm
 from abos_models.network.light import MobileNet
 from abos_models.network.omniscale import OmniScale
-from abos_models.settings import MOST_CUT, NetworkSettings
+from abos_models.settings import MAX_TRUNCATION, NetworkSettings
 
 WIDTH = 32
-LEAST_CUT = 0.15  # a crop that lacks less is taken as whole, and one that lacks twice as much is moved all the way
+MIN_TRUNCATION = 0.15  # a smaller truncation is ignored; from twice this, the crop is fully realigned
 
 
 class Visibility(NamedTuple):
-    seen: Tensor  # [N, 1, H / 8, W / 8] logits: nothing stands in front of the person here
+    seen: Tensor  # [N, 1, H / 8, W / 8] logits that the person is not occluded here
     cut: Tensor  # [N] the share of their height that lies below the crop
 
 
 class VisibilityNet(nn.Module):
-    """On the crop at half its size. Until it is trained, it takes everyone to be whole and in the clear."""
+    """Predicts a visibility mask and the truncation, at half resolution. Untrained, it predicts all visible."""
 
     def __init__(self, rows: int) -> None:
         super().__init__()
@@ -41,13 +41,13 @@ class VisibilityNet(nn.Module):
         c1, c2, c3 = self.backbone(F.avg_pool2d(x, 2))
         y = self.middle(torch.cat([F.interpolate(self.coarse(c3), scale_factor=2.0), c2], 1))
         y = self.fine(torch.cat([F.interpolate(y, scale_factor=2.0), c1], 1))
-        # What hides someone is seldom small, so each cell hears of its whole row and column.
+        # Occluders are seldom small, so each cell also gets the mean of its row and of its column.
         y = self.last(torch.cat([y, *(y.mean(axis, keepdim=True).expand_as(y) for axis in (2, 3))], 1))
         return Visibility(self.seen(y).float() + 2, self.cut(c3.mean(3).flatten(1)).float()[:, 0] / 128)
 
 
-def in_place(x: Tensor, cut: Tensor) -> Tensor:
-    """[N, C, H, W], shrunk upward until each part of the body is where a whole crop has it, with zeros below."""
+def align_truncated(x: Tensor, cut: Tensor) -> Tensor:
+    """Shrink truncated crops [N, C, H, W] upward, so that body parts lie where a whole crop has them. Pads with 0."""
     rows, columns = ((torch.arange(side, device=x.device) + 0.5) / side for side in x.shape[2:])
     grid = torch.broadcast_tensors(columns, rows[:, None] / (1 - cut[:, None, None]))
     return F.grid_sample(x, 2 * torch.stack(grid, -1) - 1, align_corners=False)
@@ -61,20 +61,20 @@ class Embedder(nn.Module):
         self.visibility = VisibilityNet(settings.close_up[0])
         self.omniscale = OmniScale(settings)
 
-    def _placed(self, x: Tensor, visibility: Visibility) -> tuple[Tensor, Tensor]:
+    def _aligned(self, x: Tensor, visibility: Visibility) -> tuple[Tensor, Tensor]:
         with torch.autocast(x.device.type, enabled=False):
             seen = (1.5 * visibility.seen.detach().sigmoid() - 0.25).clamp(0.01, 1.0)
             seen = F.interpolate(seen / seen.amax((2, 3), keepdim=True), scale_factor=8.0, mode="bilinear")
-            cut = visibility.cut.detach().clamp(0.0, MOST_CUT)
-            placed = in_place(torch.cat([x, seen], 1), cut * (cut / LEAST_CUT - 1).clamp(0.0, 1.0))
-        return placed[:, :3].contiguous(memory_format=torch.channels_last), placed[:, 3:]
+            cut = visibility.cut.detach().clamp(0.0, MAX_TRUNCATION)
+            aligned = align_truncated(torch.cat([x, seen], 1), cut * (cut / MIN_TRUNCATION - 1).clamp(0.0, 1.0))
+        return aligned[:, :3].contiguous(memory_format=torch.channels_last), aligned[:, 3:]
 
     def describe(self, x: Tensor, visibility: Visibility) -> Tensor:
         """[N, D] unit vectors."""
-        return self.omniscale(*self._placed(x, visibility))
+        return self.omniscale(*self._aligned(x, visibility))
 
     def regions(self, x: Tensor) -> Tensor:
-        return self.omniscale.regions(*self._placed(x, self.visibility(x)))
+        return self.omniscale.regions(*self._aligned(x, self.visibility(x)))
 
     def forward(self, x: Tensor) -> Tensor:
         return self.describe(x, self.visibility(x))

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from abos_models.settings import STRIDE, NetworkSettings
 
 PRIOR = 0.01  # the person probability at the start, so that the background does not swamp the focal loss
-USUAL_REACH = (16.0, 40.0, 16.0, 40.0)  # pixels to the left, top, right and bottom when the box output is zero
+BASE_DISTANCES = (16.0, 40.0, 16.0, 40.0)  # pixels to the left, top, right and bottom when the box output is zero
 
 
 class Predictions(NamedTuple):
@@ -55,7 +55,7 @@ class Head(nn.Module):
         person = self.person(features[0]).float().flatten(1)
         geometry = self.geometry(features[-1]).float().flatten(2).transpose(1, 2)  # [N, R, 5]
         # One level serves people of every size, so distances are predicted on a log scale.
-        reach = geometry[..., :4].clamp(max=5).exp() * geometry.new_tensor(USUAL_REACH)
+        distances = geometry[..., :4].clamp(max=5).exp() * geometry.new_tensor(BASE_DISTANCES)
         points = grid_points(p1.shape[2], p1.shape[3], p1.device)
-        boxes = torch.cat([points - reach[..., :2], points + reach[..., 2:]], -1)
+        boxes = torch.cat([points - distances[..., :2], points + distances[..., 2:]], -1)
         return Predictions(points, person, geometry[..., 4], boxes)

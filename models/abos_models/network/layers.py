@@ -1,4 +1,4 @@
-"""Plain 3x3 layers. A CPU runs these near its peak rate, which it does not reach on depthwise ones."""
+"""Dense 3x3 layers, which a CPU runs near its peak rate, unlike depthwise ones."""
 
 from torch import Tensor, nn
 

@@ -51,8 +51,8 @@ class _Block(nn.Module):
 class RMNet(nn.Module):
     """The backbone of Intel's pedestrian detector (Izutov 2018), with its norms folded into the convolutions.
 
-    It ends at stride 16, and knows little but people who stand. So C4 is what a MobileNet, which knows animals and
-    furniture too, makes of the picture at half its size.
+    It ends at stride 16, and was trained mostly on standing people. So C4 comes from a MobileNet on the picture at half
+    size, whose features also cover animals and furniture.
     """
 
     BLOCKS = (32, 4), (64, 9), (128, 11), (256, 12)  # each stage's width, and its blocks

@@ -1,7 +1,8 @@
-"""The omni-scale network (Zhou et al. 2019), laid out as Intel's `person-reidentification-retail-0277` is.
+"""OSNet, the omni-scale network (Zhou et al. 2019), laid out as Intel's `person-reidentification-retail-0277`.
 
-Its batch norms are folded into the convolutions. What we add is `seen`: each pixel's weight, from 0 where the person is
-hidden to 1. Hidden pixels play no part in the instance norms, and hidden cells of the last map none in the embedding.
+Its batch norms are folded into the convolutions. We add a visibility mask, `visible`, from 0 where the person is
+occluded to 1. Occluded pixels are left out of the instance norms, and occluded cells of the last map out of the
+embedding.
 
 Axes: N crops, C channels, H x W pixels, h x w cells of the last map, D embedding size.
 """
@@ -19,17 +20,17 @@ STREAMS = 4  # of a block. The first has one 3x3 layer, and each next one more
 GROUPS = 16
 
 
-class _SeenNorm(nn.Module):
-    """An instance norm over what is seen. What is hidden becomes the mean."""
+class _MaskedInstanceNorm(nn.Module):
+    """Instance normalisation over the visible pixels. Occluded pixels are set to the mean."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()
         self.weight, self.bias = nn.Parameter(torch.ones(channels, 1, 1)), nn.Parameter(torch.zeros(channels, 1, 1))
 
-    def forward(self, x: Tensor, seen: Tensor) -> Tensor:
-        weights = seen / seen.mean((2, 3), keepdim=True)
+    def forward(self, x: Tensor, visible: Tensor) -> Tensor:
+        weights = visible / visible.mean((2, 3), keepdim=True)
         x = x - (x * weights).mean((2, 3), keepdim=True)
-        return x * seen * (self.weight * ((x * x * weights).mean((2, 3), keepdim=True) + 1e-5).rsqrt()) + self.bias
+        return x * visible * (self.weight * ((x * x * weights).mean((2, 3), keepdim=True) + 1e-5).rsqrt()) + self.bias
 
 
 class _GroupGate(nn.Module):
@@ -52,7 +53,7 @@ def _lite(channels: int) -> nn.Sequential:
 
 
 class _Block(nn.Module):
-    """Streams with ever wider views, weighed channel by channel by one gate, and added."""
+    """Streams with growing receptive fields, weighted per channel by a shared gate, and summed."""
 
     def __init__(self, channels: int, out: int) -> None:
         super().__init__()
@@ -80,7 +81,7 @@ def omniscale_stage(channels: int, out: int) -> nn.Sequential:
 
 
 def pooled(cells: Tensor, weight: Tensor, bias: Tensor, project: nn.Linear) -> Tensor:
-    """[N, D] unit vectors, from a feature map and a weight for each of its numbers."""
+    """Pool a feature map with a weight for each element, and project it to [N, D] unit vectors."""
     with torch.autocast(cells.device.type, enabled=False):
         return F.normalize(project((cells.float() * weight).sum((2, 3)) + bias))
 
@@ -89,9 +90,9 @@ class OmniScale(nn.Module):
     def __init__(self, settings: NetworkSettings) -> None:
         super().__init__()
         stem, *_, last = widths = settings.embedder_widths
-        self.input_norm = _SeenNorm(3)
+        self.input_norm = _MaskedInstanceNorm(3)
         self.stem = nn.Conv2d(3, stem, 7, 2, 3, bias=False)
-        self.stem_norm = _SeenNorm(stem)
+        self.stem_norm = _MaskedInstanceNorm(stem)
         self.stages = nn.ModuleList(omniscale_stage(given, out) for given, out in pairwise(widths))
         rows, columns = (side // CELL for side in settings.close_up)
         self.cell_weight = nn.Parameter(torch.full((last, rows, columns), 1 / (rows * columns)))
@@ -99,30 +100,30 @@ class OmniScale(nn.Module):
         self.project = nn.Linear(last, settings.embedding_size)
 
     def freeze(self, stages: int) -> None:
-        """The stem counts as the first."""
+        """Freeze the first `stages` stages. The stem counts as the first."""
         self.requires_grad_(True)
         for part in [self.input_norm, self.stem, self.stem_norm, self.stages[: stages - 1]] if stages else []:
             part.requires_grad_(False)
 
-    def front(self, x: Tensor, seen: Tensor) -> Tensor:
-        """What the last stage is given [N, C, h, w], from normalised crops [N, 3, H, W] and `seen` [N, 1, H, W]."""
-        x = self.stem_norm(self.stem(self.input_norm(x, seen)), F.avg_pool2d(seen, 2))
+    def front(self, x: Tensor, visible: Tensor) -> Tensor:
+        """The last stage's input [N, C, h, w], from normalised crops [N, 3, H, W] and `visible` [N, 1, H, W]."""
+        x = self.stem_norm(self.stem(self.input_norm(x, visible)), F.avg_pool2d(visible, 2))
         x = F.max_pool2d(x, 3, 2, 1).relu_()
         for stage in self.stages[:-1]:
             x = F.avg_pool2d(stage(x), 2)
         return x
 
-    def regions(self, x: Tensor, seen: Tensor) -> Tensor:
+    def regions(self, x: Tensor, visible: Tensor) -> Tensor:
         """[N, D, h / 2, w / 2]: the feature map in the embedding's space. Its mean is the embedding."""
-        cells = self.stages[-1](self.front(x, seen)).float() * F.avg_pool2d(seen, CELL)
+        cells = self.stages[-1](self.front(x, visible)).float() * F.avg_pool2d(visible, CELL)
         with torch.autocast(x.device.type, enabled=False):
             cells = F.avg_pool2d(cells * self.cell_weight, 2) * self.cell_weight[0].numel()
             regions = self.project(cells.permute(0, 2, 3, 1) + self.cell_bias).permute(0, 3, 1, 2)
             return regions / regions.mean((2, 3), keepdim=True).norm(dim=1, keepdim=True).clamp(min=1e-6)
 
-    def end(self, front: Tensor, seen: Tensor | float = 1) -> Tensor:
-        """[N, D] unit vectors. `seen` has a weight for each cell."""
-        return pooled(self.stages[-1](front) * seen, self.cell_weight, self.cell_bias, self.project)
+    def end(self, front: Tensor, visible: Tensor | float = 1) -> Tensor:
+        """[N, D] unit vectors. `visible` has a weight for each cell."""
+        return pooled(self.stages[-1](front) * visible, self.cell_weight, self.cell_bias, self.project)
 
-    def forward(self, x: Tensor, seen: Tensor) -> Tensor:
-        return self.end(self.front(x, seen), F.avg_pool2d(seen, CELL))
+    def forward(self, x: Tensor, visible: Tensor) -> Tensor:
+        return self.end(self.front(x, visible), F.avg_pool2d(visible, CELL))

@@ -1,4 +1,4 @@
-"""The crop pass's embedding: P1 of one person, pooled in horizontal stripes.
+"""The crop embedding of a network without an embedder: P1 of the crop, pooled in horizontal stripes.
 
 Axes: N crops, C channels, S stripes, H rows, W columns.
 """
@@ -11,7 +11,7 @@ class StripePooling(nn.Module):
     def __init__(self, channels: int, stripes: int, size: int) -> None:
         super().__init__()
         self.stripes = stripes
-        self.relevance = nn.Conv2d(channels, 1, 1)  # learns to pass over the background and other people
+        self.relevance = nn.Conv2d(channels, 1, 1)  # attention, which learns to ignore the background and other people
         self.norm = nn.BatchNorm1d(channels * stripes)
         self.project = nn.Linear(channels * stripes, size, bias=False)
         self.spread = nn.BatchNorm1d(size, affine=False)

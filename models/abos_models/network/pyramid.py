@@ -14,7 +14,7 @@ from abos_models.settings import NetworkSettings
 class Projection(nn.Module):
     """A convolution, with batch norm and ReLU if the settings ask for them.
 
-    Scenes are mostly background and crops are mostly person, so each pass has a batch norm of its own.
+    Scenes are mostly background and crops are mostly person, so each has its own batch norm.
     """
 
     def __init__(self, settings: NetworkSettings, channels: int, out: int, kernel: int, stride: int = 1) -> None:

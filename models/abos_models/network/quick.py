@@ -1,7 +1,7 @@
 """The cascade's quick embedder: a few plain layers on a small crop, and then the full embedder's last stage.
 
-The plain layers are distilled from the stages that they replace. So the two embedders share one space, and a cosine
-between them means something.
+The plain layers are distilled from the stages that they replace. So the two embedders share one embedding space, and
+their outputs can be compared by cosine.
 
 Axes: N crops, D embedding size.
 """
@@ -23,7 +23,7 @@ class QuickEmbedder(nn.Module):
     def __init__(self, settings: NetworkSettings) -> None:
         super().__init__()
         *_, given, last = settings.embedder_widths
-        # The two instance norms take off a camera's light and colour cast, as in the full embedder.
+        # The two instance norms remove a camera's lighting and colour cast, as in the full embedder.
         layers = [nn.InstanceNorm2d(3), nn.Conv2d(3, STEM, 4, 2, 1, bias=False), nn.InstanceNorm2d(STEM, affine=True)]
         layers.append(nn.ReLU())
         channels = STEM
@@ -32,11 +32,11 @@ class QuickEmbedder(nn.Module):
             channels = width
         self.layers = nn.Sequential(*layers)
         rows, columns = (side // CELL for side in settings.close_up)
-        # The stages that are replaced know where in the crop they are, and see all of it.
+        # A position embedding and global context stand in for the wide receptive field of the replaced stages.
         self.position = nn.Parameter(torch.zeros(1, channels, rows, columns))
         self.context = nn.Conv2d(channels, channels, 1)
         self.mix = nn.Sequential(*conv_norm(channels, 2 * channels, 1), nn.Conv2d(2 * channels, given, 1))
-        self.register_buffer("level", torch.ones(1, given, 1, 1))  # of what the last stage expects, and its mean
+        self.register_buffer("level", torch.ones(1, given, 1, 1))  # the scale of the last stage's input
         self.register_buffer("mean", torch.zeros(1, given, rows, columns))
         self.stage = omniscale_stage(given, last)
         self.cell_weight = nn.Parameter(torch.full((last, rows, columns), 1 / (rows * columns)))
@@ -45,7 +45,7 @@ class QuickEmbedder(nn.Module):
 
     @torch.no_grad()
     def copy_end(self, full: OmniScale, fronts: Tensor) -> None:
-        """Begin with the full embedder's last layers, and with the statistics of some maps that those are given."""
+        """Initialise from the full embedder's last layers, and from the statistics of their sample inputs `fronts`."""
         self.stage.load_state_dict(full.stages[-1].state_dict())
         self.project.load_state_dict(full.project.state_dict())
         self.cell_weight.copy_(full.cell_weight)
@@ -54,7 +54,7 @@ class QuickEmbedder(nn.Module):
         self.get_buffer("level").copy_(fronts.var(0).mean((1, 2), keepdim=True).sqrt())
 
     def front(self, x: Tensor) -> Tensor:
-        """In place of `OmniScale.front`."""
+        """The last stage's input, distilled from `OmniScale.front`."""
         x = self.layers(x)
         x = x + self.position.to(x.dtype) + self.context(x.mean((2, 3), keepdim=True))
         return self.mix(x) * self.level + self.mean

@@ -1,7 +1,7 @@
-"""The single pass's own path: an embedding from the scene's maps, sampled along the body of each detected person.
+"""The body sampler: a single-pass embedding, sampled from the scene's feature maps inside each detected box.
 
-A detector's maps learn to ignore clothing, so the path has a map of its own, straight from the pixels. P1 says where
-the body is, and moves the sampling points there, as the paper's deformable convolutions do.
+A detector's features learn to ignore clothing, so the sampler has its own shallow map, computed from the pixels.
+Offsets predicted from P1 move the sampling points onto the body, as in the paper's deformable convolutions.
 
 Axes: N pictures, M people in each, C channels, h x w sampling points, D embedding size.
 """
@@ -15,7 +15,7 @@ from abos_models.settings import STRIDE, NetworkSettings
 
 POINTS = 16, 8  # rows and columns
 COLOURS, CELL = 16, 4  # the channels of its own map, and that map's stride
-REACH = 0.25  # of a box's sides: the furthest that a point is moved
+MAX_OFFSET = 0.25  # the largest offset of a point, as a share of the box's sides
 
 
 class BodySampler(nn.Module):
@@ -52,7 +52,7 @@ class BodySampler(nn.Module):
             return values.unflatten(2, (-1, h)).transpose(1, 2).flatten(0, 1)
 
         body = sampled(p1, shares)
-        moved = shares + REACH * self.offsets(body).float().tanh().permute(0, 2, 3, 1) if self.offsets else shares
+        moved = shares + MAX_OFFSET * self.offsets(body).float().tanh().permute(0, 2, 3, 1) if self.offsets else shares
         clothes = sampled(colours, moved)
-        # Their contrast with the whole person holds from one camera's light to another's.
+        # The instance-normalised copy is robust to the lighting of different cameras.
         return F.normalize(self.layers(torch.cat([clothes, F.instance_norm(clothes), body], 1)).float())

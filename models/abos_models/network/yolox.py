@@ -42,7 +42,7 @@ def _separable(channels: int, out: int, stride: int = 1) -> nn.Sequential:
 
 
 class _CrossStage(nn.Module):
-    """Half of the channels go through the blocks, and half around them."""
+    """A cross-stage partial (CSP) layer: half of the channels go through the blocks, and half around them."""
 
     def __init__(self, channels: int, out: int, blocks: int = 1, residual: bool = False) -> None:
         super().__init__()
@@ -130,7 +130,7 @@ class _Level(nn.Module):
 
 
 class DecoupledHead(nn.Module):
-    """Anchor-free. What P1 adds to each level begins at zero, so the starting weights give their own boxes."""
+    """The anchor-free head. P1's contribution starts at zero, so the pretrained weights' outputs are unchanged."""
 
     def __init__(self, p1_channels: int) -> None:
         super().__init__()

@@ -1,6 +1,8 @@
-"""The two decoders (section 3.2). Each scores candidates for a question from -1 to 1, and has its own loss.
+"""The two decoders (section 3.2). Each scores candidates from -1 to 1, and has its own loss.
 
-Axes: Q questions, N pictures, T stripes, S the size of a reading.
+The paper's "question" is a query, and its "answers" are the candidates.
+
+Axes: Q questions, N pictures, T stripes, S the size of a reading (the re-ranker's own embedding of a picture).
 """
 
 from typing import NamedTuple
@@ -29,16 +31,16 @@ class Discriminative(nn.Module):
     def forward(self, encoded: Encoded, questions: Tensor) -> Tensor:
         """[Q, N]."""
         facts, encodings, _ = encoded
-        answers = encodings if self.mutual else facts
+        candidates = encodings if self.mutual else facts
         keep = self.keep.sigmoid()
-        return keep * facts[questions] @ facts.T + (1 - keep) * encodings[questions] @ answers.T
+        return keep * facts[questions] @ facts.T + (1 - keep) * encodings[questions] @ candidates.T
 
-    def loss(self, encoded: Encoded, right: Tensor) -> Tensor:
-        """Each right answer [N, N] stands against its question's wrong ones."""
-        everyone = torch.arange(len(right), device=right.device)
+    def loss(self, encoded: Encoded, positives: Tensor) -> Tensor:
+        """A softmax loss of each positive pair in `positives` [N, N] against its question's negatives."""
+        everyone = torch.arange(len(positives), device=positives.device)
         logits, itself = self(encoded, everyone) / TEMPERATURE, everyone[:, None] == everyone
-        wrong = logits.masked_fill(right | itself, -1e4).logsumexp(1, keepdim=True)
-        return (F.softplus(wrong - logits) * right).sum(1).div(right.sum(1).clamp(min=1)).mean()
+        negatives = logits.masked_fill(positives | itself, -1e4).logsumexp(1, keepdim=True)
+        return (F.softplus(negatives - logits) * positives).sum(1).div(positives.sum(1).clamp(min=1)).mean()
 
 
 class Generative(nn.Module):
@@ -55,22 +57,23 @@ class Generative(nn.Module):
         self.predict = nn.Linear(size, size)
 
     def likelihood(self, encodings: Tensor, stripes: Tensor) -> Tensor:
-        """Of each sequence of stripes, given the encoding in the same row."""
+        """The likelihood of each sequence of stripes, given the encoding in the same row."""
         stripes = F.normalize(stripes, dim=2)
-        told = F.normalize(encodings[:, None, : self.size], dim=2).expand_as(stripes)
+        condition = F.normalize(encodings[:, None, : self.size], dim=2).expand_as(stripes)
         above = torch.cat([torch.zeros_like(stripes[:, :1]), stripes[:, :-1]], 1)
-        outputs, _ = self.lstm(torch.cat([told, above], 2) * self.size**0.5)
+        outputs, _ = self.lstm(torch.cat([condition, above], 2) * self.size**0.5)
         return (F.normalize(self.predict(outputs), dim=2) * stripes).sum(2).mean(1)
 
     def forward(self, encoded: Encoded, questions: Tensor) -> Tensor:
         """[Q, N]."""
         pictures = torch.arange(encoded.stripes.shape[0], device=questions.device)
-        asked, answers = torch.meshgrid(questions, pictures, indexing="ij")
-        return self.likelihood(encoded.encodings[asked.flatten()], encoded.stripes[answers.flatten()]).view_as(asked)
+        asked, candidates = torch.meshgrid(questions, pictures, indexing="ij")
+        return self.likelihood(encoded.encodings[asked.flatten()], encoded.stripes[candidates.flatten()]).view_as(asked)
 
-    def loss(self, encoded: Encoded, right: Tensor) -> Tensor:
-        """One right answer for each question. Its stripes are given, or they would learn to be all alike."""
-        place = torch.arange(len(right), device=right.device)
-        answers = ((place - place[:, None]) % len(right)).masked_fill(~right, len(right)).argmin(1)  # the next one
-        nll = 1 - self.likelihood(encoded.encodings, encoded.stripes[answers].detach())
-        return (nll * right.any(1)).mean() / TEMPERATURE
+    def loss(self, encoded: Encoded, positives: Tensor) -> Tensor:
+        """The loss on one positive for each question. Its stripes are detached, or they would collapse to one value."""
+        place = torch.arange(len(positives), device=positives.device)
+        distances = (place - place[:, None]) % len(positives)
+        candidates = distances.masked_fill(~positives, len(positives)).argmin(1)  # the next positive in the batch
+        nll = 1 - self.likelihood(encoded.encodings, encoded.stripes[candidates].detach())
+        return (nll * positives.any(1)).mean() / TEMPERATURE

@@ -23,7 +23,7 @@ def shrink(x: Tensor, by: float) -> Tensor:
 
 
 def conjugate_gradients(apply: Callable[[Tensor], Tensor], target: Tensor, guess: Tensor, iterations: int) -> Tensor:
-    """Toward the x for which apply(x) = target, for each picture. `apply` is symmetric and positive definite."""
+    """Approximately solve apply(x) = target for each picture. `apply` is symmetric and positive definite."""
 
     def dot(a: Tensor, b: Tensor) -> Tensor:
         return (a * b).sum(tuple(range(1, a.ndim)), keepdim=True).clamp(min=1e-30)
@@ -40,13 +40,13 @@ def conjugate_gradients(apply: Callable[[Tensor], Tensor], target: Tensor, guess
 
 
 def _unit(filters: Tensor) -> Tensor:
-    """Or the filters would grow, to let the maps shrink."""
+    """Normalise each filter. Otherwise the filters would grow so that the maps could shrink."""
     return F.normalize(filters.flatten(1)).view(filters.shape)
 
 
 class Layer:
     def __init__(self, like: nn.Conv2d) -> None:
-        """With the shape and stride of the convolution that its filters are for."""
+        """Its filters have the shape and the stride of the convolution `like`."""
         self.filters = _unit(torch.randn(like.weight.shape)).to(like.weight.device)  # [K, C, h, w]
         self.stride, self.padding = like.stride[0], like.kernel_size[0] // 2
 
@@ -85,7 +85,7 @@ class Layer:
 
 
 def _contrast(x: Tensor) -> Tensor:
-    """Mostly without its local mean, which would take every filter to explain, and with unit variance."""
+    """Local contrast normalisation. Without it, the filters would all be spent on the local mean."""
     x = x - 0.9 * F.avg_pool2d(x, 5, 1, 2, count_include_pad=False)
     return x / x.std().clamp(min=1e-6)
 

@@ -18,7 +18,7 @@ def first_convolutions(regions: nn.Module) -> list[nn.Conv2d]:
 
 
 class Regions(nn.Module):
-    """On pixels, for a model without an embedder."""
+    """Regional features from pixels, for a model without an embedder."""
 
     def __init__(self, settings: RerankerSettings) -> None:
         super().__init__()
@@ -42,7 +42,7 @@ class Regions(nn.Module):
 
 
 class MapRegions(nn.Module):
-    """On the embedder's feature map, which stands for the paper's pretrained network. Its layers add to that map."""
+    """Regional features as a residual on the embedder's feature map, which replaces the paper's pretrained CNN."""
 
     def __init__(self, settings: RerankerSettings, channels: int) -> None:
         super().__init__()

@@ -1,6 +1,6 @@
 """The encoder (section 3.1): rounds of attention to a behaviour memory and a visual memory.
 
-Axes: N pictures, R regions, S the size of a reading, D the size of a model's embedding.
+Axes: N pictures, R regions, S the size of a reading (see `system`), D the size of a model's embedding.
 """
 
 import math
@@ -15,11 +15,12 @@ HIDDEN = 32  # of the visual attention
 
 
 class BehaviourAttention(nn.Module):
-    """Which of the pictures at hand are other views of each one's person.
+    """Attention over the shortlist: which other pictures show the same person as each one.
 
-    A softmax over plain similarities would go almost wholly to the nearest picture, which adds least, and would settle
-    on a stranger where there is nobody else. So two gates level the weights: a view must be similar enough, and each
-    must be among the other's nearest. A picture always attends to itself, which is all that an empty history leaves.
+    A softmax over plain similarities would put almost all weight on the nearest picture, which adds least, and would
+    pick a stranger where there is no true match. So two soft gates replace it: a picture must be similar enough, and
+    the two must be reciprocal nearest neighbours. A picture always attends to itself, so with no history it is
+    unchanged.
     """
 
     def __init__(self) -> None:
@@ -31,15 +32,15 @@ class BehaviourAttention(nn.Module):
     def forward(self, states: Tensor, same: Tensor) -> Tensor:
         """Weights [N, N] whose rows sum to one. `same` marks the pairs that are known to show one person."""
         similarity = states @ states.T
-        places = similarity.argsort(1, descending=True).argsort(1).float().add(1).log()
-        alike, near = similarity - self.least, self.neighbours - (places + places.T) / 2
+        ranks = similarity.argsort(1, descending=True).argsort(1).float().add(1).log()
+        alike, near = similarity - self.least, self.neighbours - (ranks + ranks.T) / 2
         sharpness = self.sharpness.exp()
         logits = -F.softplus(-sharpness[0] * alike) - F.softplus(-sharpness[1] * near)
         return logits.masked_fill(same, 0).softmax(1)
 
 
 class VisualAttention(nn.Module):
-    """Which regions of its own picture each reading should look at again (Eq. 27-30)."""
+    """Attention over the regions of each picture, conditioned on its reading (Eq. 27-30)."""
 
     def __init__(self, size: int) -> None:
         super().__init__()
@@ -63,7 +64,7 @@ class MemoryEncoder(nn.Module):
         self.recall = nn.Linear(self.size, self.size, bias=False)
         self.output = nn.Linear(self.size, self.size)  # Eq. 31
         for parameter in *self.recall.parameters(), *self.output.parameters():
-            nn.init.zeros_(parameter)  # both are added to a reading, and begin by changing nothing
+            nn.init.zeros_(parameter)  # both are residuals, so they start as the identity
 
     def state(self, readings: Tensor, embeddings: Tensor) -> Tensor:
         return torch.cat([readings * math.sqrt(1 - self.share), embeddings * math.sqrt(self.share)], 1)
@@ -74,8 +75,8 @@ class MemoryEncoder(nn.Module):
         for behaviour, visual in zip(self.behaviour, self.visual, strict=True):
             states = F.normalize(behaviour(states, same) @ facts)
             readings, rest = states[:, : self.size], states[:, self.size :]
-            seen = (visual(readings / scale, regions)[..., None] * regions).sum(1)
-            readings = readings + scale * self.recall(seen)
+            attended = (visual(readings / scale, regions)[..., None] * regions).sum(1)
+            readings = readings + scale * self.recall(attended)
             states = F.normalize(torch.cat([readings, rest], 1))
         readings = readings + scale * self.output(readings / scale).tanh()
         return F.normalize(torch.cat([readings, rest], 1))

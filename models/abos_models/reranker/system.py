@@ -1,4 +1,7 @@
-"""The whole system: crops to regions and readings, and a shortlist of those to scores.
+"""The whole re-ranker: crops to features, and a shortlist's features to scores.
+
+A "reading" is the re-ranker's own embedding of a picture: an LSTM's summary of its horizontal stripes. The paper's
+"questions" are the query pictures.
 
 Axes: N pictures, Q questions, T stripes, W columns, S the size of a reading, D the size of a model's embedding.
 """
@@ -23,7 +26,7 @@ class _Projected(nn.Sequential):
 
 
 class _Added(nn.Module):
-    """The same where the stripes' mean is a good reading already. The LSTM's last output adds to it."""
+    """The same for feature maps, whose stripes' mean is a good reading already. The LSTM adds a residual."""
 
     def __init__(self, size: int) -> None:
         super().__init__()
@@ -36,7 +39,7 @@ class _Added(nn.Module):
 
 class MemoryAttention(nn.Module):
     def __init__(self, settings: RerankerSettings, channels: int = 0) -> None:
-        """It reads feature maps of so many `channels`; or with none, pixels."""
+        """Its input is feature maps with this many `channels`, or pixels if that is 0."""
         super().__init__()
         size = settings.size
         self.regions = MapRegions(settings, channels) if channels else Regions(settings)

@@ -52,12 +52,12 @@ def _export(
             output_names=outputs,
             dynamic_shapes=(tuple(shapes),),
             opset_version=OPSET,
-            optimize=False,  # which would fold the weights into others that the file does not hold
+            optimize=False,  # optimising would fold the weights into tensors that the model file lacks
             verbose=False,
         )
     assert program
     model = streamlined(program.model_proto)
-    # The exporter's notes name this machine's files, and would make equal graphs differ.
+    # The exporter's metadata holds local paths, which would make equal graphs differ.
     graph = model.graph
     used = {name for node in graph.node for name in node.input}
     kept = [tensor for tensor in graph.initializer if tensor.name in used]
@@ -71,7 +71,7 @@ def _export(
 
 def export_detector(network: Abos) -> ModelProto:
     def one_scene(pictures: Tensor) -> list[Tensor]:
-        return [answers[0] for answers in network(pictures)]
+        return [output[0] for output in network(pictures)]
 
     scene = torch.zeros((1, 6 * ALIGNMENT, 8 * ALIGNMENT, 3), dtype=torch.uint8)
     sides = {1: ALIGNMENT * Dim("rows"), 2: ALIGNMENT * Dim("columns")}
@@ -118,7 +118,7 @@ def export_scorer(network: Abos) -> ModelProto:
 
 
 def exporters(network: Abos) -> dict[str, Callable[[Abos], ModelProto]]:
-    """For each graph that the network has."""
+    """The export function of each graph that the network has, by the graph's name."""
     embedder = {} if network.settings.embedding == "single-pass" else {"embedder": export_embedder}
     reranker = {"describer": export_describer, "scorer": export_scorer} if network.settings.reranker else {}
     sampler = {"sampler": export_sampler} if network.settings.samples_bodies else {}
@@ -127,7 +127,7 @@ def exporters(network: Abos) -> dict[str, Callable[[Abos], ModelProto]]:
 
 
 def convert(checkpoint: Path) -> Graphs:
-    """For a file that holds none."""
+    """Export the graphs of a checkpoint that holds none."""
     network, info = load_model(checkpoint)
     return Graphs.of({name: export(network).SerializeToString() for name, export in exporters(network).items()}, info)
 

@@ -13,7 +13,7 @@ from abos_models.settings import PARTS, ModelInfo
 
 
 def open_session(graph: bytes, threads: int | None = None) -> onnxruntime.InferenceSession:
-    onnxruntime.disable_telemetry_events()  # for Windows; the package's first lines see to the others
+    onnxruntime.disable_telemetry_events()  # for Windows; `abos_models/__init__.py` covers the other systems
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
     options.intra_op_num_threads = threads or cores()
@@ -49,13 +49,13 @@ class OnnxRuntime:
         return run(self.session("sampler"), colours=colours, p1=p1, boxes=boxes)[0]
 
     def crops(self, crops: Pixels, quick: bool = False) -> Floats:
-        """Cores that each take their own crops do better than cores that share every layer."""
+        """Crops are split between the cores, which is faster than splitting each layer between them."""
         session = self.session("quick" if quick else "embedder")
 
         def embed(batch: Pixels) -> Floats:
             return run(session, pictures=batch, close_up=np.array(True))[-1]
 
-        # One of the full embedder's crops fits a core's cache, and several do not.
+        # The full embedder's activations fit a core's cache for one crop, but not for several.
         batches = np.array_split(crops, min(len(crops), self.threads or cores()) if quick else len(crops))
         if self.threads == 1 or len(batches) == 1:
             return np.concatenate([*map(embed, batches)])
@@ -63,5 +63,5 @@ class OnnxRuntime:
             return np.concatenate([*pool.map(embed, batches)])
 
     def cuts_and_embeddings(self, crops: Pixels) -> list[Floats]:
-        """From a model with an embedder. A cut is the share of a person's height that lies below their crop."""
+        """For a model with an embedder. A cut is the truncation: the share of a person's height below their crop."""
         return run(self.session("embedder"), pictures=crops)

@@ -1,4 +1,4 @@
-"""A network, run by torch. What several threads ask of it meanwhile becomes its next batch."""
+"""Inference with torch. Requests that arrive from several threads are batched dynamically."""
 
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -24,7 +24,7 @@ TOLERANCE = 0.05  # of a confidence, or of one of an embedding's numbers
 class _Request:
     pictures: Pixels  # [N, H, W, 3]
     part: str
-    answer: Future[list[Floats]] = field(default_factory=Future)
+    future: Future[list[Floats]] = field(default_factory=Future)
 
     @property
     def kind(self) -> tuple[object, ...]:
@@ -40,7 +40,7 @@ class TorchRuntime:
         self.server = ThreadPoolExecutor(1)
 
     def scene(self, picture: Pixels) -> list[Floats]:
-        return [answers[0] for answers in self._ask(_Request(picture[None], "detector"))]
+        return [output[0] for output in self._submit(_Request(picture[None], "detector"))]
 
     @torch.inference_mode()
     def bodies(self, colours: Floats, p1: Floats, boxes: Floats) -> Floats:
@@ -48,28 +48,28 @@ class TorchRuntime:
         return self.network.sampler(*given).cpu().numpy()
 
     def crops(self, crops: Pixels, quick: bool = False) -> Floats:
-        return self._ask(_Request(crops, "quick" if quick else "embedder"))[0]
+        return self._submit(_Request(crops, "quick" if quick else "embedder"))[0]
 
-    def _ask(self, request: _Request) -> list[Floats]:
+    def _submit(self, request: _Request) -> list[Floats]:
         self.waiting.append(request)
         self.server.submit(self._serve, request)
-        return request.answer.result()
+        return request.future.result()
 
     def _serve(self, first: _Request) -> None:
-        if first.answer.done():
+        if first.future.done():
             return
         alike = [request for request in list(self.waiting) if request.kind == first.kind]
         for request in alike:
             self.waiting.remove(request)
         try:
-            answers = self._in_batches(np.concatenate([request.pictures for request in alike]), first.part)
+            outputs = self._in_batches(np.concatenate([request.pictures for request in alike]), first.part)
         except Exception as error:
             for request in alike:
-                request.answer.set_exception(error)
+                request.future.set_exception(error)
             return
         ends = np.cumsum([len(request.pictures) for request in alike])
-        for request, *own in zip(alike, *(np.split(column, ends[:-1]) for column in answers), strict=True):
-            request.answer.set_result(own)
+        for request, *own in zip(alike, *(np.split(column, ends[:-1]) for column in outputs), strict=True):
+            request.future.set_result(own)
 
     def _in_batches(self, pictures: Pixels, part: str) -> list[Floats]:
         """Running out of memory halves this batch and the later ones."""
@@ -93,27 +93,27 @@ class TorchRuntime:
             pictures = torch.from_numpy(batch).to(self.device)
             embed = self.network.embed_quickly if part == "quick" else self.network.embed
             outputs: Sequence[Tensor] = self.network(pictures) if part == "detector" else [embed(pictures)]
-        answers = [x.float().cpu().numpy() for x in outputs]
-        if self.half and not all(np.isfinite(x).all() for x in answers):  # this model's values are too large for it
+        arrays = [x.float().cpu().numpy() for x in outputs]
+        if self.half and not all(np.isfinite(x).all() for x in arrays):  # this model overflows in float16
             self.half = False
             return self._run(batch, part)
-        return answers
+        return arrays
 
 
-def fault_of(runtime: TorchRuntime, reference: TorchRuntime) -> str | None:
-    """How it fails on a test picture, or answers otherwise than the reference."""
+def runtime_problem(runtime: TorchRuntime, reference: TorchRuntime) -> str | None:
+    """Run a test picture. Returns the problem if the runtime fails or disagrees with the reference, or else None."""
     picture = np.random.default_rng(0).integers(256, size=(16, 16, 3), dtype=np.uint8)
     network = runtime.info.network
 
-    def answers(by: TorchRuntime) -> list[Floats]:
+    def outputs(by: TorchRuntime) -> list[Floats]:
         crops = [] if network.embedding == "single-pass" else [by.crops(resize(picture, *network.close_up)[None])]
         return [by.scene(resize(picture, 256, 256))[0], *crops]
 
     try:
-        pairs = zip(answers(runtime), answers(reference), strict=True)
+        pairs = zip(outputs(runtime), outputs(reference), strict=True)
     except (RuntimeError, AbosError) as error:
         return str(error).strip().partition("\n")[0]
-    return None if all(np.allclose(*pair, atol=TOLERANCE) for pair in pairs) else "it answers otherwise than the CPU"
+    return None if all(np.allclose(*pair, atol=TOLERANCE) for pair in pairs) else "its outputs differ from the CPU's"
 
 
 def load_runtime(path: Path, device: str, float32: bool = False) -> TorchRuntime:

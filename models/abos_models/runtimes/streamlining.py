@@ -12,9 +12,9 @@ from onnxscript.optimizer import optimize
 
 
 def _folded(model: ModelProto) -> ModelProto:
-    """Without the exporter's sums on shapes, which keep batch norms from being fused.
+    """Constant-fold the exporter's shape arithmetic, which keeps batch norms from being fused.
 
-    The weights are inputs meanwhile, or they would be folded into others that the model's file does not hold.
+    The weights become inputs meanwhile, or they would be folded into tensors that the model file lacks.
     """
     weights = [weight for weight in model.graph.initializer if weight.name.startswith("network.")]
     others = [weight for weight in model.graph.initializer if not weight.name.startswith("network.")]
@@ -29,7 +29,7 @@ def _folded(model: ModelProto) -> ModelProto:
 
 
 def _rewritten(model: ModelProto) -> Iterator[NodeProto]:
-    makers = {name: node for node in model.graph.node for name in node.output}
+    producers = {name: node for node in model.graph.node for name in node.output}
     known = {weight.name: weight for weight in model.graph.initializer}
     one_picture = model.graph.input[0].type.tensor_type.shape.dim[0].dim_value == 1
 
@@ -38,9 +38,11 @@ def _rewritten(model: ModelProto) -> Iterator[NodeProto]:
         return model.graph.initializer[-1].name
 
     for node in model.graph.node:
-        if node.op_type == "LeakyRelu" and (added := makers[node.input[0]]).op_type == "Add":
-            # After a sum it breaks the chain. After a convolution it is fused, so it gets one that does nothing.
-            width = next(known[makers[name].input[1]].dims[0] for name in added.input if makers[name].op_type == "Conv")
+        if node.op_type == "LeakyRelu" and (added := producers[node.input[0]]).op_type == "Add":
+            # After an Add, a LeakyRelu leaves the blocked layout. After a Conv it is fused, so insert an identity Conv.
+            width = next(
+                known[producers[name].input[1]].dims[0] for name in added.input if producers[name].op_type == "Conv"
+            )
             ones, same = constant(np.ones((width, 1, 1, 1), np.float32)), f"{node.output[0]}.same"
             yield helper.make_node("Conv", [node.input[0], ones], [same], group=width)
             node.input[0] = same

@@ -1,4 +1,4 @@
-"""Random changes that scenes and crops share: light, blur, and people pasted in front."""
+"""Augmentations that scenes and crops share: colour jitter, blur, compression and copy-paste of people."""
 
 import math
 from dataclasses import dataclass
@@ -76,8 +76,8 @@ def mirrored(picture: Pixels, rng: Generator) -> Pixels:
     return np.ascontiguousarray(picture[:, ::-1]) if rng.random() < 0.5 else picture
 
 
-def relit(picture: Pixels, strength: float, rng: Generator) -> Pixels:
-    """Another exposure, contrast, saturation and white balance."""
+def colour_jitter(picture: Pixels, strength: float, rng: Generator) -> Pixels:
+    """Jitter the exposure, contrast, saturation and white balance."""
     gain, contrast, saturation = np.exp(rng.uniform(-strength, strength, 3))
     gains = gain * np.exp(rng.uniform(-strength, strength, 3) / 6)
     mixed = contrast * (saturation * np.eye(3) + (1 - saturation) * LUMA)
@@ -86,7 +86,7 @@ def relit(picture: Pixels, strength: float, rng: Generator) -> Pixels:
 
 
 def at_night(picture: Pixels, rng: Generator) -> Pixels:
-    """Under a few coloured lamps, with deep shadows, a sensor's noise and the blur of a long exposure."""
+    """Simulate night: a few coloured lamps, deep shadows, sensor noise and motion blur."""
     lamps = np.exp(rng.normal(0, 0.55, (4, 4, 1)) + rng.normal(0, 0.1, (4, 4, 3)) + rng.normal(0, 0.18, 3))
     light = cv2.resize((lamps * log_uniform(0.1, 0.55, rng)).astype(np.float32), picture.shape[1::-1])
     levels = (255 * np.linspace(0, 1, 256) ** rng.uniform(1, 1.7)).astype(np.float32)
@@ -100,7 +100,7 @@ def compressed(picture: Pixels, rng: Generator) -> Pixels:
     return np.asarray(cv2.imdecode(packed, cv2.IMREAD_COLOR_RGB), np.uint8)
 
 
-def coarsened(picture: Pixels, scale: float) -> Pixels:
-    """As a camera with fewer pixels would have seen it."""
+def low_resolution(picture: Pixels, scale: float) -> Pixels:
+    """Simulate a lower resolution, by scaling down and up again."""
     height, width = picture.shape[:2]
     return resize(resize(picture, round(height * scale), round(width * scale)), height, width)

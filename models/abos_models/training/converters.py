@@ -21,7 +21,7 @@ COCO_CLASSES = 80
 
 
 def _constants(graph: Path) -> Iterator[Tensor]:
-    """Apart from single numbers, which are the slopes of leaky ReLUs."""
+    """An OpenVINO graph's float constants, except scalars, which are the slopes of leaky ReLUs."""
     content = graph.with_suffix(".bin").read_bytes()
     for data in ElementTree.parse(graph).iterfind("layers/layer[@type='Const']/data"):
         if kind := TYPES.get(data.attrib["element_type"]):

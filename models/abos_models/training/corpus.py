@@ -1,4 +1,4 @@
-"""A recipe's sources, read and weighed: the scenes and the people that its tasks draw from."""
+"""The training data: the scenes and the people of a recipe's sources, with their sampling weights."""
 
 from collections import defaultdict
 from functools import cached_property, lru_cache
@@ -15,9 +15,9 @@ from abos_models.pictures import Floats, Pixels, cut, resize
 from abos_models.training.augment import Cutout, cut_out_people
 from abos_models.training.recipe import CropSettings, Recipe, Source
 
-EMPTY_SCENE_WEIGHT = 0.4  # against a scene with people
+EMPTY_SCENE_WEIGHT = 0.4  # relative to a scene with people
 MARGIN = 0.4, 0.12  # shares of a box's width and height that are kept at each side, for looser crops
-TALLEST = 320  # pixels of such a picture. More would only be slow
+TALLEST = 320  # pixels; a taller crop is scaled down, for speed
 
 
 def _folder(source: Source, root: Path | None) -> Path:
@@ -37,8 +37,8 @@ def _from_scene(view: Crop) -> tuple[Pixels, Floats]:
     return pixels, (box * scale).astype(np.float32).ravel()
 
 
-def with_surroundings(view: Crop) -> tuple[Pixels, Floats]:
-    """A picture of the person, and their box in it."""
+def with_context(view: Crop) -> tuple[Pixels, Floats]:
+    """A crop of the person with a margin of context, and their box in it."""
     if view.box:
         return _from_scene(view)
     pixels = view.read()
@@ -50,7 +50,7 @@ class Corpus:
         self.settings = recipe.close_ups
         self.scenes: list[tuple[int, Scene]] = []  # each with its source's number
         self.people: list[list[Crop]] = []  # the clear views of each person who has an identity
-        self.unknown: list[Crop] = []  # and of those who have none
+        self.unknown: list[Crop] = []  # the clear views of people without one
         self.counts: list[str] = []
         self.footage: set[str] = set()
         weights: dict[str, list[float]] = defaultdict(list)
@@ -67,7 +67,7 @@ class Corpus:
             for crop in crops if source.identities else []:
                 views[crop.identity].append(crop)
             unknown = views.pop("", [])
-            # Someone with many views has more to teach, though not in proportion.
+            # A person's weight grows with the square root of their number of views.
             own = np.sqrt([*map(len, views.values()), *[1] * len(unknown)])
             shares = source.identities * own / own.sum()
             weights["people"].extend(shares[: len(views)])
@@ -101,14 +101,14 @@ class Corpus:
             )
 
     def draw_scenes(self, count: int, rng: Generator) -> list[tuple[int, Scene]]:
-        """By their sources' shares. None, if there are none."""
-        return [self.scenes[row] for row in draw(self.scene_weights, count, rng, again=True)]
+        """Sample scenes by their weights. The list is empty if the corpus has none."""
+        return [self.scenes[row] for row in draw(self.scene_weights, count, rng, replace=True)]
 
 
 def draw_views(
     people: list[list[Crop]], weights: Floats, settings: CropSettings, rng: Generator
 ) -> list[tuple[int, int]]:
-    """Each crop's row in `people`, and its view."""
+    """Sample P people with K views each. Returns each crop's index in `people`, and the index of its view."""
     return [
         (row, int(view))
         for row in draw(weights, settings.people, rng)
@@ -116,10 +116,10 @@ def draw_views(
     ]
 
 
-def draw(weights: Floats, count: int, rng: Generator, again: bool = False) -> list[int]:
-    """Rows by their weights. Unless one may come `again`, there may be fewer than `count`."""
+def draw(weights: Floats, count: int, rng: Generator, replace: bool = False) -> list[int]:
+    """Sample indices by weight. Unless `replace` is set, there may be fewer than `count`."""
     if not len(weights):
         return []
     return rng.choice(
-        len(weights), count if again else min(count, len(weights)), again, weights / weights.sum()
+        len(weights), count if replace else min(count, len(weights)), replace, weights / weights.sum()
     ).tolist()

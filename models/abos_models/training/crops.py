@@ -1,4 +1,4 @@
-"""Training crops: a view of a person, framed, covered and lit as a camera, a detector or a user might leave it."""
+"""Crop augmentation: box jitter, truncation, occlusion, lighting and low resolution."""
 
 from dataclasses import dataclass
 
@@ -8,34 +8,34 @@ from numpy.random import Generator
 
 from abos_models.corruptions import cover, darkened, greyed
 from abos_models.pictures import Floats, Pixels, resize
-from abos_models.training.augment import Cutout, coarsened, compressed, log_uniform, relit
+from abos_models.training.augment import Cutout, colour_jitter, compressed, log_uniform, low_resolution
 from abos_models.training.recipe import CropSettings
 
-LOOSE = 0.15  # shares of the crops: with a wide margin,
-COARSE = 0.4  # few pixels,
-COMPRESSED = 0.25  # a codec's blocks,
-DARK = 0.05  # little light,
-GREY = 0.05  # and no colour
+LOOSE = 0.15  # the probability of a wide margin
+COARSE = 0.4  # of low resolution
+COMPRESSED = 0.25  # of JPEG artefacts
+DARK = 0.05  # of low light
+GREY = 0.05  # of greyscale
 HEAD, WAIST, FEET = 0.17, 0.52, 0.93  # shares of a crop's height
 
 
 @dataclass(frozen=True)
 class View:
     pixels: Pixels
-    clear: Pixels  # framed alike, with nothing in front and nothing lost
-    seen: Floats  # [H, W]: 0 where something has been put in front of the person, else 1
+    clear: Pixels  # the same framing, without occlusion or degradation
+    visible: Floats  # [H, W]: 0 where something has been put in front of the person, else 1
     cut: float  # the share of their height that lies below it
 
 
 def framed(picture: Pixels, box: Floats, size: tuple[int, int]) -> Pixels:
-    """Beyond the picture, its edge goes on."""
+    """Crop a box and resize it. Beyond the picture, the edge pixels are repeated."""
     sides = box[2:] - box[:2]
     rows, columns = np.maximum(sides[::-1].round(), 1).astype(int)
     patch = cv2.getRectSubPix(picture, (columns, rows), ((box[:2] + box[2:]) / 2 - 0.5).tolist())
     return resize(np.asarray(patch, np.uint8), *size)
 
 
-def _reframed(box: Floats, cut: float, rng: Generator) -> Floats:
+def _jittered_box(box: Floats, cut: float, rng: Generator) -> Floats:
     # Crop sets leave room at a person's sides. Our boxes do not, so the width is trimmed more than the height.
     zoom = rng.uniform((1, 1), (1.5, 1.2)) if rng.random() < LOOSE else rng.uniform((0.75, 0.93), (1.12, 1.06))
     sides = box[2:] - box[:2]
@@ -44,26 +44,26 @@ def _reframed(box: Floats, cut: float, rng: Generator) -> Floats:
 
 
 def _occlude(crop: Pixels, scene: Pixels, cutouts: list[Cutout], rng: Generator) -> Floats:
-    """Put in a passer-by at one side, or a piece of a scene of some shape. Returns what is still seen."""
+    """Occlude the crop in place, with a pasted person or a patch of a scene. Returns the visibility mask."""
     height, width = crop.shape[:2]
     if cutouts and rng.random() < 0.2:
         x = width * (0.5 + rng.choice([-1, 1]) * rng.uniform(0.4, 0.7))
         y, tall = height * rng.uniform(0.5, 0.95), height * rng.uniform(0.9, 1.25)
         return 1 - cutouts[rng.integers(len(cutouts))].paste(crop, x, y, tall, rng).mask.astype(np.float32)
-    hidden, piece = np.zeros((height, width), np.float32), crop.copy()
+    hidden, occluder = np.zeros((height, width), np.float32), crop.copy()
     if rng.random() < 0.75:
-        hidden[cover(piece, scene, rng.uniform(0.12, 0.45), rng, "edge" if rng.random() < 0.3 else "anywhere")] = 1
+        hidden[cover(occluder, scene, rng.uniform(0.12, 0.45), rng, "edge" if rng.random() < 0.3 else "anywhere")] = 1
     else:
-        cover(piece, scene, 1, rng)
+        cover(occluder, scene, 1, rng)
         corners = (rng.random(2) + rng.uniform(-1, 1, (7, 2)) * (0.7, 0.35)) * (width, height)
         cv2.fillConvexPoly(hidden, cv2.convexHull(corners.astype(np.int32)), [1])
     edge = cv2.GaussianBlur(hidden, (0, 0), rng.uniform(0.3, 1.8))[..., None]
-    crop[:] = crop * (1 - edge) + coarsened(piece, rng.uniform(0.3, 1)) * edge
+    crop[:] = crop * (1 - edge) + low_resolution(occluder, rng.uniform(0.3, 1)) * edge
     return 1 - hidden
 
 
 def _from_above(crop: Pixels, rng: Generator) -> Pixels:
-    """The head is nearer the camera than the feet, and the body leans."""
+    """Simulate a high camera: the head is nearer than the feet, and the body leans."""
     height, width = crop.shape[:2]
     corners = np.array([[0, 0], [1, 0], [1, 1], [0, 1]], np.float32)
     widening, lean = rng.uniform(0, 0.3), rng.uniform(-0.15, 0.15)
@@ -93,14 +93,14 @@ def make_view(
 ) -> View:
     """`person` is a picture and their box in it."""
     cut = rng.uniform(0.15, 0.65) if rng.random() < settings.cut else 0
-    crop = framed(person[0], _reframed(person[1], cut, rng), size)
-    seen = np.ones(size, np.float32)
+    crop = framed(person[0], _jittered_box(person[1], cut, rng), size)
+    visible = np.ones(size, np.float32)
     if settings.harsh and rng.random() < settings.harsh / 2:
         crop = _from_above(crop, rng)
     clear = crop.copy()
     if rng.random() < settings.occluded * (1 - 1.5 * cut):
-        seen = _occlude(crop, scene, cutouts, rng)
-    crop = relit(_hazed(crop, rng) if settings.harsh and rng.random() < settings.harsh else crop, 0.25, rng)
+        visible = _occlude(crop, scene, cutouts, rng)
+    crop = colour_jitter(_hazed(crop, rng) if settings.harsh and rng.random() < settings.harsh else crop, 0.25, rng)
     if rng.random() < COARSE:
         tall = min(log_uniform(44, 140, rng), size[0])  # the whole person, in the camera's pixels
         crop = resize(crop, round(tall * (1 - cut)), round(tall * size[1] / size[0]))
@@ -110,11 +110,13 @@ def make_view(
         crop = compressed(crop, rng)
     crop = resize(greyed(crop) if rng.random() < GREY else crop, *size)
     across = slice(None, None, rng.choice([-1, 1]))
-    return View(crop[:, across], clear[:, across], seen[:, across], cut)
+    return View(crop[:, across], clear[:, across], visible[:, across], cut)
 
 
-def invented(person: tuple[Pixels, Floats], other: tuple[Pixels, Floats], rng: Generator) -> tuple[Pixels, Floats]:
-    """Someone who does not exist: with the other's legs, or with clothes of other colours, or both."""
+def synthetic_person(
+    person: tuple[Pixels, Floats], other: tuple[Pixels, Floats], rng: Generator
+) -> tuple[Pixels, Floats]:
+    """Synthesise a new identity: with the other person's legs, with recoloured clothes, or both."""
     picture, box = person[0].astype(np.float32), person[1]
     down = (np.arange(len(picture), dtype=np.float32)[:, None, None] - box[1]) / (box[3] - box[1])
 

@@ -25,7 +25,7 @@ class Processes:
         return self.rank == 0
 
     def gather(self, own: T) -> list[T]:
-        """What every process holds, in order of rank."""
+        """All-gather: every process's value, in order of rank."""
         if self.size == 1:
             return [own]
         everyone: list[Any] = [None] * self.size

@@ -1,4 +1,4 @@
-"""From a trained network to a model's file: its graphs, and the similarities of strangers in its training scenes."""
+"""Writing a trained network as a model file, with its ONNX graphs and its false-match statistics."""
 
 import copy
 from collections.abc import Sequence
@@ -18,14 +18,14 @@ from abos_models.network.abos import Abos
 from abos_models.pictures import Pixels, pad, resize
 from abos_models.runtimes.export import exporters
 from abos_models.runtimes.on_torch import TorchRuntime
-from abos_models.runtimes.quantisation import in_eight_bits
+from abos_models.runtimes.quantisation import quantise_int8
 from abos_models.settings import ModelInfo
 from abos_models.tiling import tiles
 from abos_models.training.corpus import Corpus
 
 MOST_SCENES = 300
 SHORTEST = 40  # pixels
-SAMPLES, SAMPLE_SIDE, SAMPLE_PEOPLE = 24, 448, 6  # for 8 bits: so many parts of scenes, and batches of crops
+SAMPLES, SAMPLE_SIDE, SAMPLE_PEOPLE = 24, 448, 6  # int8 calibration: batches, a scene patch's side, crops per batch
 
 
 def measure_strangers(encoder: Encoder, scenes: Sequence[Scene]) -> tuple[float, ...]:
@@ -44,7 +44,7 @@ def measure_strangers(encoder: Encoder, scenes: Sequence[Scene]) -> tuple[float,
 
 
 def _samples(part: str, corpus: Corpus, info: ModelInfo) -> list[Pixels]:
-    """Batches of crops for the embedder. For the detector, the middle of some scenes' first tile."""
+    """Calibration data for int8: batches of crops for the embedder, or centre patches of scenes for the detector."""
     rng = np.random.default_rng(0)
     if part == "embedder":
         crops = [crop for views in corpus.people for crop in views]
@@ -59,7 +59,7 @@ def _samples(part: str, corpus: Corpus, info: ModelInfo) -> list[Pixels]:
 
 
 def _unchanged(part: str, network: Abos, earlier: Path) -> bool:
-    """Whether an earlier model's part is this one."""
+    """Whether this part has the same settings and weights as in an earlier model."""
     before, now = read_info(earlier).network, network.settings
     own: tuple[str, ...]
     if part == "embedder" and now.embedding == "embedder":
@@ -75,7 +75,7 @@ def _unchanged(part: str, network: Abos, earlier: Path) -> bool:
 
 
 def finish(path: Path, network: Abos, info: ModelInfo, corpus: Corpus, earlier: Sequence[Path], recipe: str) -> None:
-    """A part that is as it was in an `earlier` model keeps its graph, and so its hash."""
+    """Export and save the model. A part that is unchanged from an `earlier` model keeps its graph, and so its hash."""
     device = next(network.parameters()).device
     network = copy.deepcopy(network).cpu().eval().requires_grad_(False)
     network.load_state_dict({name: halved(tensor) for name, tensor in network.state_dict().items()})
@@ -92,7 +92,7 @@ def finish(path: Path, network: Abos, info: ModelInfo, corpus: Corpus, earlier: 
             graphs[part] = export(network)
             dense = info.network.family == "resnet" and (part == "detector" or info.network.embedding == "close-up")
             if dense and part in ("detector", "embedder") and (samples := _samples(part, corpus, info)):
-                graphs[part] = in_eight_bits(graphs[part], samples, part == embedding) or graphs[part]
+                graphs[part] = quantise_int8(graphs[part], samples, part == embedding) or graphs[part]
     strangers = next(filter(None, (read_info(model).strangers for part, model in kept if part == embedding)), ())
     strangers = strangers or measure_strangers(
         Encoder(TorchRuntime(network, info, device)), [scene for _, scene in corpus.scenes]

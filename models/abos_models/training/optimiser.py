@@ -22,7 +22,7 @@ PRETRAINED = (
     "quick.cell_",
     "quick.project.",
 )
-SMALLEST_BIAS = 0.05  # the size that a relative rate assumes, so that zeros can move
+SMALLEST_BIAS = 0.05  # the least magnitude that a relative rate assumes, so that zero biases can move
 KINDS: dict[str, Callable[..., torch.optim.Optimizer]] = {
     "adamw": partial(torch.optim.AdamW, betas=(0.9, 0.99), fused=True),
     "sgd": partial(torch.optim.SGD, momentum=0.9),
@@ -30,8 +30,8 @@ KINDS: dict[str, Callable[..., torch.optim.Optimizer]] = {
 }
 
 
-def rate_share(step: int, steps: int, settings: OptimiserSettings, waits: int = 0) -> float:
-    """Rise, hold, then fall: tenfold at each of `drops`, or else straight to zero."""
+def lr_factor(step: int, steps: int, settings: OptimiserSettings, waits: int = 0) -> float:
+    """The learning rate's factor: warm-up, a plateau, then tenfold `drops` or a linear decay to zero."""
     rising = settings.warm_from + (1 - settings.warm_from) * max(0, step + 1 - waits) / max(1, settings.warm_up)
     if settings.drops:
         return min(1, rising) * 0.1 ** sum(step >= round(drop * steps) for drop in settings.drops)
@@ -55,7 +55,7 @@ class Optimiser:
 
     @contextmanager
     def scaling(self) -> Iterator[None]:
-        """Around a step. With relative rates, it scales the move of each pretrained filter by that filter's size."""
+        """Wrap an optimiser step. With relative rates, each pretrained filter's update is scaled by its magnitude."""
         named = self.parameters.items() if self.settings.relative else ()
         moving = [(p.detach(), p.detach().clone()) for n, p in named if n.startswith(PRETRAINED) and p.grad is not None]
         yield
@@ -66,7 +66,7 @@ class Optimiser:
 
     def set_rates(self, step: int) -> None:
         for group in self.inner.param_groups:
-            group["lr"] = group["peak"] * rate_share(step, self.steps, self.settings, group["waits"])
+            group["lr"] = group["peak"] * lr_factor(step, self.steps, self.settings, group["waits"])
 
     def state(self) -> dict[str, Tensor]:
         return {

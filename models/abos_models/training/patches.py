@@ -1,4 +1,4 @@
-"""What a detector trains on: whole scenes, as in the paper, or patches, on which a step costs a fraction of a frame."""
+"""The detector's training inputs: whole scenes, as in the paper, or augmented patches, which are much cheaper."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -12,17 +12,17 @@ from torch import Tensor
 from abos_models.corruptions import greyed
 from abos_models.datasets.records import Person, Scene, read_rgb
 from abos_models.pictures import Floats, Pixels, cut, resize
-from abos_models.training.augment import Cutout, at_night, coarsened, compressed, log_uniform, relit
+from abos_models.training.augment import Cutout, at_night, colour_jitter, compressed, log_uniform, low_resolution
 from abos_models.training.recipe import SceneSettings
 
 GREY = (124, 116, 104)
 SHORT_SIDE = 0.6  # of a whole scene, at most, against the long one: AlignPS's 667x400 to 2000x1200
 SMALLEST = 24  # pixels; a smaller person is ignored
-LEAST_SHOWN = 0.3  # share of a box that has to be in the patch, and uncovered, for the person to be a target
-MOST_ENLARGED = 2.2
+MIN_VISIBLE = 0.3  # share of a box that has to be in the patch, and uncovered, for the person to be a target
+MAX_UPSCALE = 2.2
 NARROWEST_GAP = 64  # pixels; a wider one beside a small scene is filled from another
-AIMLESS = 0.15  # shares of the patches: taken anywhere, for backgrounds far from people;
-COARSE, COMPRESSED, COLOURLESS = 0.25, 0.25, 0.1  # and as a poor camera, a codec and infrared show them
+RANDOM_PLACEMENT = 0.15  # the probability that a patch is placed at random, for backgrounds far from people
+COARSE, COMPRESSED, COLOURLESS = 0.25, 0.25, 0.1  # the probabilities of low resolution, JPEG and greyscale
 
 
 @dataclass(frozen=True)
@@ -50,14 +50,14 @@ class Patch:
 
 
 def _read(scene: Scene) -> Patch:
-    """A box may reach beyond its picture."""
+    """Read a scene, and clip its boxes to the picture."""
     pixels = read_rgb(scene.path)
     whole = Patch(pixels, list(scene.people)).moved(pixels, lambda corners: corners.clip(0, pixels.shape[1::-1]))
     return Patch(pixels, [p for p in whole.people if p.box[2] > p.box[0] and p.box[3] > p.box[1]])
 
 
 def make_whole_scene(scene: Scene, long_side: tuple[int, int], rng: Generator) -> Patch:
-    """At a random size (section 4.3)."""
+    """The whole scene, resized at random (section 4.3)."""
     whole = _read(scene)
     size, longest = np.array(whole.pixels.shape[1::-1]), rng.uniform(min(long_side), max(long_side))
     scaled = (size * min(longest / size.max(), longest * SHORT_SIDE / size.min())).round().clip(min=1).astype(int)
@@ -79,7 +79,7 @@ def _from_above(scene: Patch, rng: Generator) -> Patch:
 
 
 def _window(scene: Scene, room: Floats, settings: SceneSettings, rng: Generator) -> Patch:
-    """At most `room` wide and high, and scaled around one person."""
+    """A random window of a scene, at most `room` wide and high, usually scaled and placed around one person."""
     whole = _read(scene)
     if rng.random() < settings.lying:
         whole = whole.moved(whole.pixels.transpose(1, 0, 2), lambda corners: corners[:, ::-1])
@@ -87,15 +87,15 @@ def _window(scene: Scene, room: Floats, settings: SceneSettings, rng: Generator)
         whole = _from_above(whole, rng)
     size, (shortest, tallest) = np.array(whole.pixels.shape[1::-1]), settings.person_height
     boxes = np.array([person.box for person in whole.people if not person.ignored]).reshape(-1, 2, 2)
-    if len(boxes) and rng.random() >= AIMLESS:
+    if len(boxes) and rng.random() >= RANDOM_PLACEMENT:
         box = boxes[rng.integers(len(boxes))]
         extent = (box[1] - box[0]).max()
         if extent > 0.8 * tallest and rng.random() < settings.close:
-            scale = min(MOST_ENLARGED, log_uniform(1.4, 3.5, rng) * tallest / extent)
+            scale = min(MAX_UPSCALE, log_uniform(1.4, 3.5, rng) * tallest / extent)
             centre = rng.uniform(*box) * scale
         else:  # someone who fills a picture will never be met at the smallest scales
             least = np.clip(extent / 3.5, shortest, 0.3 * tallest + 0.7 * shortest)
-            scale = min(MOST_ENLARGED, log_uniform(least, tallest, rng) / extent)
+            scale = min(MAX_UPSCALE, log_uniform(least, tallest, rng) / extent)
             slack = np.maximum(room - 0.8 * scale * (box[1] - box[0]), 0) / 2
             centre = box.mean(0) * scale + rng.uniform(-slack, slack)
     else:
@@ -106,11 +106,11 @@ def _window(scene: Scene, room: Floats, settings: SceneSettings, rng: Generator)
     corner = np.clip(centre / scale - span / 2, 0, size - span).astype(int)
     shown = np.minimum(room, span * scales + 1).astype(int)
     pixels = resize(np.ascontiguousarray(cut(whole.pixels, [*corner, *corner + span])), shown[1], shown[0])
-    return _framed(whole.moved(pixels, lambda corners: (corners - corner) * shown / span), tallest).mirrored(rng)
+    return _clipped(whole.moved(pixels, lambda corners: (corners - corner) * shown / span), tallest).mirrored(rng)
 
 
-def _framed(patch: Patch, tallest: float) -> Patch:
-    """People as the edges cut them. A part of someone who is left to a smaller scale is background."""
+def _clipped(patch: Patch, tallest: float) -> Patch:
+    """Clip the boxes to the patch. Part of a person who is too tall for this scale counts as background."""
     kept = []
     for person in patch.people:
         whole = np.reshape(person.box, (2, 2))
@@ -119,13 +119,13 @@ def _framed(patch: Patch, tallest: float) -> Patch:
         headless = whole[0, 1] < -0.15 * true_sides[1]
         part = true_sides.max() > 1.3 * tallest and (headless or sides.max() > 1.15 * tallest)
         if sides.min() > 0 and (person.ignored or not part):
-            unfit = not SMALLEST <= sides.max() <= 1.1 * tallest or sides.prod() < LEAST_SHOWN * true_sides.prod()
+            unfit = not SMALLEST <= sides.max() <= 1.1 * tallest or sides.prod() < MIN_VISIBLE * true_sides.prod()
             kept.append(replace(person, box=tuple(box.ravel()), ignored=bool(person.ignored or unfit)))
     return Patch(patch.pixels, kept)
 
 
 def _crowded(patch: Patch, cutouts: list[Cutout], settings: SceneSettings, rng: Generator) -> Patch:
-    """Paste people in, half of them beside someone. Those behind keep their whole box, as street benchmarks have it."""
+    """Paste people in, half of them beside someone. Occluded people keep their whole box, as in street benchmarks."""
     people = list(patch.people)
     height, width = settings.patch
     covered = np.zeros((len(people) + settings.pasted, height, width), bool)
@@ -148,13 +148,13 @@ def _crowded(patch: Patch, cutouts: list[Cutout], settings: SceneSettings, rng: 
     for row, person in enumerate(people):
         x1, y1, x2, y2 = np.maximum(person.box, 0).round().astype(int)
         hidden = covered[row, y1:y2, x1:x2]
-        if hidden.size and hidden.mean() > 1 - LEAST_SHOWN:
+        if hidden.size and hidden.mean() > 1 - MIN_VISIBLE:
             people[row] = replace(person, ignored=True)
-    return _framed(Patch(patch.pixels, people), settings.person_height[1])
+    return _clipped(Patch(patch.pixels, people), settings.person_height[1])
 
 
 def make_patch(draw: Callable[[], Scene], cutouts: list[Cutout], settings: SceneSettings, rng: Generator) -> Patch:
-    """A window of one scene. Where that is too small to fill the patch, others lie beside and below it."""
+    """A window of one scene. If that does not fill the patch, windows of others are added as a mosaic."""
     patch = Patch(np.full((*settings.patch, 3), GREY, np.uint8), [])
     gaps = [(np.zeros(2, int), np.array(settings.patch[::-1]))]  # corner and size, as x and y
     while gaps:
@@ -172,10 +172,10 @@ def make_patch(draw: Callable[[], Scene], cutouts: list[Cutout], settings: Scene
 
 
 def degraded(pixels: Pixels, settings: SceneSettings, rng: Generator) -> Pixels:
-    """As another camera would show it: in other light, and perhaps coarse, at night or without colour."""
-    pixels = relit(pixels, 0.4, rng)
+    """Photometric augmentation: colour jitter, and at random low resolution, night, JPEG and greyscale."""
+    pixels = colour_jitter(pixels, 0.4, rng)
     if rng.random() < COARSE:
-        pixels = coarsened(pixels, rng.uniform(0.45, 0.9))
+        pixels = low_resolution(pixels, rng.uniform(0.45, 0.9))
     if rng.random() < settings.night:
         pixels = at_night(pixels, rng)
     if rng.random() < COMPRESSED:

@@ -58,7 +58,7 @@ def _tensors(name: str) -> dict[str, Tensor]:
 
 
 def _copy(backbone: nn.Module, name: str, tensors: dict[str, Tensor], layers: dict[str, str]) -> None:
-    """`layers` gives each of ours its name among the tensors."""
+    """Copy pretrained tensors into the backbone. `layers` maps our layer names to theirs."""
     for key, tensor in backbone.state_dict().items():
         layer, _, kind = key.rpartition(".")
         if kind != "num_batches_tracked":
@@ -72,14 +72,14 @@ def _layers(backbone: nn.Module) -> list[str]:
 
 
 def load_resnet(backbone: ResNet, name: str) -> None:
-    """It may be part of a larger network, as in DETR."""
+    """Load a pretrained ResNet, which may be part of a larger network, as in DETR."""
     tensors = _tensors(name)
     prefix = next((key.removesuffix(FIRST_BLOCK) for key in tensors if key.endswith(FIRST_BLOCK)), "")
     _copy(backbone, name, tensors, {layer: prefix + layer for layer in _layers(backbone)})
 
 
 def load_mobilenet(backbone: MobileNet, name: str = MOBILENET) -> None:
-    """From timm's, whose layers have other names."""
+    """Load timm's MobileNet, whose layers have other names."""
     tensors = _tensors(name)
     blocks = sorted({".".join(key.split(".")[:3]) for key in tensors if key.startswith("blocks.")})
     inner = (f"{block}.{layer}" for block in blocks for layer in (FIRST_LAYERS if block == blocks[0] else LAYERS))
@@ -99,7 +99,7 @@ def _load_backbone(network: Abos, name: str, root: Path) -> None:
 
 
 def _load_start(network: Abos, path: Path, recipe: Recipe) -> None:
-    """The network may add offsets, which begin at zero, and a branch. A re-ranker that learns begins anew."""
+    """Load the model to fine-tune. The network may add offsets and a branch. A re-ranker in training is reset."""
     anew = ("reranker.",) if recipe.learns == "reranker" else ()
     new = ("branch.", "blend.") if recipe.learns == "branch" else anew
     added = {name: x for name, x in network.state_dict().items() if ".offsets." in name or name.startswith(new)}
@@ -114,7 +114,7 @@ def _load_start(network: Abos, path: Path, recipe: Recipe) -> None:
 
 @torch.no_grad()
 def load_starting_weights(network: Abos, recipe: Recipe, root: Path) -> list[Path]:
-    """Returns the models that it took parts from."""
+    """Initialise the network as the recipe says. Returns the model files that it took parts from."""
     models = []
     if recipe.start:
         models.append(find_model(recipe.start))

@@ -42,7 +42,7 @@ class SceneSettings(Settings, frozen=True):
     long_side: tuple[Positive, Positive] | None = None  # whole scenes, scaled into this range; else patches
     patch: tuple[Side, Side] = (256, 256)  # height, width
     person_height: tuple[Size, Size] = (40, 260)  # each patch is scaled to show one person at a height in this range
-    close: Share = 0  # of the patches show a part of someone far taller, which the detector learns to pass over
+    close: Share = 0  # of the patches show part of a far taller person, as a negative
     lying: Share = 0  # of the patches, and of the pasted people, are turned on their side
     steep: Share = 0  # of the scenes are shortened and slanted, as from a high camera
     night: Share = 0.08  # of the patches are made dark
@@ -53,30 +53,30 @@ class CropSettings(Settings, frozen=True):
     people: Annotated[int, Meta(ge=2)] = 16
     views: Positive = 4
     unlabelled: Count = 2  # people without an identity, cut from the step's scenes for the queue
-    shortest: Positive = 64  # pixels; a smaller person in a scene makes no useful crop
-    upright: Weight = 1.5  # nor does one who is fewer times as tall as wide
+    shortest: Positive = 64  # pixels; a smaller person in a scene is not used as a crop
+    upright: Weight = 1.5  # nor is one whose height over width is less than this
     occluded: Share = 0.3
-    cut: Share = 0.05  # of them end above the feet
-    harsh: Share = 0  # of them are seen through haze and a strong colour cast, and half as many from high above
-    untouched: Share = 0  # of the embedder's crops are shown as the teacher sees them, so that it keeps its answers
+    cut: Share = 0.05  # of the crops are truncated above the feet
+    harsh: Share = 0  # of the crops get haze and a strong colour cast, and half as many a high viewpoint
+    untouched: Share = 0  # of the embedder's crops are not augmented, so that its outputs on clean crops hold
     invented: Share = 0  # of the people without an identity get other colours, or someone else's legs
     scatter: Size = 1  # for a re-ranker: the factor by which the model's embeddings of a person are moved apart
 
 
 class LossSettings(Settings, frozen=True):
-    # A person's points are those at their centre, as in FCOS; or the best, and then centre-ness predicts their IoU.
+    # Label assignment: centre sampling, as in FCOS; or the best points, and then centre-ness predicts their IoU.
     points: Literal["central", "best"] = "central"
     temperature: Size = 0.1  # tau in Eq. 5
     momentum: Share = 0.5  # of the lookup table
     learned_table: bool = False  # the optimiser moves its rows, as a classifier's, and momentum plays no part
     queue: Positive = 500
     focus: Weight = 0  # gamma of AlignPS's focal OIM; 0 is Eq. 6
-    handicap: Weight = 0  # taken off the right person's cosine, as in CosFace; 0 is Eq. 5
+    handicap: Weight = 0  # the additive margin on the true identity's cosine, as in CosFace; 0 is Eq. 5
     triplet: bool = True
     margin: Weight = 0.3  # M in Eq. 8
     identity_weight: Weight = 1  # of TOIM, against the other losses
-    teacher_weight: Weight = 1  # of keeping to what the embedder, or a YOLOX, said before the run
-    hint_weight: Weight = 0.3  # of the quick embedder's inner maps being like the full one's
+    teacher_weight: Weight = 1  # of distillation from the embedder, or the YOLOX, as it was before the run
+    hint_weight: Weight = 0.3  # of the hint loss between the quick and the full embedder's feature maps
 
 
 class OptimiserSettings(Settings, frozen=True):
@@ -104,12 +104,13 @@ class Recipe(Settings, frozen=True, kw_only=True):
     start: str | None = None  # a model to fine-tune; or instead:
     backbone: str | None = None  # starting weights, as `pretrained` finds them
     embedder: str | None = None  # Intel's, or a model whose embedder takes the place of start's
-    quick: str | None = None  # a model whose quick embedder does
-    # One part may learn alone. Unless that is the detector, scenes then serve only as occluders.
+    quick: str | None = None  # a model whose quick embedder takes the place of start's
+    # The part to train. Unless it includes the detector, scenes serve only as occluders.
     learns: Literal["network", "detector", "embedder", "quick", "single-pass", "branch", "reranker"] = "network"
-    branch_share: Share = 0.5  # after the branch has learned: its weight in the embedding, against P1's
-    start_share: Share = 0  # after a YOLOX has learned: the weight of its starting weights in their mean with the new
-    filters: Literal["learned", "random", "pretrained"] = "learned"  # a new re-ranker's first; pretrained are start's
+    branch_share: Share = 0.5  # after training a branch: its weight in the embedding, against P1's
+    start_share: Share = 0  # after training a YOLOX: the share of its starting weights in the final average
+    # How a new re-ranker's first filters are initialised; "pretrained" copies start's.
+    filters: Literal["learned", "random", "pretrained"] = "learned"
     accumulate: Positive = 1  # batches whose gradients make one step
     precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"  # auto is mixed where that is native
     checkpoint_every: Positive = 100
@@ -140,7 +141,7 @@ class Recipe(Settings, frozen=True, kw_only=True):
 
 
 @dataclass(frozen=True)
-class _Needed:
+class _Dependency:
     content: dict[str, Any]
 
 
@@ -156,7 +157,7 @@ def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
 
 
 def _read(name: str, within: tuple[Path, ...] = ()) -> dict[str, Any]:
-    """With everything from the recipe that it `extends`, and with the recipes that make its parts."""
+    """Read a recipe, merged with the one that it `extends`, and with the recipes of its parts."""
     built_in = {path.stem: path for path in BUILT_IN.glob("*.toml")}
     path = built_in.get(name) or (within[-1].parent / name if within else Path(name))
     if not path.is_file():
@@ -170,7 +171,7 @@ def _read(name: str, within: tuple[Path, ...] = ()) -> dict[str, Any]:
         raise AbosError(f"{path} is not TOML in UTF-8: {error}") from error
     for key in PARTS:
         if isinstance(part := content.get(key), dict) and part.keys() == {"recipe"}:
-            content[key] = _Needed(_read(str(part["recipe"]), within))
+            content[key] = _Dependency(_read(str(part["recipe"]), within))
     base = _read(str(content.pop("extends")), within) if "extends" in content else {}
     return _merged(base, content)
 
@@ -179,7 +180,7 @@ def _validated(name: str, content: dict[str, Any]) -> Recipe:
     if start := content.get("start"):
         info = read_info(find_model(str(start)))
         inherited = msgspec.to_builtins({"network": info.network, "inference": info.inference})
-        if content.get("learns") == "reranker":  # a new one, which has not earned its place in every search
+        if content.get("learns") == "reranker":  # a new re-ranker is off by default
             inherited = _merged(inherited, {"network": {"reranker": None}, "inference": {"rerank": False}})
         content = _merged(inherited, content)
     try:
@@ -189,7 +190,7 @@ def _validated(name: str, content: dict[str, Any]) -> Recipe:
 
 
 def plan(name: str, out: Path | None = None) -> Iterator[tuple[Recipe, Path, bool]]:
-    """The recipes that make its parts and then the recipe itself, each with its run's folder and whether it is last.
+    """Yield the runs in order: (recipe, folder, whether it is last), for each part and then for the recipe itself.
 
     A recipe inherits from the model that it starts from, so each run has to be finished before the next is asked for.
     """
@@ -201,7 +202,7 @@ def plan(name: str, out: Path | None = None) -> Iterator[tuple[Recipe, Path, boo
     def runs(content: dict[str, Any], folder: Path) -> Iterator[tuple[Recipe, Path, bool]]:
         planned.add(folder)
         for key in PARTS:
-            if isinstance(needed := content.get(key), _Needed):
+            if isinstance(needed := content.get(key), _Dependency):
                 inner = top / str(needed.content["name"])
                 yield from () if inner in planned else runs(needed.content, inner)
                 content = content | {key: str(inner / MODEL)}

@@ -25,11 +25,11 @@ from abos_models.settings import ModelInfo
 from abos_models.training.corpus import Corpus
 from abos_models.training.distributed import Processes
 from abos_models.training.finishing import finish
-from abos_models.training.journal import Journal
 from abos_models.training.pretrained import load_starting_weights
 from abos_models.training.recipe import MODEL, Recipe
+from abos_models.training.run_log import RunLog
 from abos_models.training.tasks import DETECTS
-from abos_models.training.tasks.task import Course
+from abos_models.training.tasks.task import TrainingContext
 from abos_models.training.trainer import Batch, Trainer, pick_precision
 
 CHECKPOINT = "checkpoint.safetensors"
@@ -56,13 +56,13 @@ class _Steps:
 
 class Run:
     def __init__(self, recipe: Recipe, corpus: Corpus, root: Path, out: Path, processes: Processes) -> None:
-        """It goes on from the folder's checkpoint, if there is one."""
+        """Resumes from the folder's checkpoint, if there is one."""
         if recipe.epochs:
             scenes = recipe.scenes.per_step * recipe.accumulate * processes.size
             steps = max(1, math.ceil(recipe.epochs * len(corpus.scenes) / scenes))
             recipe = msgspec.structs.replace(recipe, steps=steps, epochs=0)
         self.recipe, self.corpus, self.processes = recipe, corpus, processes
-        self.checkpoint, self.model, self.journal = out / CHECKPOINT, out / MODEL, Journal(out)
+        self.checkpoint, self.model, self.log = out / CHECKPOINT, out / MODEL, RunLog(out)
         self.step = 0
         torch.manual_seed(recipe.seed)
         network, device = Abos(recipe.network), processes.device
@@ -71,7 +71,7 @@ class Run:
             self.step = read_info(self.checkpoint).steps
         if len(set(processes.gather(self.step))) > 1:
             raise AbosError(f"the processes do not all see the same {self.checkpoint}; put --out on a shared disk")
-        # A start is needed to the end, as a teacher and for its graphs. A backbone alone is not.
+        # A resumed run still needs its starting model, as a teacher and for its graphs. It does not need a backbone.
         self.earlier = (
             load_starting_weights(network, recipe, root)
             if not self.step or recipe.start or recipe.embedder or recipe.network.samples_bodies
@@ -79,7 +79,7 @@ class Run:
         )
         self.history = [read_info(model) for model in self.earlier]
         network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.course = Course(recipe, corpus, network, device, pick_precision(recipe.precision, device))
+        self.course = TrainingContext(recipe, corpus, network, device, pick_precision(recipe.precision, device))
         self.trainer = Trainer(self.course, processes)
         if self.step:
             network.load_state_dict(read_weights(self.checkpoint))
@@ -104,7 +104,7 @@ class Run:
     def steps(self, last: bool = True) -> Iterator[dict[str, float]]:
         """Train to the end, and yield each step's losses. Only a recipe's `last` run needs to make graphs."""
         if self.processes.leads:
-            self.journal.begin(self.recipe, self.step, self.processes)
+            self.log.begin(self.recipe, self.step, self.processes)
         for batches in self._batches_ahead():
             try:
                 losses = self.trainer.step(self.step, batches)
@@ -144,23 +144,23 @@ class Run:
             first = (step * self.processes.size + self.processes.rank) * count
             return [self.trainer.batch(number) for number in range(first, first + count)]
 
-        # A GPU is fed by forked processes, since threads would wait for each other's Python.
+        # A GPU is fed by forked workers, since threads would contend for the GIL.
         workers = min(LOADERS, cores() - 1) if self.processes.device.type == "cuda" and sys.platform == "linux" else 0
         if workers:
             cv2.setNumThreads(0)
         batches: Any = _Steps(make)
-        steps, context = range(self.step, self.recipe.steps), "fork" if workers else None
+        steps, start_method = range(self.step, self.recipe.steps), "fork" if workers else None
         return iter(
             DataLoader(
-                batches, None, sampler=steps, num_workers=workers, collate_fn=list, multiprocessing_context=context
+                batches, None, sampler=steps, num_workers=workers, collate_fn=list, multiprocessing_context=start_method
             )
         )
 
     def _record(self, losses: dict[str, float]) -> None:
-        self.journal.add(self.step, losses)
+        self.log.add(self.step, losses)
         if self.step % self.recipe.checkpoint_every == 0 or self.step == self.recipe.steps:
             self._save_checkpoint()
-            self.journal.draw(self.recipe.name)
+            self.log.draw(self.recipe.name)
 
     def _save_checkpoint(self) -> None:
         run = {"recipe": msgspec.json.encode(self.recipe).decode(), "processes": str(self.processes.size)}

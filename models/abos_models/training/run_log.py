@@ -1,4 +1,4 @@
-"""What a run leaves for its reader: `run.json`, `metrics.jsonl` and `losses.png`."""
+"""A training run's logs: `run.json`, `metrics.jsonl` and `losses.png`."""
 
 import json
 import platform
@@ -18,12 +18,12 @@ from abos_models.training.recipe import Recipe
 POINTS = 200  # of a curve; each is the mean of its steps
 
 
-class Journal:
+class RunLog:
     def __init__(self, out: Path) -> None:
         self.out, self.metrics = out, out / "metrics.jsonl"
 
     def begin(self, recipe: Recipe, step: int, processes: Processes) -> None:
-        """Steps past the checkpoint are about to be made again, so their lines go."""
+        """Write `run.json`, and drop the metrics of steps after the checkpoint, which will be repeated."""
         lines = self.metrics.read_bytes().split(b"\n")[:-1] if self.metrics.exists() else []
         write_atomically(self.metrics, b"".join(line + b"\n" for line in lines[:step]))
         versions = {"python": platform.python_version(), "opencv": cv2.__version__}

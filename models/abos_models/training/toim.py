@@ -30,7 +30,7 @@ class Toim(nn.Module):
         self.register_buffer("cursor", torch.tensor(0))
 
     def fill(self, views: Tensor) -> None:
-        """From [L, views, D]. Against empty or random rows, the first steps would undo what a model has learned."""
+        """Initialise the table from [L, views, D]. Empty or random rows would undo a pretrained model's features."""
         self.table.detach().copy_(F.normalize(views.mean(1)))
 
     def losses(self, features: Tensor, labels: Tensor) -> dict[str, Tensor]:
@@ -46,7 +46,7 @@ class Toim(nn.Module):
         return {name: self.settings.identity_weight * loss for name, loss in losses.items()}
 
     def _triplet(self, features: Tensor, labels: Tensor) -> Tensor:
-        """Eq. 8, for each feature's hardest pair among the batch and its people's rows of the table."""
+        """Eq. 8, with batch-hard mining over the batch and its people's rows of the table."""
         people = labels.unique()
         if len(people) < 2:
             return features.sum() * 0
@@ -58,11 +58,11 @@ class Toim(nn.Module):
         return F.relu(self.settings.margin + positive - negative).mean()
 
     @torch.no_grad()
-    def remember(self, features: Tensor, labels: Tensor) -> None:
+    def update(self, features: Tensor, labels: Tensor) -> None:
         """Move each known person's row toward their mean feature, and queue the others' features."""
         for person in () if self.settings.learned_table else labels[labels >= 0].unique():
-            seen = F.normalize(features[labels == person].mean(0), dim=0)
-            self.table[person] = F.normalize(torch.lerp(seen, self.table[person], self.settings.momentum), dim=0)
-        strangers = features[labels == UNLABELLED][-len(self.queue) :]
-        self.queue[(self.cursor + torch.arange(len(strangers), device=labels.device)) % len(self.queue)] = strangers
-        self.cursor.copy_((self.cursor + len(strangers)) % len(self.queue))
+            mean = F.normalize(features[labels == person].mean(0), dim=0)
+            self.table[person] = F.normalize(torch.lerp(mean, self.table[person], self.settings.momentum), dim=0)
+        unlabelled = features[labels == UNLABELLED][-len(self.queue) :]
+        self.queue[(self.cursor + torch.arange(len(unlabelled), device=labels.device)) % len(self.queue)] = unlabelled
+        self.cursor.copy_((self.cursor + len(unlabelled)) % len(self.queue))

@@ -1,4 +1,4 @@
-"""What a run can teach, with a module for each task."""
+"""The training tasks, with a module for each."""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,10 +10,10 @@ from abos_models.training.tasks.distillation import QuickTask, SinglePassTask
 from abos_models.training.tasks.embedder import EmbedderTask
 from abos_models.training.tasks.pooling import PoolingTask
 from abos_models.training.tasks.reranker import RerankerTask
-from abos_models.training.tasks.task import Course, Task
+from abos_models.training.tasks.task import Task, TrainingContext
 from abos_models.training.tasks.yolox import YoloxTask
 
-Kind = Callable[[Course], Task[Any]]
+Kind = Callable[[TrainingContext], Task[Any]]
 
 ALONE: dict[str, Kind] = {
     "embedder": EmbedderTask,
@@ -26,16 +26,17 @@ EMBEDS: dict[str, list[Kind]] = {"single-pass": [], "close-up": [PoolingTask], "
 DETECTS = DetectorTask, YoloxTask
 
 
-def tasks_of(course: Course) -> list[Task[Any]]:
-    """A whole network learns to detect, if there are scenes or it has never learned, and to embed crops.
+def tasks_of(context: TrainingContext) -> list[Task[Any]]:
+    """The recipe's tasks. Training a whole network trains its embedders, and usually its detector.
 
-    What is distilled from its embedder then follows that as it changes.
+    The detector is left out when a model is fine-tuned on crops alone. The distilled embedders follow the full one as
+    it changes.
     """
-    recipe, corpus, network = course.recipe, course.corpus, course.recipe.network
+    recipe, corpus, network = context.recipe, context.corpus, context.recipe.network
     detector: Kind = YoloxTask if network.family == "yolox" else DetectorTask
     embeds = EMBEDS[network.embedding] + [QuickTask] * network.cascade + [SinglePassTask] * network.samples_bodies
     detects = [detector] if corpus.scenes or not recipe.start or not embeds else []
     kinds = [*detects, *embeds] if recipe.learns == "network" else [(ALONE | {"detector": detector})[recipe.learns]]
     if not corpus.scenes and (recipe.epochs or detector in kinds):
         raise AbosError("the recipe has no scenes to train the detector on; give a source a `scenes` share above 0")
-    return [kind(course) for kind in kinds]
+    return [kind(context) for kind in kinds]

@@ -1,4 +1,4 @@
-"""Teaching the detector to find people, and its single pass to tell them apart."""
+"""Training the paper's detector, and its single-pass embedding."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -16,10 +16,10 @@ from abos_models.pictures import aligned
 from abos_models.training.corpus import draw
 from abos_models.training.detection_loss import assign, detection_losses
 from abos_models.training.patches import GREY, Patch, degraded, make_patch, make_whole_scene
-from abos_models.training.tasks.task import Course, Lesson, Task
+from abos_models.training.tasks.task import StepOutput, Task, TrainingContext
 from abos_models.training.toim import UNLABELLED, Toim
 
-TAUGHT_VIEWS = 3  # of a person, whose mean by the embedder is what the single pass should say of them
+TEACHER_VIEWS = 3  # views of a person, whose mean teacher embedding is the single pass's target
 
 
 class Scenes(NamedTuple):
@@ -30,47 +30,49 @@ class Scenes(NamedTuple):
 
 
 class DetectorTask(Task[Scenes]):
-    """Where the network has an embedder, that is the single pass's teacher, and everyone who stands clear is known."""
+    """If the network has an embedder, the single pass is distilled from it, so unlabelled people count too."""
 
     parts = "network.backbone.", "network.pyramid.", "network.head."
 
-    def __init__(self, course: Course) -> None:
-        super().__init__(course)
+    def __init__(self, context: TrainingContext) -> None:
+        super().__init__(context)
         kind, size = self.recipe.network.embedding, self.recipe.network.p1_channels
-        self.scenes = [self._named(source, scene) for source, scene in self.corpus.scenes]
+        self.scenes = [self._with_unique_ids(source, scene) for source, scene in self.corpus.scenes]
         views: dict[str, list[Crop]] = {}
         for scene in self.scenes:
             for person in scene.people:
                 if person.identity and (kind == "single-pass" or (kind == "embedder" and self.corpus.clear(person))):
                     views.setdefault(person.identity, []).append(Crop(scene.path, person.identity, person.box))
         self.rows: dict[str | None, int] = {identity: row for row, identity in enumerate(sorted(views))}
-        self.memory = Toim(len(views), size, self.recipe.loss).to(course.device)
+        self.memory = Toim(len(views), size, self.recipe.loss).to(context.device)
         if kind == "single-pass":
             if len(views) < 2:
                 raise AbosError("the data has fewer than two people with an id")
             self.toim = self.memory
         elif views:
-            self.memory.table.detach().copy_(self._taught([views[identity] for identity in sorted(views)], size))
+            self.memory.table.detach().copy_(
+                self._teacher_targets([views[identity] for identity in sorted(views)], size)
+            )
 
-    def _named(self, source: int, scene: Scene) -> Scene:
-        """With identities that hold across the sources."""
-        taught = self.recipe.network.embedding == "embedder"
+    def _with_unique_ids(self, source: int, scene: Scene) -> Scene:
+        """The scene, with identities that are unique across the sources."""
+        distilled = self.recipe.network.embedding == "embedder"
         people = (
-            replace(p, identity=f"{source:04} {p.identity or (scene.path.name, row)}") if p.identity or taught else p
+            replace(p, identity=f"{source:04} {p.identity or (scene.path.name, row)}") if p.identity or distilled else p
             for row, p in enumerate(scene.people)
         )
         return replace(scene, people=tuple(people))
 
-    def _taught(self, people: list[list[Crop]], size: int) -> Tensor:
-        """The embedder's word on each, along the `size` directions in which these people differ most."""
-        chosen = [views[:: -(-len(views) // TAUGHT_VIEWS)] for views in people]
-        embeddings = self.course.embed([view for views in chosen for view in views], self.network.embed)
+    def _teacher_targets(self, people: list[list[Crop]], size: int) -> Tensor:
+        """Each person's mean teacher embedding, projected onto the top `size` principal directions."""
+        chosen = [views[:: -(-len(views) // TEACHER_VIEWS)] for views in people]
+        embeddings = self.context.embed([view for views in chosen for view in views], self.network.embed)
         means = torch.stack([own.mean(0) for own in embeddings.split([len(views) for views in chosen])]).cpu()
         directions = torch.linalg.svd(means.T @ means).U[:, :size]
         return F.normalize(F.pad(means @ directions, (0, size - directions.shape[1])))
 
     def _whole_scenes(self, number: int, long_side: tuple[int, int], rng: Generator) -> list[Patch]:
-        """In epochs, each once."""
+        """A batch of whole scenes. Each scene is used once in an epoch."""
         count, total = self.recipe.scenes.per_step, len(self.scenes)
         places = (divmod(place, total) for place in range(number * count, (number + 1) * count))
         rows = (np.random.default_rng([self.recipe.seed, epoch, 1]).permutation(total)[row] for epoch, row in places)
@@ -84,7 +86,7 @@ class DetectorTask(Task[Scenes]):
         patches = (
             self._whole_scenes(number, settings.long_side, rng)
             if settings.long_side
-            else [make_patch(scene, self.course.cutouts, settings, rng) for _ in range(settings.per_step)]
+            else [make_patch(scene, self.context.cutouts, settings, rng) for _ in range(settings.per_step)]
         )
         size = np.max([patch.pixels.shape[:2] for patch in patches], 0)
         canvas = np.full((len(patches), *map(aligned, size), 3), GREY, np.uint8)
@@ -99,18 +101,20 @@ class DetectorTask(Task[Scenes]):
             [torch.tensor([self.rows.get(p.identity, UNLABELLED) for p in patch.people]).long() for patch in patches],
         )
 
-    def learn(self, batch: Scenes, step: int) -> Lesson:
-        with self.course.autocast():
+    def training_step(self, batch: Scenes, step: int) -> StepOutput:
+        with self.context.autocast():
             predicted, p1 = self.network.predict(batch.pictures)
         best = self.recipe.loss.points == "best"
         owners = assign(predicted, batch.boxes, batch.ignored, best)
         losses = detection_losses(predicted, owners, batch.boxes, best)
         if not self.rows:
-            return Lesson(losses)
+            return StepOutput(losses)
         features = embed_points(p1)[owners >= 0]
         labels = torch.cat([known[rows[rows >= 0]] for known, rows in zip(batch.labels, owners, strict=True)])
         losses |= self.memory.losses(features, labels)
         if self.toim:
-            return Lesson(losses, (features, labels))
-        misses = 1 - (features * self.memory.table.detach()[labels]).sum(1)[labels >= 0]
-        return Lesson(losses | {"taught": self.recipe.loss.teacher_weight * misses.sum() / max(1, len(misses))})
+            return StepOutput(losses, (features, labels))
+        distances = 1 - (features * self.memory.table.detach()[labels]).sum(1)[labels >= 0]
+        return StepOutput(
+            losses | {"taught": self.recipe.loss.teacher_weight * distances.sum() / max(1, len(distances))}
+        )

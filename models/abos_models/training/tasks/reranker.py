@@ -1,4 +1,4 @@
-"""Teaching a new re-ranker, on top of a model that stays as it is."""
+"""Training a new re-ranker on top of a frozen model."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -13,35 +13,35 @@ from abos_models.errors import AbosError
 from abos_models.pictures import Floats, unit
 from abos_models.reranker.deconvolution import learn_filters
 from abos_models.reranker.regions import first_convolutions
-from abos_models.training.corpus import draw, draw_views, with_surroundings
-from abos_models.training.tasks.task import Course, Lesson, Task, stacked
+from abos_models.training.corpus import draw, draw_views, with_context
+from abos_models.training.tasks.task import StepOutput, Task, TrainingContext, stacked
 from abos_models.training.toim import Toim
 
 FILTER_BATCHES, FILTER_CROPS = 40, 12  # what the deconvolution network learns from
-MADE_VIEWS = 6
-IN_VIDEO = 0.5  # of the people: their views from one camera are given as one sighting
+AUGMENTED_VIEWS = 6
+IN_VIDEO = 0.5  # the share of people whose views from one camera are given as one sighting
 
 
 class Shortlist(NamedTuple):
     pictures: Tensor  # crops [N, h, w, 3], or the embedder's feature maps of them
-    embeddings: Tensor  # [N, D]: the model's own, or none of its dimensions if the re-ranker reads pictures alone
+    embeddings: Tensor  # [N, D]: the model's own; D is 0 if the re-ranker reads pictures alone
     labels: Tensor  # [N]
-    walks: Tensor  # [N]: pictures with the same number stand for the views of one sighting
+    track_ids: Tensor  # [N]: pictures with the same number stand for the views of one sighting
 
 
 class RerankerTask(Task[Shortlist]):
     parts = ("network.reranker.",)
     toim: Toim
 
-    def __init__(self, course: Course) -> None:
-        super().__init__(course)
+    def __init__(self, context: TrainingContext) -> None:
+        super().__init__(context)
         assert self.recipe.network.reranker
         self.settings, corpus = self.recipe.network.reranker, self.corpus
-        # Where nobody has an identity, a person's views are what cameras might make of their one picture.
-        self.people = people = corpus.people or [[view] * MADE_VIEWS for view in corpus.unknown]
+        # Without identities, a person's views are augmentations of their one crop.
+        self.people = people = corpus.people or [[view] * AUGMENTED_VIEWS for view in corpus.unknown]
         self.weights = corpus.people_weights if corpus.people else corpus.unknown_weights
         corpus.require_people(len(people))
-        self.toim = Toim(len(people), self.settings.size, self.recipe.loss).to(course.device)
+        self.toim = Toim(len(people), self.settings.size, self.recipe.loss).to(context.device)
         self.embeddings: list[Floats] = [np.zeros((len(views), 0), np.float32) for views in people]
         self.maps: list[Tensor] = []
         self.centres: Floats | None = None
@@ -50,11 +50,11 @@ class RerankerTask(Task[Shortlist]):
         # The model has been trained on these people, so it knows them better than it will ever know a query.
         # Hence the crops are corrupted first, and `scatter` moves a person's views further apart.
         if self.recipe.network.reranks_maps:
-            maps = course.embed(crops, self.network.for_reranker, rng).cpu().split(counts)
+            maps = context.embed(crops, self.network.for_reranker, rng).cpu().split(counts)
             self.maps = [(x + (corpus.settings.scatter - 1) * (x - x.mean(0))).half() for x in maps]
             own = [unit(x.float().mean((2, 3)).numpy()) for x in self.maps]
         elif self.settings.embedding_share:
-            embedded = course.embed(crops, self.network.embed, None if corpus.people else rng).cpu().split(counts)
+            embedded = context.embed(crops, self.network.embed, None if corpus.people else rng).cpu().split(counts)
             own = [unit((x + (corpus.settings.scatter - 1) * (x - x.mean(0))).numpy()) for x in embedded]
         else:
             return
@@ -63,16 +63,16 @@ class RerankerTask(Task[Shortlist]):
 
     def begin(self) -> None:
         batches = (self.batch(n, np.random.default_rng([self.recipe.seed, n])).pictures for n in range(FILTER_BATCHES))
-        self._set_filters(crops[:: -(-len(crops) // FILTER_CROPS)].to(self.course.device) for crops in batches)
+        self._set_filters(crops[:: -(-len(crops) // FILTER_CROPS)].to(self.context.device) for crops in batches)
         if self.maps:
             with torch.no_grad():
                 self.network.eval()
-                readings = [self.network.reranker.describe(x.to(self.course.device))[0].mean(0) for x in self.maps]
+                readings = [self.network.reranker.describe(x.to(self.context.device))[0].mean(0) for x in self.maps]
             self.toim.fill(torch.stack(readings)[:, None])
 
     @torch.no_grad()
     def _set_filters(self, crops: Iterable[Tensor]) -> None:
-        """Of the first two convolutions."""
+        """Initialise the filters of the first two convolutions."""
         regions, network = self.network.reranker.regions, self.recipe.network
         first, second = first_convolutions(regions)
         if self.recipe.filters == "learned":
@@ -90,12 +90,12 @@ class RerankerTask(Task[Shortlist]):
             own.weight.copy_(F.normalize(own.weight.flatten(1)).view(own.weight.shape))
 
     def _look_alikes(self, centres: Floats, rng: Generator) -> list[tuple[int, int]]:
-        """Each picture's person and view, as at the top of a search: some are seen a few times, and some many."""
+        """Hard-example mining: (person, view) pairs like the top of a search, with few or many views of each person."""
         settings = self.corpus.settings
         wanted = settings.people * settings.views
-        likeness = centres @ centres[draw(self.weights, 1, rng)[0]]
+        similarity = centres @ centres[draw(self.weights, 1, rng)[0]]
         drawn: list[tuple[int, int]] = []
-        for person in np.argsort(-likeness - 0.05 * rng.gumbel(size=len(likeness)))[:wanted].tolist():
+        for person in np.argsort(-similarity - 0.05 * rng.gumbel(size=len(similarity)))[:wanted].tolist():
             count = min(rng.geometric(1 / settings.views), max(2, wanted // 4))
             drawn += [(person, view) for view in rng.permutation(len(self.embeddings[person]))[:count].tolist()]
         return drawn[:wanted]
@@ -108,25 +108,25 @@ class RerankerTask(Task[Shortlist]):
         if self.maps:
             pictures = torch.stack([self.maps[row][view] for row, view in drawn])
         else:
-            people = [with_surroundings(self.people[row][view]) for row, view in drawn]
-            pictures = stacked([view.pixels for view in self.course.views(people, self.settings.crop, rng)])
-        tracked, walks = rng.random(len(self.people)) < IN_VIDEO, list[object]()
+            people = [with_context(self.people[row][view]) for row, view in drawn]
+            pictures = stacked([view.pixels for view in self.context.views(people, self.settings.crop, rng)])
+        tracked, track_ids = rng.random(len(self.people)) < IN_VIDEO, list[object]()
         for place, (row, view) in enumerate(drawn):
             camera = self.people[row][view].camera
-            walks.append((row, camera) if camera and tracked[row] else place)
+            track_ids.append((row, camera) if camera and tracked[row] else place)
         return Shortlist(
             pictures,
             stacked([self.embeddings[row][view] for row, view in drawn]),
             torch.tensor([row for row, _ in drawn]),
-            torch.tensor(list(map(walks.index, walks))),
+            torch.tensor(list(map(track_ids.index, track_ids))),
         )
 
-    def learn(self, batch: Shortlist, step: int) -> Lesson:
+    def training_step(self, batch: Shortlist, step: int) -> StepOutput:
         """Every crop is a question, and the others are its memory and its candidates."""
         reranker, labels = self.network.reranker, batch.labels
-        with self.course.autocast():
+        with self.context.autocast():
             described = reranker.describe(batch.pictures)
         each = torch.arange(len(labels), device=labels.device)
-        encoded = reranker.encode(*described, batch.embeddings, batch.walks)
-        answer = reranker.decoder.loss(encoded, (labels[:, None] == labels) & (each[:, None] != each))
-        return Lesson({"answer": answer} | self.toim.losses(described[0], labels), (described[0], labels))
+        encoded = reranker.encode(*described, batch.embeddings, batch.track_ids)
+        decoder_loss = reranker.decoder.loss(encoded, (labels[:, None] == labels) & (each[:, None] != each))
+        return StepOutput({"answer": decoder_loss} | self.toim.losses(described[0], labels), (described[0], labels))

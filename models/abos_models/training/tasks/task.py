@@ -1,4 +1,4 @@
-"""What every task is given, and what the trainer asks of it."""
+"""The interface of a training task, and the context that all tasks share."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -16,7 +16,7 @@ from abos_models.encoder import BATCH
 from abos_models.network.abos import Abos
 from abos_models.pictures import Floats, Pixels, cut, resize
 from abos_models.training.augment import Cutout
-from abos_models.training.corpus import Corpus, with_surroundings
+from abos_models.training.corpus import Corpus, with_context
 from abos_models.training.crops import View, make_view
 from abos_models.training.recipe import LossSettings, Recipe
 from abos_models.training.toim import Toim
@@ -24,7 +24,7 @@ from abos_models.training.toim import Toim
 Batch = TypeVar("Batch")
 Person = tuple[Pixels, Floats]  # a picture, and their box in it
 
-RANKING_WEIGHT = 0.15  # against the cosine
+RANKING_WEIGHT = 0.15  # relative to the cosine loss
 
 
 def stacked(arrays: Sequence[np.ndarray]) -> Tensor:
@@ -32,22 +32,22 @@ def stacked(arrays: Sequence[np.ndarray]) -> Tensor:
 
 
 def teacher_losses(
-    features: Tensor, taught: Tensor, others: Tensor, settings: LossSettings, prefix: str = ""
+    features: Tensor, targets: Tensor, others: Tensor, settings: LossSettings, prefix: str = ""
 ) -> dict[str, Tensor]:
-    """Be near the teacher's embeddings, and rank the `others` as those do.
+    """Distillation losses: cosine distance to the teacher's embeddings, and KL divergence on ranking `others`.
 
-    The cosine alone would pull a half-seen person toward the average one, who is near everybody.
+    The cosine loss alone would pull an occluded person toward the mean embedding, which is similar to everyone.
     """
-    own, wanted = ((x @ others.T / settings.temperature).log_softmax(1) for x in (features, taught))
+    own, wanted = ((x @ others.T / settings.temperature).log_softmax(1) for x in (features, targets))
     ranking = F.kl_div(own, wanted, reduction="batchmean", log_target=True)
     return {
-        f"{prefix}cosine": settings.teacher_weight * (1 - (features * taught).sum(1)).mean(),
+        f"{prefix}cosine": settings.teacher_weight * (1 - (features * targets).sum(1)).mean(),
         f"{prefix}ranking": settings.teacher_weight * RANKING_WEIGHT * ranking,
     }
 
 
 @dataclass(frozen=True)
-class Course:
+class TrainingContext:
     recipe: Recipe
     corpus: Corpus
     network: Abos  # with the weights that the run starts from, while the tasks are made
@@ -63,11 +63,11 @@ class Course:
 
     @torch.no_grad()
     def embed(self, crops: Sequence[Crop], by: Callable[[Tensor], Tensor], rng: Generator | None = None) -> Tensor:
-        """As they are; or with `rng`, as training sees them."""
+        """Embed crops with the function `by`. With `rng`, they are augmented first."""
         self.network.eval()
         parts, size = [], self.recipe.network.close_up
         for start in range(0, len(crops), BATCH):
-            people = [with_surroundings(crop) for crop in crops[start : start + BATCH]]
+            people = [with_context(crop) for crop in crops[start : start + BATCH]]
             batch = [v.pixels for v in self.views(people, size, rng)] if rng else [cut(*person) for person in people]
             with self.autocast():
                 parts.append(by(stacked([resize(crop, *size) for crop in batch]).to(self.device)))
@@ -79,7 +79,7 @@ class Course:
         return self.embed(crops, by).unflatten(0, (-1, 2))
 
     def views(self, people: Sequence[Person], size: tuple[int, int], rng: Generator) -> list[View]:
-        """Without scenes, the people themselves serve as occluders."""
+        """Augment crops. Without scenes, the people themselves serve as occluders."""
         corpus, settings = self.corpus, self.recipe.scenes
         scenes = [read_rgb(scene.path) for _, scene in corpus.draw_scenes(settings.per_step, rng)]
         occluders = scenes or [picture for picture, _ in people]
@@ -89,35 +89,35 @@ class Course:
         ]
 
 
-class Lesson(NamedTuple):
-    """What came of a batch."""
+class StepOutput(NamedTuple):
+    """The result of one forward pass."""
 
     losses: dict[str, Tensor]
-    seen: tuple[Tensor, Tensor] | None = None  # features and labels, for the task's TOIM to remember
+    memory_update: tuple[Tensor, Tensor] | None = None  # features and labels, to update the task's TOIM memory
 
 
 class Task(ABC, Generic[Batch]):
-    parts: tuple[str, ...]  # it may change the parameters whose names hold one of these
+    parts: tuple[str, ...]  # it trains the parameters whose names contain one of these
     toim: Toim | None = None  # the memory that checkpoints keep
 
-    def __init__(self, course: Course) -> None:
-        self.course, self.recipe, self.corpus, self.network = course, course.recipe, course.corpus, course.network
+    def __init__(self, context: TrainingContext) -> None:
+        self.context, self.recipe, self.corpus, self.network = context, context.recipe, context.corpus, context.network
 
     def begin(self) -> None:
-        """Before a run's first step."""
+        """A hook before a run's first step."""
         return
 
     @abstractmethod
     def batch(self, number: int, rng: Generator) -> Batch:
-        """On the CPU, and from the arguments alone, so that a resumed run sees what an unbroken one would."""
+        """Build a batch on the CPU, from the arguments alone, so that a resumed run gets the same batches."""
 
     @abstractmethod
-    def learn(self, batch: Batch, step: int) -> Lesson: ...
+    def training_step(self, batch: Batch, step: int) -> StepOutput: ...
 
     def finish(self) -> None:
-        """After the last step."""
+        """A hook after the last step."""
         return
 
     def average(self) -> None:
-        """After the last checkpoint, so that it changes the finished model and not what a run resumes from."""
+        """A hook for weight averaging. It runs after the last checkpoint, so only the finished model changes."""
         return

@@ -1,5 +1,6 @@
-"""Training a YOLOX further. The weights that the run starts from stay on as a teacher, so that what they learned from
-far more pictures is kept. The teacher sees each patch clean, and the student sees it as a poor camera would.
+"""Fine-tuning a YOLOX, with distillation from its starting weights so that it does not forget its pretraining.
+
+The teacher gets each patch clean, and the student gets it degraded.
 
 Axes: N pictures, R points, M people in a picture.
 """
@@ -18,7 +19,7 @@ from abos_models.network.head import Predictions
 from abos_models.network.yolox import Outputs
 from abos_models.training.detection_loss import BACKGROUND, assign
 from abos_models.training.patches import degraded, make_patch
-from abos_models.training.tasks.task import Course, Lesson, Task
+from abos_models.training.tasks.task import StepOutput, Task, TrainingContext
 
 BOX_WEIGHT = 2
 
@@ -39,14 +40,14 @@ def _score_loss(scores: Tensor, targets: Tensor) -> Tensor:
 class YoloxTask(Task[Patches]):
     parts = "network.backbone.", "network.pyramid.", "network.head."
 
-    def __init__(self, course: Course) -> None:
-        super().__init__(course)
+    def __init__(self, context: TrainingContext) -> None:
+        super().__init__(context)
         self.teacher = copy.deepcopy(self.network).eval().requires_grad_(False)
 
     def batch(self, number: int, rng: Generator) -> Patches:
         settings, corpus = self.recipe.scenes, self.corpus
         patches = [
-            make_patch(lambda: corpus.draw_scenes(1, rng)[0][1], self.course.cutouts, settings, rng)
+            make_patch(lambda: corpus.draw_scenes(1, rng)[0][1], self.context.cutouts, settings, rng)
             for _ in range(settings.per_step)
         ]
         return Patches(
@@ -56,32 +57,34 @@ class YoloxTask(Task[Patches]):
             [patch.ignored() for patch in patches],
         )
 
-    def learn(self, batch: Patches, step: int) -> Lesson:
-        with self.course.autocast():
-            own: Outputs = self.network.head(*self.network.stages_and_p1(batch.degraded))
+    def training_step(self, batch: Patches, step: int) -> StepOutput:
+        with self.context.autocast():
+            student: Outputs = self.network.head(*self.network.stages_and_p1(batch.degraded))
             with torch.no_grad():
-                taught: Outputs = self.teacher.head(*self.teacher.stages_and_p1(batch.clean))
-        scores, wanted = own.scores, taught.scores
+                teacher: Outputs = self.teacher.head(*self.teacher.stages_and_p1(batch.clean))
+        scores, teacher_scores = student.scores, teacher.scores
         logits = scores[..., 0].detach().logit(1e-6)
-        owners = assign(Predictions(own.points, logits, logits, own.boxes), batch.boxes, batch.ignored, best=True)
+        owners = assign(
+            Predictions(student.points, logits, logits, student.boxes), batch.boxes, batch.ignored, best=True
+        )
         positive = owners >= 0
         starts = torch.tensor(np.cumsum([0, *map(len, batch.boxes[:-1])]), device=owners.device)
         truth = torch.cat(batch.boxes)[(owners + starts[:, None])[positive]]
-        misses = generalized_box_iou_loss(own.boxes[positive], truth)
+        giou_losses = generalized_box_iou_loss(student.boxes[positive], truth)
 
         # A person's score should be the IoU of their box. Where the labels are unsure, the teacher alone decides.
-        labelled = wanted[..., 0].masked_fill(owners == BACKGROUND, 0)
-        labelled[positive] = quality = (1 - misses.detach()).clamp(min=0)
+        labelled = teacher_scores[..., 0].masked_fill(owners == BACKGROUND, 0)
+        labelled[positive] = quality = (1 - giou_losses.detach()).clamp(min=0)
         weight = self.recipe.loss.teacher_weight
-        person = (labelled + weight * wanted[..., 0]) / (1 + weight)
+        person = (labelled + weight * teacher_scores[..., 0]) / (1 + weight)
         person = person.maximum(labelled * positive)  # someone whom the teacher misses is still to be found
-        targets = torch.cat([person[..., None], wanted[..., 1:]], -1)
-        sure = wanted.amax(-1).square()
-        sure_boxes = (generalized_box_iou_loss(own.boxes, taught.boxes) * sure).sum() / sure.sum().clamp(min=1)
-        return Lesson(
+        targets = torch.cat([person[..., None], teacher_scores[..., 1:]], -1)
+        sure = teacher_scores.amax(-1).square()
+        sure_boxes = (generalized_box_iou_loss(student.boxes, teacher.boxes) * sure).sum() / sure.sum().clamp(min=1)
+        return StepOutput(
             {
                 "scores": _score_loss(scores, targets) / targets.sum().clamp(min=1),
-                "giou": BOX_WEIGHT * (misses * quality).sum() / quality.sum().clamp(min=1),
+                "giou": BOX_WEIGHT * (giou_losses * quality).sum() / quality.sum().clamp(min=1),
                 "teacher_giou": BOX_WEIGHT * weight * sure_boxes,
             }
         )
