@@ -17,7 +17,7 @@ from abos_models.settings import MAX_TRUNCATION, STRIDE, InferenceSettings, Mode
 from abos_models.tiling import Tile, first_scale, tiles
 
 BATCH = 8  # crops at a time
-MIN_SIDE = 4  # pixels; a narrower box, such as one clipped at the picture's edge, is dropped
+NARROWEST = 4  # pixels; a narrower box, such as one clipped at the picture's edge, is dropped
 
 
 class Runtime(Protocol):
@@ -140,7 +140,7 @@ class Encoder:
         limits = np.tile(picture.shape[1::-1], 2).astype(np.float32)
         rows, boxes, confidences = suppress(boxes.clip(0, limits), confidences, needed, settings)
         sides = boxes[:, 2:] - boxes[:, :2]
-        whole, margins = (sides >= MIN_SIDE).all(1), sides * np.array(settings.margin, np.float32)
+        whole, margins = (sides >= NARROWEST).all(1), sides * np.array(settings.margin, np.float32)
         boxes = (boxes + np.hstack([-margins, margins])).clip(0, limits)[whole].round(1)
         if not embed:
             return [boxes, confidences[whole]]

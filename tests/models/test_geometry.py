@@ -93,9 +93,7 @@ def redness(pixels):
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_a_box_stays_on_its_person_through_augmentation(seed, monkeypatch):
-    for share in "COLOURLESS", "DARK":
-        monkeypatch.setattr(f"abos_models.training.patches.{share}", 0)
+def test_a_box_stays_on_its_person_through_augmentation(seed):
     rng = np.random.default_rng(seed)
     scene = red_person(rng.integers(120, 500, 2), (20, 30, 60, 110))
     for patch in make_patch(lambda: scene, [], SceneSettings(lying=0.3), rng), make_whole_scene(scene, (100, 400), rng):
