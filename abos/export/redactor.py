@@ -98,7 +98,10 @@ class Redactor:
             placed = placed if shown.expected is None else now
             guesses = [shown.expected, last.box if last and 0 <= now - placed <= FOLLOWED else None]
             expected, present = as_boxes(x for x in guesses if x is not None), shown.within and guesses[0] is not None
-            recent, earlier = [(time, boxes) for time, boxes in recent if now - time <= CARRIED], as_boxes()
+            recent, earlier = (
+                [(time, boxes) for time, boxes in recent if now - time <= CARRIED] or recent[-1:],
+                as_boxes(),
+            )
             for _, boxes in reversed(recent):
                 earlier = np.vstack([earlier, not_among(boxes, earlier)])
             find = partial(self.finder.find, shown.frame.pixels, expected=expected, present=present, earlier=earlier)
