@@ -36,6 +36,7 @@ from abos.media import (
     signature,
     thumbnail,
     webp_thumbnail,
+    without_cast,
 )
 from abos.store import OUTSIDE, Chunk, FrameResult, Outcome, still_is_unchanged
 from abos_models.encoder import Encoder, People
@@ -123,11 +124,12 @@ def _bare(frame: Frame, earlier: FrameRef | None, changed: bool = True) -> Frame
 
 
 def _examine(encoder: Encoder, frame: Frame, bare: FrameResult, boxes: Floats | None) -> FrameResult:
+    pixels = without_cast(frame.pixels) if bare.grey else frame.pixels
     if boxes is None:
-        people = encoder.find_people(frame.pixels)
+        people = encoder.find_people(pixels)
     else:
-        people = People(boxes, np.ones(len(boxes), np.float32), encoder.embed_boxes(frame.pixels, boxes, quick=True))
-    return replace(bare, people=people, thumbnails=tuple(thumbnail(cut(frame.pixels, box)) for box in people.boxes))
+        people = People(boxes, np.ones(len(boxes), np.float32), encoder.embed_boxes(pixels, boxes, quick=True))
+    return replace(bare, people=people, thumbnails=tuple(thumbnail(cut(pixels, box)) for box in people.boxes))
 
 
 @dataclass
@@ -205,7 +207,7 @@ class _ChunkWork:
         bare = self._bare(sample, needed=bool(len(boxes)))
         if not len(boxes):
             return replace(bare, people=People(boxes, confidences, single_pass))
-        pixels = sample.frame.pixels
+        pixels = without_cast(sample.frame.pixels) if bare.grey else sample.frame.pixels
         embeddings = self.encoder.embed_boxes(pixels, boxes, quick=True)
         people = People(boxes, confidences, embeddings, single_pass if single_pass.size else None)
         return replace(bare, people=people, thumbnails=tuple(webp_thumbnail(cut(pixels, box)) for box in boxes))

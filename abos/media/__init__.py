@@ -29,7 +29,7 @@ if TYPE_CHECKING:
         still_holds,
         walk_files,
     )
-    from abos.media.display import DisplayTransform, is_grey, rotated
+    from abos.media.display import DisplayTransform, is_grey, rotated, without_cast
     from abos.media.frames import (
         ASSUMED_RATE,
         NOT_CONVERTED,

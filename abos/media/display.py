@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
+from abos_models.corruptions import greyed
 from abos_models.pictures import Floats, Pixels, resize
 
 # Colour is named by the code points of ITU-T H.273, which video, HEIF, AVIF and PNG share.
@@ -103,9 +104,18 @@ def _is_monochrome(sample: Floats, scene: bool) -> bool:
     return bool(np.quantile(left, share) < FAINT + UNEVEN * strength and len(np.unique(level // 4)) > 24)
 
 
+def _sample_of(pixels: Pixels) -> Floats:
+    return pixels[:: len(pixels) // 48 + 1, :: pixels.shape[1] // 48 + 1].astype(np.float32)
+
+
+def without_cast(pixels: Pixels) -> Pixels:
+    """A frame that `is_grey`, in plain grey if it has a cast, which an embedder would take for clothing."""
+    return greyed(pixels) if np.median(np.ptp(_sample_of(pixels), axis=2)) > 2 * FAINT else pixels
+
+
 def is_grey(pixels: Pixels) -> bool:
     """Whether a frame has no colour, as in night mode. A cast, a caption or a banner in colour does not count."""
-    sample = pixels[:: len(pixels) // 48 + 1, :: pixels.shape[1] // 48 + 1].astype(np.float32)
+    sample = _sample_of(pixels)
     # A person's crop may be nearly all of one colour, or have its colour at the edges. So it gets no benefit of doubt.
     scene, (rows, columns) = pixels.shape[1] >= len(pixels), (round(side * BANNER) for side in sample.shape[:2])
     inner = sample[rows : len(sample) - rows, columns : sample.shape[1] - columns]

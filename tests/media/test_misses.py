@@ -12,7 +12,7 @@ import footage
 import toys
 from abos import Case
 from abos.media.decoding import Decoded
-from abos.media.display import DisplayTransform, is_grey
+from abos.media.display import DisplayTransform, is_grey, without_cast
 from abos.media.motion import FrameSelector, MotionGate
 from abos.media.video import Video
 from abos_models.datasets.records import read_rgb
@@ -88,6 +88,7 @@ def test_a_cast_or_a_banner_leaves_a_night_picture_grey(cast, banner):
     night = read_rgb(Path("night.jpg")).copy()
     night[banner] = colour[banner] = 200, 40, 0
     assert is_grey(night) and not is_grey(colour) and not is_grey(colour // 4)
+    assert np.ptp(without_cast(night), axis=2).any() == (cast is None and bool(night[banner].size))
 
 
 @pytest.mark.parametrize(
