@@ -24,6 +24,7 @@ GROWN = np.array([-1, -1, 1, 1], np.float32) * 0.05  # of a box's height, at eac
 # The least probability that a pixel is the subject's; and the same where a bystander may be, undetected.
 OWN, SURELY_OWN = 0.6, 0.85
 SWAY = 0.015  # of the subject's height, by which their outline may differ from that in a nearby frame
+HEAD_BAND = 0.15  # of the subject's height
 OUTLINE = (255, 212, 0)
 
 
@@ -70,6 +71,18 @@ class Figure:
             [np.minimum(box[:2], corner), np.maximum(box[2:], np.add(corner, (width, height), dtype=np.float32))]
         )
         self._certainty = PackedLevels((own >= OWN).astype(np.uint8) + (own >= SURELY_OWN))
+
+    @property
+    def head_band(self) -> Floats:
+        """The top of their extent, as a box."""
+        x1, y1, x2, _ = self.extent
+        return np.array([x1, y1, x2, self.box[1] + HEAD_BAND * (self.box[3] - self.box[1])], np.float32)
+
+    @property
+    def head_size(self) -> float:
+        """The area of their outline within that band, as a share of their height squared."""
+        rows = max(0, round(float(self.head_band[3])) - self.window[0].start)
+        return int(np.count_nonzero(self._certainty.levels()[:rows])) / float(self.box[3] - self.box[1]) ** 2
 
     def _upper_body(self, outline: Mask) -> NDArray[np.intp]:
         rows, columns = np.nonzero(outline[: len(outline) // 2])

@@ -6,6 +6,7 @@ from functools import partial
 from typing import BinaryIO
 
 import numpy as np
+from numpy.typing import NDArray
 
 from abos.export.background import Background, Sample, cells_of
 from abos.export.bystanders import CARRIED, Detected, RecallDetector, carried, not_among
@@ -23,6 +24,7 @@ from abos_models.pictures import Floats, Pixels
 
 AROUND, SAMPLES = 120, 24  # the background is made of this many frames, from so many seconds before and after
 FOLLOWED = 1.0  # seconds for which the subject is followed beyond where the store expects them
+SWOLLEN, COMPARED = 1.35, 3.0  # a head may be two if it is this much larger than in so many seconds around
 # Paint can look like a person, so the check counts a box only if this share of it is sharp, or of its head.
 SHOWING, HEAD_SHOWING = 0.2, 0.4
 
@@ -110,6 +112,21 @@ class Redactor:
             # Where the subject was not told from the rest, one of the boxes may be theirs.
             recent.append((now, sure[iou(sure[:, None], expected).max(1, initial=0) < (np.inf if last else KNOWN)]))
         self._carry(times)
+        self._hide_double_heads(np.array(times))
+
+    def _hide_double_heads(self, times: NDArray[np.float64]) -> None:
+        """A head that swells while others are near may be two, of which the one behind has no box. Both are hidden."""
+        sizes = np.array([seen.subject.head_size if seen.subject else np.nan for seen in self.seen.values()])
+        touched = np.array(
+            [bool(x.subject and intersection(x.subject.extent, x.everyone[:-1]).any()) for x in self.seen.values()]
+        )
+        for (number, seen), now, size in zip(self.seen.items(), times, sizes, strict=True):
+            around = np.abs(times - now) <= COMPARED
+            if not (seen.subject and touched[around].any()):
+                continue
+            whole = sizes[around & (sizes >= np.nanmedian(sizes[around]) / 2)]  # smaller ones are partly covered
+            if size > SWOLLEN * np.quantile(whole, 0.3):
+                self.seen[number] = replace(seen, hidden=np.vstack([seen.hidden, seen.subject.head_band]))
 
     def _carry(self, times: list[float]) -> None:
         """Add where undetected people may be. There, the subject keeps the shape that they have when nobody may be."""

@@ -15,6 +15,7 @@ from abos.export.background import Background, Sample, cells_of
 from abos.export.bystanders import Detected, RecallDetector, carried
 from abos.export.ownership import ColourModel, pixels_of
 from abos.export.redaction import Figure, FramePeople, as_boxes, boxes_mask, redacted
+from abos.export.redactor import Redactor
 from abos.export.subject import Appearance
 from abos_models.encoder import Encoder
 from abos_models.outlines.segmenter import Outline, Segmenter, window_of
@@ -173,3 +174,15 @@ def test_the_place_shows_again_once_someone_has_passed_and_after_a_change_of_exp
 def test_with_a_camera_that_moves_nothing_is_the_place():
     pan = [np.roll(PLACE, 5 * n, 1) for n in range(12)]
     assert place_in(pan[3], pan) is None and place_in(pan[1], [PLACE] * 12) is None
+
+
+def test_a_head_that_swells_to_two_beside_a_neighbour_is_hidden():
+    def with_head(width):
+        own = np.ones((100, 40), np.float32)
+        own[:15, width:] = 0
+        return Figure(SUBJECT, window_of(SUBJECT, NOISE[0].shape), own)
+
+    for neighbours, hidden in (as_boxes([[130, 50, 170, 145]]), [5, 6]), (as_boxes(), []):
+        seen = {n: FramePeople(with_head(24 if n in (5, 6) else 12), neighbours[: int(n == 0)]) for n in range(10)}
+        Redactor._hide_double_heads(SimpleNamespace(seen=seen), np.arange(10) / 10)
+        assert [n for n in seen if not redacted(NOISE[0], seen[n])[1][50:65].any()] == hidden
