@@ -15,6 +15,7 @@ from abos import Case
 from abos.media.discovery import JUNCTION, signature, walk_files
 from abos.store.shares import sqlite_uri
 from abos_cli.review.server import make_app
+from abos_models.devices import cores
 from conftest import abos, refused, states
 
 
@@ -89,3 +90,20 @@ def test_a_store_on_a_network_share_is_refused_and_footage_there_is_not(drive, t
 def test_a_unc_path_makes_a_uri_without_a_host():
     assert sqlite_uri(PureWindowsPath(r"\\nas\cases\a b.sqlite")) == "file:////nas/cases/a%20b.sqlite"
     assert sqlite_uri(PureWindowsPath(r"C:\a.sqlite")) == "file:///C:/a.sqlite"
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({"cpu.max": "150000 100000"}, 2),
+        ({"cpu.max": "max 100000"}, 64),
+        ({"cpu/cpu.cfs_quota_us": "300000", "cpu/cpu.cfs_period_us": "100000"}, 3),
+        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 64),
+    ],
+)
+def test_a_containers_cpu_quota_limits_the_cores(files, expected):
+    Path("cpu").mkdir()
+    for name, text in files.items():
+        Path(name).write_text(text)
+    with patch("abos_models.devices.CGROUP", Path()), patch("os.sched_getaffinity", lambda _: range(64), create=True):
+        assert cores() == expected

@@ -57,8 +57,9 @@ def export_labels(reader: Reader, subjects: list[str], out: Path, reason: str | 
                 x1, y1, x2, y2 = each.box
                 bbox = [x1, y1, round(x2 - x1, 1), round(y2 - y1, 1)]
                 annotation = {"image_id": found.id, "category_id": 1, "bbox": bbox, "area": round(bbox[2] * bbox[3])}
-                boxes.append({"id": each.id, **annotation, "iscrowd": 0, "person_id": people.get(each.row)})
-        content = {"info": {"description": ORIGIN}, "categories": [{"id": 1, "name": "person"}]}
+                annotation |= {"iscrowd": 0, "segmentation": []}  # CVAT requires these, and `licenses`
+                boxes.append({"id": each.id, **annotation, "person_id": people.get(each.row)})
+        content = {"info": {"description": ORIGIN}, "licenses": [], "categories": [{"id": 1, "name": "person"}]}
         write_atomically(
             folder / "annotations.json", json.dumps(content | {"images": images, "annotations": boxes}).encode()
         )

@@ -21,7 +21,7 @@ from abos.store import (
 from abos.tracking import Track, Tracker, split_at_marks
 from abos_models.pictures import Floats, Pixels, unit
 
-FULL_WEIGHT = 0.5  # in a cascade: of a sighting's clearest views by the full embedder, against all by the quick one
+FULL_WEIGHT = 0.25  # in a cascade: of a sighting's clearest views by the full embedder, against all by the quick one
 
 Embed = Callable[[list[Pixels]], Floats]  # the full embedder
 

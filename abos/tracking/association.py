@@ -17,7 +17,6 @@ BOX_JITTER = 0.35  # how far a box may be from its predicted position
 VELOCITY_ERROR = 0.9  # how much further it may be, for each second since the last detection
 WALKING_SPEED = 1.5  # the same for a tracklet that has no velocity yet
 APPEARANCE_MOMENTUM = 0.7  # of the moving average of a tracklet's embeddings
-THRESHOLD_OFFSET = 0.1  # added to the model's `same_sighting`
 SINGLE_PASS_WEIGHT = 0.5  # the weight of the single pass's cosine, relative to the embedder's
 MARGIN = 0.04  # by which a match must beat the runner-up
 
@@ -58,7 +57,7 @@ class Associator:
     """Greedy online association for one video. It holds only the tracklets that are still live."""
 
     def __init__(self, fps: float, same_sighting: float) -> None:
-        self.max_age, self.threshold = max(MAX_AGE, 1.5 / fps), same_sighting + THRESHOLD_OFFSET
+        self.max_age, self.threshold = max(MAX_AGE, 1.5 / fps), same_sighting
         self.tracklets: list[_LiveTracklet] = []
         self.count = 0
 

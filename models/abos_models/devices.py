@@ -1,7 +1,10 @@
 """Choosing where a network runs."""
 
+import math
 import os
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from abos_models.errors import AbosError, require_extra
@@ -9,10 +12,18 @@ from abos_models.errors import AbosError, require_extra
 if TYPE_CHECKING:
     import torch
 
+CGROUP = Path("/sys/fs/cgroup")
+QUOTAS = ("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us")  # in cgroup v2 and v1: quota, then period
+
 
 def cores() -> int:
-    """The number of CPU cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The number of CPU cores that this process may use, within a container's CPU quota."""
+    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    for names in QUOTAS:
+        with suppress(OSError, ValueError):  # without a limit, the quota is "max" or -1
+            quota, period = (int(word) for name in names for word in (CGROUP / name).read_text().split())
+            return min(count, math.ceil(quota / period)) if quota > 0 else count
+    return count
 
 
 def _device_problem(device: str) -> str | None:
