@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 else:
     __getattr__ = lazy_exports(__name__)
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "AbosError",
     "Answer",

@@ -1,6 +1,7 @@
 """The docs keep up with the command line."""
 
 import re
+import shutil
 from pathlib import Path
 
 import typer
@@ -25,3 +26,11 @@ def test_links_lead_somewhere():
     pages = [*ROOT.glob("*.md"), *ROOT.glob("[a-z]*/*.md")]
     links = [(page, link) for page in pages for link in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text("utf-8"))]
     assert links and [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_recipes_for_research_run():
+    section = (ROOT / "docs/library.md").read_text().split("## Recipes for research")[1].split("\n## ")[0]
+    blocks = re.findall(r"```python\n(.*?)```", section, re.DOTALL)
+    assert len(blocks) == 5 and all("assert" in block for block in blocks)
+    shutil.copytree(ROOT / "examples", "examples")
+    exec("".join(blocks), {})

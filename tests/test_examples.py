@@ -29,26 +29,22 @@ def test_the_right_person_comes_first(example_store):
 
 
 # Each row's frame, box and cosine. New weights, or a change to decoding or suppression, have to be pinned again.
-PINNED = {
-    "default": [
-        (488, [368, 196, 395, 277], 0.909),
-        (424, [715, 279, 767, 381], 0.829),
-        (680, [386, 148, 410, 214], 0.800),
-        (616, [36, 182, 75, 250], 0.798),
-        (552, [118, 167, 142, 231], 0.790),
-        (744, [638, 111, 661, 173], 0.671),
-    ],
-}
+PINNED = [
+    (488, [368, 195, 395, 277], 0.922),
+    (424, [717, 278, 761, 382], 0.855),
+    (616, [34, 179, 73, 250], 0.835),
+    (552, [119, 166, 141, 233], 0.820),
+    (680, [386, 147, 407, 214], 0.818),
+    (744, [638, 114, 659, 173], 0.730),
+]
 
 
-@pytest.mark.parametrize("model", PINNED)
-def test_the_shipped_models_answers_are_pinned(model):
-    abos("index", EXAMPLES / "gallery", "--model", model)
+def test_the_shipped_models_answers_are_pinned(example_store):
     *rows, stranger = abos("search", QUERY, "--json", "--top", 7).rows
     assert {int(row["path"][-7:-4]): (row["box"], row["cosine"]) for row in rows} == {
-        frame: (pytest.approx(box, abs=1.5), pytest.approx(cosine, abs=0.02)) for frame, box, cosine in PINNED[model]
+        frame: (pytest.approx(box, abs=1.5), pytest.approx(cosine, abs=0.02)) for frame, box, cosine in PINNED
     }
-    assert stranger["cosine"] < 0.25 and 75 <= len(abos("list", "--json").rows) <= 82
+    assert stranger["cosine"] < 0.25 and 72 <= len(abos("list", "--json").rows) <= 78
     assert all(map(shows_her, abos("search", QUERY, "--json", "--top", 6, "--rerank").rows))
 
 

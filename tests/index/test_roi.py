@@ -52,7 +52,10 @@ def test_rois_give_the_people_of_the_whole_frame_once_each(encoder, enlarged):
     for before, now in (424, 488), (616, 680):
         pixels = frame(now, enlarged)
         earlier, whole = (detect_in_rois(encoder, each, None, NOBODY) for each in (frame(before, enlarged), pixels))
-        with patch.object(encoder.runtime, "scene", wraps=encoder.runtime.scene) as scene:
+        with (
+            patch("abos.index.roi.MOST_OF_FRAME", 2),  # so many changes would otherwise get one whole pass
+            patch.object(encoder.runtime, "scene", wraps=encoder.runtime.scene) as scene,
+        ):
             parts = detect_in_rois(encoder, pixels, np.vstack([earlier[0], whole[0]]), earlier)
         assert max(call.args[0].size for call in scene.call_args_list) < pixels.size / 2 / min(enlarged, 1.3)
         assert len(sure(whole)) >= 3 and ((iou(sure(whole)[:, None], parts[0]) > 0.6).sum(1) == 1).all()

@@ -75,5 +75,5 @@ def test_starting_weights_are_checked_against_their_hashes(recipe, toy_run):
 
 def test_the_shipped_model_says_what_it_was_trained_on():
     info = read_info(MODELS / "default.safetensors")
-    assert "COCO" in info.trained_on and not any("VOC" in name for name in info.trained_on)
+    assert set(info.trained_on) == {"COCO", "Intel's sample videos", "PA-100K"}  # none of them is for research only
     assert info.network.fusion and info.network.spatial_attention and info.network.channel_attention

@@ -19,7 +19,7 @@ from abos_models.checkpoint import load_model
 from abos_models.datasets.records import read_rgb
 from abos_models.devices import pick_device
 from abos_models.errors import AbosError
-from abos_models.model_file import BUILT_IN, read_metadata
+from abos_models.model_file import read_metadata
 from abos_models.network.abos import Abos
 from abos_models.pictures import resize
 from abos_models.runtimes.export import export_detector
@@ -34,19 +34,22 @@ def integer_weights(graph):
     return [onnx.numpy_helper.to_array(x) for x in weights if x.data_type == x.INT8 and len(x.dims) == 4]
 
 
-@pytest.mark.parametrize("name", sorted(path.stem for path in BUILT_IN.iterdir()))
-def test_the_shipped_graphs_are_the_checkpoints_network(name):
-    checkpoint = Checkpoint.find(name)
+def test_the_shipped_graphs_are_the_checkpoints_network():
+    checkpoint = Checkpoint.find("default")
     assert checkpoint.holds_graphs
     graphs, network = checkpoint.on_graphs(), load_runtime(checkpoint.path, "cpu")
     scene, crop = read_rgb(EXAMPLES / "gallery/frame-488.jpg"), read_rgb(EXAMPLES / "query.jpg")
     for picture in scene[:32, :32], scene[128:416, 320:640]:
-        for ours, theirs, atol in zip(graphs.scene(picture), network.scene(picture), (1e-3, 0.1, 1e-3), strict=True):
+        outputs, box = graphs.scene(picture), np.array([[2, 1, 20, 30]], np.float32)
+        for ours, theirs, atol in zip(outputs, network.scene(picture), (1e-3, 0.1, 1e-3, 1e-3, 1e-3), strict=True):
             np.testing.assert_allclose(ours, theirs, atol=atol, rtol=1e-3)
+        np.testing.assert_allclose(graphs.bodies(*outputs[3:], box), network.bodies(*outputs[3:], box), atol=1e-3)
     covered = crop.copy()
     covered[len(crop) // 2 :] = scene[: len(crop) - len(crop) // 2, : crop.shape[1]]
     crops = np.stack([resize(x, *checkpoint.info.network.close_up) for x in (crop, covered, crop[: len(crop) // 2])])
     np.testing.assert_allclose(graphs.crops(crops), network.crops(crops), atol=1e-3)
+    small = crops[:, ::2, ::2].copy()
+    np.testing.assert_allclose(graphs.crops(small, quick=True), network.crops(small, quick=True), atol=1e-3)
 
 
 def test_a_users_resnet_runs_in_8_bits_that_cannot_saturate_and_float32_gives_the_same_rows(drive, toy):

@@ -1,0 +1,82 @@
+"""The shipped model's cascade: what the full embedder sees, what is kept of it, and what a search may depend on."""
+
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+import pytest
+
+import footage
+import toys
+from abos import Case, Model
+from abos_models.datasets.records import read_rgb
+from abos_models.pictures import cut
+from abos_models.runtimes.on_onnx import OnnxRuntime
+from conftest import EXAMPLES, abos, count
+
+QUERY = EXAMPLES / "query.jpg"
+
+
+@pytest.fixture
+def gallery():
+    shutil.copytree(EXAMPLES / "gallery", "drive")
+    abos("index", "drive")
+
+
+def test_only_the_shortlist_is_embedded_fully_and_only_once(gallery):
+    assert count("full_embeddings") == 0
+    first = abos("search", QUERY, "--json").rows
+    assert count("full_embeddings") == Model.load().encoder.info.inference.shortlist < count("detections")
+    with patch.object(OnnxRuntime, "crops", side_effect=AssertionError):
+        assert abos("search", QUERY, "--json").rows == first
+
+
+def test_rows_depend_neither_on_earlier_searches_nor_on_the_drive(gallery):
+    shutil.copytree(".abos", "untouched")
+    for number in 3, 20, 41:
+        abos("search", "--id", number)
+    after_others = abos("search", QUERY, "--json", "--top", 60).rows
+    shutil.rmtree("drive")
+    unplugged = abos("search", QUERY, "--json", "--top", 60, "--store", "untouched").rows
+    assert unplugged == [row | {"missing": True} for row in after_others]
+
+
+def test_the_first_rows_do_not_depend_on_how_many_are_asked_for(gallery):
+    with (
+        patch("abos.search.rank.FIRST_POOL", 8),
+        patch("abos.search.retrieve.POOL", 16),
+        patch("abos.search.retrieve.BATCH", 4),
+    ):
+        few, some, every = (abos("search", QUERY, "--json", "--top", top).rows for top in (3, 12, 1000))
+    assert few == every[:3] and some == every[:12] and len(every) == count("detections")
+    assert (np.diff([row["similarity"] for row in every]) <= 0).all()
+
+
+def test_a_damaged_full_embedding_is_computed_again_and_forgetting_erases_them(gallery):
+    before = abos("search", QUERY, "--json").rows
+    with closing(sqlite3.connect(".abos/abos.sqlite")) as db, db:
+        db.execute("UPDATE full_embeddings SET vector = zeroblob(512)")
+    assert abos("search", QUERY, "--json").rows == before
+    with patch("abos.store.erasure.can_blank", return_value=True):
+        abos("forget", "drive", "--yes")
+    assert count("full_embeddings") == 0
+
+
+def test_a_video_keeps_the_single_pass_of_each_view_and_the_full_embedding_of_the_clearest():
+    abos("index", toys.write_video(Path("film.mp4"), footage.film(), rate=footage.RATE))
+    assert count("single_pass") == count("embeddings") == count("detections")
+    assert len(footage.WALKS) <= count("full_embeddings") <= min(3 * count("sightings"), count("detections") / 3)
+
+
+def test_the_three_embedders_share_one_space(gallery):
+    encoder, stored = Model.load().encoder, Case().detections()
+    rows = np.flatnonzero((stored.paths == stored.paths[0]) & (stored.confidences > 0.7))
+    scene = read_rgb(stored.paths[0])
+    full = encoder.embed_crops([cut(scene, box) for box in stored.boxes[rows]])
+    assert len(rows) >= 3 and (stored.embeddings[rows] @ full.T).argmax(1).tolist() == list(range(len(rows)))
+    boxes, _, single_pass = encoder.detect_for_tracking(scene, 640 / 768)
+    cosines = single_pass @ encoder.embed_boxes(scene, boxes).T
+    assert np.diag(cosines).mean() > cosines.mean() + 0.1
