@@ -114,7 +114,7 @@ def test_the_papers_network_is_rounded_too_unless_that_would_change_its_answers(
 def test_threads_share_batches_which_shrink_when_memory_runs_out(toy):
     scenes = [toys.scene(toys.crowd(seed), (128, 192 + 32 * (seed == 3)), seed) for seed in range(12)]
     alone, runtime, sizes = load_runtime(toy[1], "cpu"), load_runtime(toy[1], "cpu"), []
-    detect, room = runtime.network.detect, 3
+    detect, room = runtime.network.forward, 3
 
     def limited(pictures):
         sizes.append(len(pictures))
@@ -124,7 +124,7 @@ def test_threads_share_batches_which_shrink_when_memory_runs_out(toy):
             raise torch.OutOfMemoryError("CUDA out of memory")
         return detect(pictures)
 
-    with patch.object(runtime.network, "detect", limited), ThreadPoolExecutor(len(scenes)) as pool:
+    with patch.object(runtime.network, "forward", limited), ThreadPoolExecutor(len(scenes)) as pool:
         answers = list(pool.map(runtime.scene, scenes))
         assert max(sizes) > room >= max(sizes[-3:]) > 1
         room = 0
