@@ -42,7 +42,7 @@ def _frame(pixels: Pixels, size: tuple[int, int]) -> Row:
 
 
 def _gone(cause: object) -> AbosError:
-    return AbosError(f"the source file is {cause}, so only the store's small pictures can be shown")
+    return AbosError(f"the source file is {cause}, so only the store's thumbnails can be shown")
 
 
 class Previews:

@@ -52,7 +52,7 @@ OBJECTS = {
 }
 SOURCE_CHECK = (
     "source_check says whether the source still had its recorded hash at the time of the export. Where it does not say "
-    f'"{UNCHANGED}", there is no clip, and the still is the small picture that was kept when the source was indexed. '
+    f'"{UNCHANGED}", there is no clip, and the still is the thumbnail that was kept when the source was indexed. '
     "That may be from a nearby frame, which still_frame gives. Unless whole scenes were asked for, all of it is hidden."
 )
 HOW_TO_CHECK = f"""\

@@ -79,8 +79,8 @@ class Run:
         )
         self.history = [read_info(model) for model in self.earlier]
         network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.course = TrainingContext(recipe, corpus, network, device, pick_precision(recipe.precision, device))
-        self.trainer = Trainer(self.course, processes)
+        self.context = TrainingContext(recipe, corpus, network, device, pick_precision(recipe.precision, device))
+        self.trainer = Trainer(self.context, processes)
         if self.step:
             network.load_state_dict(read_weights(self.checkpoint))
             self.trainer.restore(load_file(self.checkpoint))
@@ -132,9 +132,9 @@ class Run:
             task.average()
         recipe = msgspec.json.encode(self.recipe).decode()
         if last:
-            finish(self.model, self.course.network, self._info(), self.corpus, self.earlier, recipe)
+            finish(self.model, self.context.network, self._info(), self.corpus, self.earlier, recipe)
         else:
-            save_model(self.model, self.course.network, self._info(), {}, recipe)
+            save_model(self.model, self.context.network, self._info(), {}, recipe)
 
     def _batches_ahead(self) -> Iterator[list[Batch]]:
         """Batches are numbered so that two processes learn from what one would with twice the accumulation."""
@@ -164,7 +164,7 @@ class Run:
 
     def _save_checkpoint(self) -> None:
         run = {"recipe": msgspec.json.encode(self.recipe).decode(), "processes": str(self.processes.size)}
-        save_checkpoint(self.checkpoint, self.course.network, self._info(), self.trainer.state(), run)
+        save_checkpoint(self.checkpoint, self.context.network, self._info(), self.trainer.state(), run)
 
     def _info(self) -> ModelInfo:
         sets = [*(name for info in self.history for name in info.trained_on), *(s.name for s in self.recipe.sources)]
