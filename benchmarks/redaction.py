@@ -69,12 +69,17 @@ def owners_in(frames: list[np.ndarray], people: list[list[dict]]) -> np.ndarray:
 def count_frame(sharp: np.ndarray, owner: np.ndarray, present: list[dict], subject: int, within: bool) -> Counter:
     """`within` says that the frame is in the sighting, and not in the lead around it."""
     own, others, heads = (owner == subject) & within, (owner >= 0) & (owner != subject), []
-    for person in (person for person in present if person["id"] != subject):
+    own_head = np.zeros_like(own)
+    for person in present:
         _, top, _, bottom = person["box"]
         head = np.s_[: max(0, round(top + HEAD * (bottom - top)))]
+        if person["id"] == subject:
+            own_head[head] = own[head]
+            continue
         shown = sharp[head][owner[head] == person["id"]]
         heads.append(shown.size >= SMALLEST_HEAD and shown.mean() > SHARP_HEAD)
     pixels = {"own": own, "own sharp": own & sharp, "others": others, "others sharp": others & sharp}
+    pixels |= {"own head": own_head, "own head sharp": own_head & sharp}
     pixels |= {"place": owner < 0, "place sharp": (owner < 0) & sharp}
     return Counter({name: int(mask.sum()) for name, mask in pixels.items()}, judged=1, heads=int(any(heads)))
 
@@ -119,6 +124,7 @@ def main(terrace: Path, work: Path) -> None:
     print(f"Frames in which another head is sharp: {total['heads']}")
     print(f"Others' pixels hidden: {1 - total['others sharp'] / total['others']:.2%}")
     print(f"The subject's pixels sharp: {total['own sharp'] / total['own']:.1%}")
+    print(f"The pixels of the subject's head sharp: {total['own head sharp'] / total['own head']:.1%}")
     print(f"The place's pixels sharp: {total['place sharp'] / total['place']:.1%}")
     print(f"Frames listed: {total['listed'] / total['frames']:.1%}")
     print(f"CPU time a frame: {1000 * total['seconds'] / total['frames']:.0f} ms")

@@ -12,6 +12,7 @@ from abos.export.background import Background, Sample, cells_of
 from abos.export.bystanders import CARRIED, Detected, RecallDetector, carried, not_among
 from abos.export.hidden_regions import boxes_at, regions_of
 from abos.export.interpolation import TrackedFrame
+from abos.export.occlusion import occluded_heads
 from abos.export.ownership import KNOWN, head_of, second_head
 from abos.export.redaction import Figure, FramePeople, Mask, PackedLevels, as_boxes, boxes_mask, outlined, redacted
 from abos.export.subject import Appearance, SubjectFinder
@@ -113,6 +114,8 @@ class Redactor:
             recent.append((now, sure[iou(sure[:, None], expected).max(1, initial=0) < (np.inf if last else KNOWN)]))
         self._carry(times)
         self._hide_double_heads(np.array(times))
+        for (number, seen), heads in zip(self.seen.items(), occluded_heads(times, [*self.seen.values()]), strict=True):
+            self.seen[number] = replace(seen, hidden=np.vstack([seen.hidden, heads]))
 
     def _hide_double_heads(self, times: NDArray[np.float64]) -> None:
         """A head that swells while others are near may be two, of which the one behind has no box. Both are hidden."""

@@ -2,8 +2,8 @@
 
 from contextlib import suppress
 
-from abos.export.bystanders import CARRIED
 from abos.export.interpolation import InterpolatedTrack
+from abos.export.occlusion import OCCLUDED
 from abos.export.ownership import pixels_of
 from abos.export.redaction import Figure, FramePeople, as_boxes, redacted
 from abos.export.redactor import STILL_FOUND, Redactor
@@ -18,7 +18,7 @@ def redacted_still(redactor: Redactor, pixels: Pixels) -> tuple[Pixels, str | No
     if found.frame is not None and number not in redactor.seen:
         with suppress(SourceError), opened_source(found.file, rehash=False) as source:
             redactor.learn_background(source, number, number, lambda: None)
-            redactor.watch(InterpolatedTrack(redactor.reader, found, CARRIED, one_view=True).frames(source))
+            redactor.watch(InterpolatedTrack(redactor.reader, found, OCCLUDED, one_view=True).frames(source))
     if number not in redactor.seen:
         redactor.watch_still(pixels)
     for _ in range(2):

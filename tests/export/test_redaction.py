@@ -13,6 +13,7 @@ import toys
 from abos import Model
 from abos.export.background import Background, Sample, cells_of
 from abos.export.bystanders import Detected, RecallDetector, carried
+from abos.export.occlusion import occluded_heads
 from abos.export.ownership import ColourModel, pixels_of
 from abos.export.redaction import Figure, FramePeople, as_boxes, boxes_mask, redacted
 from abos.export.redactor import Redactor
@@ -186,3 +187,49 @@ def test_a_head_that_swells_to_two_beside_a_neighbour_is_hidden():
         seen = {n: FramePeople(with_head(24 if n in (5, 6) else 12), neighbours[: int(n == 0)]) for n in range(10)}
         Redactor._hide_double_heads(SimpleNamespace(seen=seen), np.arange(10) / 10)
         assert [n for n in seen if not redacted(NOISE[0], seen[n])[1][50:65].any()] == hidden
+
+
+BEHIND = [92, 48, 118, 125]  # mostly within the subject's box, with the head at the level of theirs
+
+
+def frames_without_a_head(bystanders):
+    """Watch 5 s in which the subject's outline fills their box. `bystanders` has the other boxes, by frame number."""
+    redactor = Redactor.__new__(Redactor)
+    people = (FramePeople(figure(SUBJECT), as_boxes(bystanders.get(n, []))) for n in range(50))
+    redactor.finder = SimpleNamespace(find=lambda *_, **__: next(people))
+    redactor.detector = SimpleNamespace(detect=lambda _: sure(SUBJECT))
+    redactor.seen, redactor.sharp, redactor.regions, redactor.background = {}, {}, [], None
+    frames = (SimpleNamespace(number=n, seconds=n / 10, pixels=NOISE[0]) for n in range(50))
+    redactor.watch(SimpleNamespace(frame=x, expected=SUBJECT, within=True, others=[]) for x in frames)
+    sharp = [redacted(NOISE[0], seen)[1] for seen in redactor.seen.values()]
+    assert all(each[70:150, 100:140].all() for each in sharp)
+    return [n for n, each in enumerate(sharp) if not each[50:64].any()]
+
+
+@pytest.mark.parametrize(
+    ("box", "detected", "hidden"),
+    [
+        (BEHIND, range(5), range(5, 25)),  # they go behind the subject
+        (BEHIND, range(15, 50), range(15)),  # they were there from the start, and step out
+        (BEHIND, [*range(10), *range(20, 50)], range(10, 20)),  # they come out again
+        (BEHIND, range(50), []),  # with a box, they have an outline of their own
+        ([60, 48, 86, 125], range(5), []),  # they were not at the subject
+    ],
+)
+def test_the_head_of_someone_who_is_behind_the_subject_without_a_box_is_hidden(box, detected, hidden):
+    assert frames_without_a_head({n: [box] for n in detected}) == list(hidden)
+
+
+def test_a_box_that_flickers_hides_a_head_only_briefly():
+    assert {18, 19, 21, 22} <= set(frames_without_a_head({20: [BEHIND]})) <= set(range(17, 24))
+
+
+def test_someone_behind_the_subject_may_keep_still_or_move_with_them():
+    frames = [FramePeople(figure(SUBJECT), as_boxes([BEHIND]))] * 5 + [FramePeople(figure(SUBJECT + 30))]
+    ((left, top, right, bottom),) = occluded_heads([n / 10 for n in range(6)], frames)[-1]
+    assert (left, right) == (130, 170) and top < 48 and bottom > 30 + 63
+
+
+def test_the_box_of_a_subject_who_is_not_recognised_is_not_of_someone_behind_them():
+    shown, unknown = [FramePeople(figure(SUBJECT))] * 5, [FramePeople(None, SUBJECT[None])] * 5
+    assert not any(map(len, occluded_heads([n / 10 for n in range(15)], shown + unknown + shown)))

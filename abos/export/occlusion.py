@@ -1,0 +1,76 @@
+"""People who are behind the subject and have no box. The outline network can take their head for the subject's."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from abos.export.bystanders import CARRIED, CONTINUED, not_among
+from abos.export.ownership import KNOWN
+from abos.export.redaction import Figure, FramePeople, as_boxes
+from abos_models.boxes import area, intersection, iou
+from abos_models.pictures import Floats
+
+OCCLUDED = 2.0  # seconds for which someone who has lost their box at the subject is taken to be there still
+STEADY = 0.25  # seconds for which they must have had that box. One that flickers is carried as briefly as any
+ALIKE = np.array([0.1, 0.25], np.float32)  # of their height, by which its top and its bottom may differ once it is back
+COVERED = 0.4  # the least share of their last box that is within the subject's
+IN_FRONT = 0.1  # of the subject's height, by which the feet of someone in front of them are lower
+HEAD_ROWS = np.array([-0.05, 0.22], np.float32)  # where a head may be below the top of a box, as shares of its height
+
+
+@dataclass(frozen=True)
+class _Lost:
+    time: float
+    seconds: float  # for which they are taken to be there
+    box: Floats
+    subject: Floats  # the subject's box at that time
+
+    def band(self, figure: Figure) -> tuple[float, ...]:
+        """Where their head may be across the subject, whether they have kept still or have moved with the subject."""
+        subject, rows = figure.box, self.box[1] + HEAD_ROWS * (self.box[3] - self.box[1])
+        moved = subject[1] + (rows - self.subject[1]) * (subject[3] - subject[1]) / (self.subject[3] - self.subject[1])
+        return figure.extent[0], min(rows[0], moved[0]), figure.extent[2], max(rows[1], moved[1])
+
+
+def _is_behind(box: Floats, subject: Floats) -> bool:
+    covered = intersection(subject, box) >= COVERED * area(box)
+    return bool(covered and box[3] <= subject[3] + IN_FRONT * (subject[3] - subject[1]))
+
+
+def _is_again(box: Floats, lost: Floats) -> bool:
+    """Whether a new box at the subject has its top and its bottom at about the levels of the `lost` one."""
+    return bool((np.abs(box - lost)[1::2] < ALIKE * (lost[3] - lost[1])).all())
+
+
+def _heads_of_the_lost(times: Sequence[float], frames: Sequence[FramePeople]) -> Iterator[Floats]:
+    lost, before, since, then = list[_Lost](), as_boxes(), np.empty(0), 0.0
+    subject = next((seen.subject.box for seen in frames if seen.subject), np.zeros(4, np.float32))
+    recognised = True
+    for now, seen in zip(times, frames, strict=True):
+        boxes, latest = seen.bystanders, seen.subject.box if seen.subject else subject
+        for box in not_among(before, boxes):
+            # Where the subject was not told from the rest, one of the boxes may be theirs.
+            if _is_behind(box, subject) and (recognised or iou(box, latest) < KNOWN):
+                steady = abs(now - since[iou(box, before).argmax()]) >= STEADY
+                lost.append(_Lost(then, OCCLUDED if steady else CARRIED, box, subject))
+        lost = [each for each in lost if abs(now - each.time) <= each.seconds]
+        subject, recognised, new = latest, bool(seen.subject), not_among(boxes, before)
+        if not recognised:
+            new = new[iou(subject, new) < KNOWN]
+        for box in new[intersection(subject, new) > 0]:
+            again = next((each for each in lost if _is_again(box, each.box)), None)
+            lost = [each for each in lost if each is not again]
+        yield as_boxes([each.band(seen.subject) for each in lost] if seen.subject else [])
+        overlaps = iou(boxes[:, None], before)
+        since = np.array([since[row.argmax()] if row.max(initial=0) >= CONTINUED else now for row in overlaps])
+        before, then = boxes, now
+
+
+def occluded_heads(times: Sequence[float], frames: Sequence[FramePeople]) -> list[Floats]:
+    """For each frame, the bands across the subject in which may be the head of someone who has no box.
+
+    That is someone whose box has ended at the subject and has not come back, or whose box is yet to begin there.
+    """
+    gone, to_come = _heads_of_the_lost(times, frames), list(_heads_of_the_lost(times[::-1], frames[::-1]))
+    return [np.vstack(pair) for pair in zip(gone, reversed(to_come), strict=True)]
