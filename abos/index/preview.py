@@ -9,7 +9,7 @@ from pathlib import Path
 
 from abos.index.plan import Scan, regular_files, suggest_rows
 from abos.index.rules import FileRules, Rulebook
-from abos.media import FileListing, NotMediaError, UnreadableError, case_zone, later
+from abos.media import FileListing, case_zone, later
 from abos.store import Clock, Files, Store, Timing, rehearsal
 from abos.text import iso
 
@@ -48,7 +48,7 @@ class Header:
 
 def _read_header(store: Store, path: Path, signature: str, file_rules: FileRules | None) -> Header | None:
     """None if it is not media, or cannot be opened. What the store knows of an unchanged file comes first."""
-    from abos.media import Still, open_media
+    from abos.media import NotMediaError, Still, UnreadableError, open_media
 
     row = Files(store).at(path)
     if row and row.signature == signature:

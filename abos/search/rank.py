@@ -218,12 +218,13 @@ class Searcher:
 
 
 def in_time_order(answer: Answer) -> Answer:
-    """Sort candidates by wall-clock time; and then those without one, by path and frame."""
-    times = {candidate.rank: time for candidate in answer.candidates if (time := candidate.time)}
+    """Sort candidates by wall-clock time, a sighting by its entry; and then those without one, by path and frame."""
+    entries = ((each, each.sighting.first_seconds if each.sighting else each.seconds) for each in answer.candidates)
+    times = {each.rank: time for each, seconds in entries if (time := each.file.time_at(seconds))}
     origin = time_origin(times.values())
 
     def sort_key(candidate: Candidate) -> tuple[float, Path, int]:
         elapsed = seconds_between(origin, times[candidate.rank]) if origin and candidate.rank in times else math.inf
-        return elapsed, candidate.path, candidate.frame or 0
+        return elapsed, candidate.path, (candidate.sighting.first_frame if candidate.sighting else candidate.frame) or 0
 
     return replace(answer, candidates=sorted(answer.candidates, key=sort_key))

@@ -11,6 +11,7 @@ import pillow_heif
 import pytest
 from PIL import Image, ImageCms
 
+from abos import Case
 from abos.media.probing import read_picture
 from abos_models.boxes import iou
 from conftest import EXAMPLES, abos, spawn, states
@@ -52,12 +53,13 @@ def test_every_form_gives_the_same_people():
     write_variants(folder, clean)
     abos("index", folder)
     sure = [row for row in abos("list", "--json").rows if row["confidence"] > 0.5]
+    stored = Case().detections()
     for reference in "clean.png", "grey.png":
         people = [row for row in sure if Path(row["path"]).name == reference]
         assert len(people) == 2
         for person in people:
-            rows = abos("search", "--id", person["id"], "--top", 1000, "--json", "--min-similarity", 0.85).rows
-            found = {Path(row["path"]).name for row in rows if iou(np.array(row["box"]), np.array(person["box"])) > 0.8}
+            alike = stored.embeddings @ stored.embeddings[stored.ids == person["id"]][0] >= 0.85
+            found = {path.name for path in stored.paths[alike & (iou(stored.boxes, np.array(person["box"])) > 0.8)]}
             assert found >= {p.name for p in folder.iterdir() if p.name.startswith("grey") == (reference == "grey.png")}
     assert len(sure) == 2 * len(states())
 

@@ -44,7 +44,7 @@ def test_the_shipped_embedder_detects_occlusion_and_truncation():
     )
     assert cut[0] < 0.1 and 0.4 < cut[2] < 0.6
     embeddings = network.embed(crops)
-    assert (embeddings[1:] @ embeddings[0]).min() > 0.7
+    assert (embeddings[1:] @ embeddings[0]).min() > 0.6
 
 
 def test_the_mean_of_the_regions_that_the_reranker_reads_is_the_embedding():

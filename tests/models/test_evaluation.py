@@ -1,5 +1,6 @@
 """The scoring rules against worked values and a plain reading of them, and `abos eval` from end to end."""
 
+import json
 import os
 from pathlib import Path
 from unittest.mock import ANY, patch
@@ -7,6 +8,7 @@ from unittest.mock import ANY, patch
 import numpy as np
 import pytest
 from PIL import Image
+from safetensors.numpy import load_file, save_file
 
 import native
 import toys
@@ -17,6 +19,7 @@ from abos_models.encoder import People
 from abos_models.evaluation.intervals import intervals, resample
 from abos_models.evaluation.metrics import Detections, Gallery, score_crops, score_search, summarise
 from abos_models.evaluation.occlusion import cut_at_waist, occluded
+from abos_models.model_file import read_metadata
 from abos_models.pictures import cut
 from conftest import abos, refused
 
@@ -168,9 +171,14 @@ def test_eval_scores_prw_and_reuses_its_cache_until_a_picture_changes(prw, toy):
     assert abos("eval", "--dataset", "prw", *toy, "--json").rows[0]["detection_recall"] < scores["detection_recall"]
 
 
-def test_the_default_models_prw_score_is_marked_as_not_clean(prw):
-    assert "Not a clean score: the model was trained on Market-1501" in abos("eval", "--dataset", "prw").out
-    assert abos("eval", "--dataset", "prw", "--json").rows[0]["trained_on_footage"]
+def test_a_prw_score_is_marked_as_not_clean_for_a_model_that_was_trained_on_market(prw, toy):
+    assert not abos("eval", "--dataset", "prw", "--json").rows[0]["trained_on_footage"]
+    metadata = read_metadata(toy[1])
+    metadata["info"] = json.dumps(json.loads(metadata["info"]) | {"footage": ["market1501"]})
+    save_file(load_file(toy[1]), "market.safetensors", metadata)
+    arguments = "eval", "--dataset", "prw", "--model", "market.safetensors"
+    assert "Not a clean score: the model was trained on Market-1501" in abos(*arguments).out
+    assert abos(*arguments, "--json").rows[0]["trained_on_footage"]
 
 
 def test_eval_on_cuhk_sysu_plots_gallery_sizes(toy):

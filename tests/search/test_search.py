@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 import toys
-from conftest import COMMAND, abos, refused, spawn
+from conftest import COMMAND, abos, empty_store, film, refused, spawn
 
 
 def names(rows):
@@ -141,3 +141,13 @@ def test_the_runtime_keeps_no_device_id_and_no_reports(drive):
     bare = {name: os.environ[name] for name in ("PATH", "SYSTEMROOT", "PYTHONPATH") if name in os.environ}
     assert spawn("search", "q.png", env=bare | {"HOME": str(home)}).code == 0
     assert not list(home.iterdir())
+
+
+def test_sorting_by_time_goes_by_a_sightings_entry_and_not_by_its_best_view(toy):
+    wanted, other = np.eye(16)[:2]
+    walker = [[(10 + n, 10, wanted + 0.1 * (7 - n) * other)] for n in range(8)]  # the best view is the last
+    walker[3].append((150, 60, wanted))
+    with empty_store(toy) as store:
+        film(store, "v.mp4", walker)
+    rows = abos("search", "--id", 5, "--sort", "time", "--json").rows
+    assert [(row["sighting"]["first_frame"], row["frame"]) for row in rows] == [(0, 7), (3, 3)]
