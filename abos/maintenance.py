@@ -95,7 +95,7 @@ def _embed_again(
 def _track_anew(store: Store, encoder: Encoder, progress: Callable[[Progress], object]) -> int:
     videos, changed = Sightings(store).videos(), 0
     for done, content in enumerate(videos, 1):
-        changed += track_video(store, content, encoder.embed_crops)
+        changed += track_video(store, content, encoder.embed_crops, keep_marked=True)
         progress(Progress(done / len(videos), done, len(videos), 0, f"tracking video {done:,} of {len(videos):,}"))
     if changed:
         with store.transaction():

@@ -8,6 +8,7 @@ from pathlib import Path
 from threading import Barrier
 from unittest.mock import patch
 
+import numpy as np
 import onnx
 import pytest
 from onnx import helper
@@ -229,3 +230,14 @@ def test_a_new_store_has_the_tables_that_the_migrations_lead_to():
             ]
 
     assert described([SCHEMA]) == described(MIGRATIONS) and len(MIGRATIONS) == VERSION
+
+
+def test_an_upgrade_does_not_narrow_a_marked_sighting(toy, other_toy):
+    abos("index", toys.write_video(Path("v.mp4"), toys.passers_by()), *toy)
+    first = abos("list", "--sightings", "--json").rows[0]
+    abos("mark", "her", "--accept", first["id"])
+    with patch("abos.tracking.tracker.Tracker.tracks", lambda self, *_: list(np.arange(len(self.frames))[:, None])):
+        abos("upgrade", *other_toy)
+    (after,) = abos("route", "her", "--json").rows
+    assert after["sighting"] == first["sighting"] and first["sighting"]["detections"] > 1
+    assert count("sightings") == count("detections") - first["sighting"]["detections"] + 1

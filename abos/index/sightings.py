@@ -68,14 +68,21 @@ class _StoredVideo:
         return changed
 
 
-def track_video(store: Store, content: int, embed: Embed) -> bool:
-    """Track a whole video, and return whether its sightings changed. Needs the writer's lock, and no transaction."""
+def track_video(store: Store, content: int, embed: Embed, keep_marked: bool = False) -> bool:
+    """Track a whole video, and return whether its sightings changed. Needs the writer's lock, and no transaction.
+
+    With `keep_marked`, a sighting that a reviewer has marked keeps its views, whatever the tracker makes of them.
+    """
     video = _StoredVideo(store, content, detections := Sightings(store).detections(content), embed)
     video.embed_clearest(tracks := video.tracks())
     with store.transaction():  # so that no mark is made between reading the marks and storing the tracks
         if rowids := Marks(store).rowids_in(content):
             marked = np.isin(detections.rowids, list(rowids))
             tracks = [part for track in tracks for part in split_at_marks(track, detections.track_ids, marked)]
+            if keep_marked:
+                kept = np.setdiff1d(detections.track_ids[marked], [0])
+                rest = (track[~np.isin(detections.track_ids[track], kept)] for track in tracks)
+                tracks = [*filter(len, rest), *(np.flatnonzero(detections.track_ids == each) for each in kept)]
         return video.put(content, tracks, replace=True)
 
 
