@@ -31,7 +31,7 @@ os.environ["OMP_NUM_THREADS"] = "1"  # before torch loads: the toy model then tr
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 COMMAND = [sys.executable, "-m", "abos_cli"]
-WITH_TORCH = "yolox", "embedder", "losses", "memory_attention", "network", "runtimes", "training", "recipes"
+WITH_TORCH = "yolox", "embedder", "geometry", "losses", "memory_attention", "network", "runtimes", "training", "recipes"
 
 collect_ignore = [] if has_extra("torch") else [f"models/test_{name}.py" for name in WITH_TORCH]
 
