@@ -44,6 +44,11 @@ class _StoredVideo:
     def tracks(self) -> list[Track]:
         return self.tracker.tracks(self.fps, self.store.info().inference.same_sighting)
 
+    def stored_tracks(self) -> list[Track]:
+        """The sightings as the store has them now."""
+        order = np.argsort(ids := self.detections.track_ids, kind="stable")
+        return [track for track in np.split(order, np.flatnonzero(np.diff(ids[order])) + 1) if ids[track[0]]]
+
     def _clearest(self, track: Track) -> list[int]:
         return self.detections.rowids[self.tracker.clearest(track)].tolist()
 
@@ -80,9 +85,10 @@ def track_video(store: Store, content: int, embed: Embed, keep_marked: bool = Fa
             marked = np.isin(detections.rowids, list(rowids))
             tracks = [part for track in tracks for part in split_at_marks(track, detections.track_ids, marked)]
             if keep_marked:
-                kept = np.setdiff1d(detections.track_ids[marked], [0])
-                rest = (track[~np.isin(detections.track_ids[track], kept)] for track in tracks)
-                tracks = [*filter(len, rest), *(np.flatnonzero(detections.track_ids == each) for each in kept)]
+                kept = [track for track in video.stored_tracks() if marked[track].any()]
+                kept_rows = np.array([row for track in kept for row in track])
+                rest = (track[~np.isin(track, kept_rows)] for track in tracks)
+                tracks = [*filter(len, rest), *kept]
         return video.put(content, tracks, replace=True)
 
 
@@ -96,9 +102,7 @@ def track_so_far(store: Store, content: int, first_frame: int) -> None:
 
 def summarise_again(store: Store, content: int, embed: Embed) -> None:
     """Keep a video's tracks, and recompute their embeddings after its detections' were repaired."""
-    video = _StoredVideo(store, content, detections := Sightings(store).detections(content), embed)
-    order = np.argsort(ids := detections.track_ids, kind="stable")
-    tracks = [track for track in np.split(order, np.flatnonzero(np.diff(ids[order])) + 1) if ids[track[0]]]
-    video.embed_clearest(tracks)
+    video = _StoredVideo(store, content, Sightings(store).detections(content), embed)
+    video.embed_clearest(tracks := video.stored_tracks())
     with store.transaction():
         video.put(content, tracks, replace=True)
