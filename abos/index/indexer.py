@@ -11,6 +11,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import BinaryIO
 
+from abos.index.growth import has_frames_of
 from abos.index.moves import Moves
 from abos.index.options import IndexOptions
 from abos.index.processing import Job, check_unchanged
@@ -24,6 +25,7 @@ from abos.media import (
     Still,
     Unopened,
     UnreadableError,
+    Video,
     begins_with,
     open_media,
     signature,
@@ -33,6 +35,8 @@ from abos.progress import Progress
 from abos.store import (
     FORGOTTEN,
     Chunk,
+    Content,
+    FileRow,
     Files,
     Forgotten,
     FrameResult,
@@ -42,6 +46,7 @@ from abos.store import (
     Sightings,
     Store,
     Writer,
+    audit,
     full_shards,
     refresh_index,
 )
@@ -57,7 +62,8 @@ class _Hashed:
     sha256: str
     refusal: Unopened | None = None
     forgotten: bool = False
-    grown: bool = False  # the file is what its path held before, with more appended
+    grown: bool = False  # the file is the recording that its path held before, with more added
+    continues: int | None = None  # that recording's content, if it takes the new hash and is read on
     how: Pass | None = None  # set only for a video that is to be read
     rotation: int = 0  # clockwise quarter turns
 
@@ -80,7 +86,10 @@ def _at_once(event: _Event) -> Task[_Event]:
 class _FileWriter:
     """Writes one file's events to the database, in order."""
 
-    def __init__(self, store: Store, path: Path, file_rules: FileRules | None, moves: Moves) -> None:
+    def __init__(
+        self, store: Store, path: Path, file_rules: FileRules | None, moves: Moves, reason: str | None
+    ) -> None:
+        self.reason = reason
         self.store, self.path, self.file_rules, self.moves = store, path, file_rules, moves
         self.files, self.writer = Files(store), Writer(store)
         self.content, self.over = 0, False
@@ -122,7 +131,12 @@ class _FileWriter:
     def _begin(self, hashed: _Hashed) -> None:
         Forgotten(self.store).readmit(self.path, hashed.sha256)
         earlier, content = self.files.at(self.path), (self.path, hashed.signature, hashed.sha256)
-        moved = None if earlier and earlier.sha256 == hashed.sha256 else self.moves.origin(*content)
+        if earlier and hashed.continues:
+            self.files.grow(hashed.continues, hashed.sha256, bool(hashed.how and hashed.how.window))
+            sizes = {"earlier_size": size_in(earlier.signature) or None, "size": size_in(hashed.signature)}
+            audit.append(self.store, "grow", self.reason, earlier_sha256=earlier.sha256, sha256=hashed.sha256, **sizes)
+        same = earlier and (earlier.sha256 == hashed.sha256 or hashed.continues)
+        moved = None if same else self.moves.origin(*content)
         if hashed.refusal:
             file = self.files.record_refused(*content, moved, hashed.refusal)
         else:
@@ -164,6 +178,8 @@ class Indexer:
         self.store, self.workers, self.options = store, workers, options
         self.file_rules, self.windows = file_rules, windows
         self.handed_out: set[str] = set()  # hashes of contents under way, which the database may not show as read yet
+        self.seen: set[str] = set()  # hashes of all this run's files so far
+        self.outgrown: set[str] = set()  # hashes that the database is about to replace
         self.shards = full_shards(store)
 
     def run(self, waiting: FileListing, progress: Callable[[Progress], object]) -> int:
@@ -193,7 +209,7 @@ class Indexer:
         moves = Moves(self.store, waiting)
         for number, (name, listed) in enumerate(waiting.items()):
             path = Path(os.fsdecode(name))
-            file_writer = _FileWriter(self.store, path, self.file_rules.get(path), moves)
+            file_writer = _FileWriter(self.store, path, self.file_rules.get(path), moves, self.options.reason)
             for task in [_at_once(listed)] if isinstance(listed, Unopened) else self._tasks(path):
                 yield (number, file_writer), task
                 if file_writer.over:
@@ -219,11 +235,27 @@ class Indexer:
             notes.info(f"{short_path(path)} was forgotten, but holds other content now, which is indexed.")
         return covered
 
+    def _has_grown(self, file: BinaryIO, media: Still | Video | None, earlier: FileRow, hashed: _Hashed) -> bool:
+        size, content = size_in(earlier.signature), Files(self.store).content(earlier.sha256)
+        if earlier.sha256 == hashed.sha256 or size > size_in(hashed.signature):
+            return False
+        if size < size_in(hashed.signature) and begins_with(file, size, earlier.sha256):
+            return True
+        if not (content and content.fps and isinstance(media, Video)):
+            return False
+        return has_frames_of(media, content, Writer(self.store).frame_refs(content, thorough=False))
+
+    def _to_continue(self, earlier: FileRow, sha256: str) -> Content | None:
+        """The content that a grown video takes over. There is none if another path holds it, or holds the new one."""
+        files = Files(self.store)
+        if self.seen & {earlier.sha256, sha256} or files.content(sha256) or len(files.holders(earlier.sha256)) > 1:
+            return None
+        content = files.content(earlier.sha256)
+        return replace(content, finished=False) if content and content.fps else None
+
     def _tasks_of(self, file: BinaryIO, path: Path, hashed: _Hashed) -> Iterator[Task[_Event]]:
         files, file_rules = Files(self.store), self.file_rules.get(path)
-        earlier, known = files.at(path), files.content(hashed.sha256)
-        if earlier and size_in(earlier.signature) < size_in(hashed.signature):
-            hashed = replace(hashed, grown=begins_with(file, size_in(earlier.signature), earlier.sha256))
+        earlier, known = files.at(path), None if hashed.sha256 in self.outgrown else files.content(hashed.sha256)
         hashed = replace(hashed, forgotten=self._is_left_out(file, path, hashed))
         try:
             media = None if hashed.forgotten else open_media(file, path)
@@ -232,7 +264,14 @@ class Indexer:
         except (NotMediaError, UnreadableError) as error:
             refusal = Unopened("skipped" if isinstance(error, NotMediaError) else "failed", str(error))
             media, hashed = None, replace(hashed, refusal=refusal)
+        if earlier and self._has_grown(file, media, earlier, hashed):
+            hashed = replace(hashed, grown=True)
+            if isinstance(media, Video) and (content := self._to_continue(earlier, hashed.sha256)):
+                known, hashed = content, replace(hashed, continues=content.id)
         check_unchanged(file, hashed.signature)
+        self.seen.add(hashed.sha256)
+        if earlier and hashed.continues:
+            self.outgrown.add(earlier.sha256)
         kept = earlier.stated_rotation if earlier and (earlier.sha256 == hashed.sha256 or hashed.grown) else None
         stated_rotation = (
             kept if not file_rules or file_rules.stated_rotation() is None else file_rules.stated_rotation()

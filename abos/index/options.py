@@ -36,6 +36,7 @@ class IndexOptions:
     before: str | datetime | None = None
     include_forgotten: bool = False
     examine_unchanged: bool = False
+    skim: bool = False  # examine only videos' keyframes
     ray: str | None = None
     device: str = "auto"
     float32: bool = False
@@ -44,6 +45,8 @@ class IndexOptions:
     def __post_init__(self) -> None:
         if not 0.001 <= self.fps <= 1000:
             raise AbosError("--fps must be between 0.001 and 1000")
+        if self.skim and self.examine_unchanged:
+            raise AbosError("--skim and --examine-unchanged ask for opposite things; give one")
         if self.ray is not None and (self.float32 or self.device == "mps"):
             raise AbosError("--ray takes neither --float32 nor --device mps")
         if "" in (*self.paths, *self.listed):
@@ -76,7 +79,8 @@ class IndexOptions:
         table = self.sources and {"path": os.path.abspath(self.sources), "sha256": sha256_of(self.sources)}
         details: Row = {"paths": list(map(str, _real(self.paths))), "sources": table}
         details |= {
-            name: vars(self)[name] for name in ("fps", "ray", "include_forgotten", "examine_unchanged", "float32")
+            name: vars(self)[name]
+            for name in ("fps", "ray", "include_forgotten", "examine_unchanged", "skim", "float32")
         }
         details |= {name: str(limit) for name, limit in zip(("after", "before"), self.limits, strict=True) if limit}
         if self.boxes:

@@ -38,6 +38,7 @@ if TYPE_CHECKING:
         NOT_ASKED_FOR,
         OTHER_CAMERA,
         OUTSIDE,
+        Content,
         FileRow,
         Files,
         Parts,

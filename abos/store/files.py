@@ -45,6 +45,8 @@ class Content:
     outdated: bool
     in_periods: bool  # it was read only for some periods
     thorough_fps: float  # the highest rate at which all of it was examined without the motion gate, or 0
+    taken: str | None
+    damaged: bool  # or cut short
 
     def needs_reading(self, fps: float, thorough: bool, stated_rotation: int | None) -> bool:
         return (
@@ -133,7 +135,7 @@ class Files:
     def content(self, sha256: str) -> Content | None:
         query = f"""
             SELECT id, finished, fps, turn, state != 'failed' AND reason IS NOT ?, outdated, spans NOTNULL,
-                {_THOROUGH_FPS}
+                {_THOROUGH_FPS}, taken, coalesce(reason LIKE '%damaged%' OR reason LIKE '%cut short%', 0)
             FROM contents WHERE sha256 = ?
         """
         row = self.db.execute(query, (INTERRUPTED, sha256)).fetchone()
@@ -251,6 +253,19 @@ class Files:
             (number, content.id),
         )
         return number, content.id
+
+    def grow(self, content: int, sha256: str, in_periods: bool) -> None:
+        """Give a video's content the hash of the same recording, grown longer. It then waits to be read on.
+
+        With `in_periods`, only a period is going to be read, so what was examined until now becomes a period too.
+        """
+        length = "coalesce((SELECT length FROM contents WHERE id = ?1), 0)"
+        self.db.execute(f"UPDATE passes SET stop = min(stop, {length}) WHERE content = ?1", (content,))
+        self.db.execute(
+            "UPDATE contents SET sha256 = ?, state = 'partial', reason = ?, finished = 0, length = NULL, "
+            "spans = coalesce(spans, iif(?, recorded, NULL)) WHERE id = ?",
+            (sha256, INTERRUPTED, in_periods, content),
+        )
 
     def inherit(self, earlier: int, number: int) -> None:
         """Copy the camera, clock and rotation to the row of the same recording, grown longer."""
