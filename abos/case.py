@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from abos.model import Device, StoredModel, check_device, model_for_a_store
 from abos.search import Filters, SearchOptions
 from abos.store import DATABASE, Files, Marks, Reader, Store, audit, no_store_at, open_store, scrub, store_folder
+from abos.text import id_number
 from abos_models.errors import AbosError
 
 if TYPE_CHECKING:
@@ -29,9 +30,10 @@ if TYPE_CHECKING:
     from abos.search import Results
     from abos.store import Detection, Detections, FileStatus, Totals
     from abos_models.colours import Part
-    from abos_models.pictures import Floats
+    from abos_models.pictures import Floats, Pixels
 
 AnyPath = str | os.PathLike[str]
+AnyId = int | str  # a detection's id, or a sighting's such as "S12"
 
 
 class Case:
@@ -69,6 +71,7 @@ class Case:
         before: str | datetime | None = None,
         include_forgotten: bool = False,
         examine_unchanged: bool = False,
+        skim: bool = False,
         ray: str | None = None,
         device: Device = "auto",
         float32: bool = False,
@@ -98,6 +101,7 @@ class Case:
             before=before,
             include_forgotten=include_forgotten,
             examine_unchanged=examine_unchanged,
+            skim=skim,
             ray=ray,
             device=device,
             float32=float32,
@@ -122,7 +126,7 @@ class Case:
     def search(
         self,
         *queries: Picture,
-        ids: Iterable[int] = (),
+        ids: Iterable[AnyId] = (),
         vectors: Iterable[Sequence[float] | Floats] = (),
         subject: str | None = None,
         box: Sequence[float] | Floats | None = None,
@@ -156,7 +160,7 @@ class Case:
         """
         options = SearchOptions(
             pictures=queries,
-            ids=list(map(int, ids)),
+            ids=list(map(id_number, ids)),
             vectors=list(vectors),
             subject=subject,
             box=box,
@@ -248,9 +252,9 @@ class Case:
         picture: Picture | None = None,
         box: Sequence[float] | Floats | None = None,
         at: float | None = None,
-        accept: Iterable[int] = (),
-        reject: Iterable[int] = (),
-        clear: Iterable[int] = (),
+        accept: Iterable[AnyId] = (),
+        reject: Iterable[AnyId] = (),
+        clear: Iterable[AnyId] = (),
         remove_picture: Iterable[int] = (),
         note: str | None = None,
         reason: str | None = None,
@@ -264,7 +268,7 @@ class Case:
 
         _refuse((picture is None and (box is not None or at is not None), "--box and --at need a --picture"))
         asked = {"accept": accept, "reject": reject, "clear": clear, "remove_picture": remove_picture}
-        ids = {name: list(map(int, numbers)) for name, numbers in asked.items()}
+        ids = {name: list(map(id_number, numbers)) for name, numbers in asked.items()}
         verdicts = [(n, x) for name, x in (("accept", True), ("reject", False), ("clear", None)) for n in ids[name]]
         if picture is None and note is None and not any(ids.values()):
             return self.subject(subject)
@@ -355,7 +359,7 @@ class Case:
 
     def export(
         self,
-        ids: Iterable[int] = (),
+        ids: Iterable[AnyId] = (),
         out: AnyPath = "hand-over",
         *,
         subject: str | None = None,
@@ -370,7 +374,7 @@ class Case:
         """
         from abos.export import ExportOptions, export
 
-        chosen, options = list(map(int, ids)), ExportOptions(Path(out), subject, whole_scenes, originals, reason)
+        chosen, options = list(map(id_number, ids)), ExportOptions(Path(out), subject, whole_scenes, originals, reason)
         _refuse((bool(chosen) and subject is not None, "give --id or --subject, not both"))
         with self._open(log=True) as store:
             return export(Reader(store), partial(self._model.encoder, store), chosen, options, progress)
@@ -409,6 +413,7 @@ class Case:
                 dry_run=dry_run,
                 confirm=confirm,
                 reason=reason,
+                embed=self._embed(store),
             )
             if not dry_run:
                 rebuild_derived(store)
@@ -443,6 +448,10 @@ class Case:
             rebuild_derived(store)
         return summary
 
+    def _embed(self, store: Store) -> Callable[[list[Pixels]], Floats]:
+        """The store's full embedder, which is loaded only if it is given something."""
+        return lambda crops: self._model.encoder(store).embed_crops(crops)
+
     def _write(self, outputs: Outputs) -> None:
         """Log and save a sheet or a report. It opens the store anew, since its caller may still be reading."""
         if outputs:
@@ -469,12 +478,14 @@ class Case:
 
     @contextmanager
     def _indexing(self) -> Iterator[Store]:
-        """The store, open for writing. If files were added or changed, its searches are calibrated afterwards."""
+        """The store, open for writing. If files were added or changed, tracks and calibration follow afterwards."""
         with self._writing() as store:
             yield store
             if Files(store).needs_calibration():
+                from abos.index import link_files
                 from abos.search import calibrate
 
+                link_files(store, self._embed(store))
                 calibrate(store)
 
 

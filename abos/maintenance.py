@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from abos.casework import embed_pictures
-from abos.index import summarise_again, track_video
+from abos.index import detach, link_files, summarise_again, track_video
 from abos.media import decode_thumbnail, thumbnail
 from abos.model import Checkpoint, Model, built_in_successor, stored_graphs
 from abos.progress import Progress
@@ -95,8 +95,9 @@ def _embed_again(
 def _track_anew(store: Store, encoder: Encoder, progress: Callable[[Progress], object]) -> int:
     videos, changed = Sightings(store).videos(), 0
     for done, content in enumerate(videos, 1):
-        changed += track_video(store, content, encoder.embed_crops, keep_marked=True)
+        changed += track_video(store, content, encoder.embed_crops)
         progress(Progress(done / len(videos), done, len(videos), 0, f"tracking video {done:,} of {len(videos):,}"))
+    link_files(store, encoder.embed_crops, everything=True)
     if changed:
         with store.transaction():
             Cameras(store).forget_all()
@@ -199,8 +200,7 @@ def repair(
         audit.append(store, "repair", reason, model_restored=restored, ids=summary.mended)
         embed_pictures(store, encoder)
         Cameras(store).forget_all()
-    for content in Sightings(store).with_embeddings():
-        summarise_again(store, content, encoder.embed_crops)
+    summarise_again(store, Sightings(store).with_embeddings(), encoder.embed_crops)
     return summary
 
 
@@ -213,6 +213,7 @@ def forget(
     dry_run: bool,
     confirm: Callable[[list[FileStatus]], bool],
     reason: str | None,
+    embed: Callable[[list[Pixels]], Floats],
 ) -> list[FileStatus]:
     """Erase files and subjects, as `Case.forget` describes. Needs the writer's lock, unless it is a `dry_run`."""
     if completed := not dry_run and scrub(store):
@@ -226,7 +227,7 @@ def forget(
     if not dry_run and (files or subjects or pictures or (everything and not completed)):
         if not confirm(statuses):
             raise AbosError("nothing was erased")
-        erase(store, files, everything, subjects, pictures, reason)
+        erase(store, files, everything, subjects, pictures, reason, lambda contents: detach(store, contents, embed))
     return statuses
 
 

@@ -9,7 +9,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import SupportsFloat
+from typing import SupportsFloat, SupportsInt
 
 from abos_models.errors import AbosError
 
@@ -44,6 +44,19 @@ def note_some(remarks: Sequence[str], rest: str, most: int = 5) -> None:
         notes.info(remark)
     if len(remarks) > most:
         notes.info(f"... and {len(remarks) - most:,} {rest}.")
+
+
+def sighting_name(number: int) -> str:
+    return f"S{number}"
+
+
+def id_number(given: SupportsInt | str) -> int:
+    """An id as users give it: 12, or S12 for the sighting that holds detection 12."""
+    if not isinstance(given, str):
+        return int(given)
+    if not (digits := given.strip().lower().removeprefix("s")).isdecimal() or len(digits) >= 40:
+        raise AbosError(f"{given[:40]} is not an id; give a number such as 41, or a sighting such as S12")
+    return int(digits)
 
 
 def format_box(box: Iterable[SupportsFloat]) -> str:

@@ -100,14 +100,19 @@ def empty_store(model):
 
 
 def film(store, name, frames):
-    """Enter and track a made-up video of two frames a second, which has no file. A person is (x, y, embedding)."""
+    """Enter and track a made-up video of two frames a second, which has no file.
+
+    A person is (x, y, embedding). Whatever stands at y = 9 is detected with doubt.
+    """
     writer, jpeg = Writer(store), thumbnail(toys.scene({}, (8, 8)))
     with store.transaction():
         content = Files(store).attach(Path(name).absolute(), "0", hashlib.sha256(name.encode()).hexdigest(), None)[1]
         writer.begin_video(content, 2, 0)
         for number, frame in enumerate(frames):
             boxes = np.array([toys.box_at(x, y) for x, y, _ in frame], np.float32).reshape(-1, 4)
-            people = People(boxes, np.ones(len(frame)), unit(np.array([view for *_, view in frame]).reshape(-1, 16)))
+            people = People(
+                boxes, np.where(boxes[:, 1] == 9, 0.1, 1), unit(np.array([view for *_, view in frame]).reshape(-1, 16))
+            )
             found = FrameResult(number, number / 2, FrameRef(0, 0, 0), False, True, people, (jpeg,) * len(frame))
             writer.add_frame(content, found)
         writer.finish(content, Outcome("indexed", None, length=len(frames) / 2))

@@ -1,5 +1,6 @@
 """`abos upgrade`, and stores from before it."""
 
+import re
 import shutil
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
@@ -185,9 +186,14 @@ def test_a_store_of_an_earlier_format_opens_whole_and_goes_on(case, toy, other_t
     abos("forget", "last.png", "--yes")
     before, plain, log = answers(), answers(".abos", "--no-rerank"), abos("log", "--json").rows
     write_earlier_format(version)
-    assert abos("log", "--json").rows == log and answers() == plain != before
+
+    def unended(rows):  # those formats did not keep where the picture's edges were
+        return re.sub(r"'ended': [^,]+", "", repr(rows))
+
+    assert abos("log", "--json").rows == log and unended(answers()) == unended(plain) != unended(before)
     shutil.copytree(".abos", "upgraded")
-    assert "Tracked 1 video anew" in abos("upgrade", *toy, "--store", "upgraded").err and answers("upgraded") == before
+    assert "Tracked 1 video anew" in abos("upgrade", *toy, "--store", "upgraded").err
+    assert unended(answers("upgraded")) == unended(before)
     assert "Read 5 new or changed files." in abos("index", case).err  # at no rate, since no frame is examined again
     assert answers() == before and "Read 0 new" in abos("index", case).err
     abos("index", "last.png", "--include-forgotten")
@@ -236,7 +242,7 @@ def test_an_upgrade_does_not_narrow_a_marked_sighting(toy, other_toy):
     abos("index", toys.write_video(Path("v.mp4"), toys.passers_by()), *toy)
     first = abos("list", "--sightings", "--json").rows[0]
     abos("mark", "her", "--accept", first["id"])
-    with patch("abos.tracking.tracker.Tracker.tracks", lambda self, *_: list(np.arange(len(self.frames))[:, None])):
+    with patch("abos.index.sightings.find_tracks", lambda views, *_: list(np.arange(len(views.frames))[:, None])):
         abos("upgrade", *other_toy)
     (after,) = abos("route", "her", "--json").rows
     assert after["sighting"] == first["sighting"] and first["sighting"]["detections"] > 1

@@ -5,10 +5,11 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import count, islice
+from pathlib import Path
 
 import numpy as np
 
-from abos.media import decode_thumbnail
+from abos.media import decode_thumbnail, seconds_between
 from abos.search import Filters, Scope, StaticObjects, Unsearched, scope_of
 from abos.store import MICROSECONDS, UNKNOWN, Catalogue, Detection, Reader, Sighting, on_the_clock
 from abos_models.colours import NAMES, Part, colour_score, colours_of
@@ -26,6 +27,7 @@ class Listed(Detection):
     upper: str | None = None  # the apparent colours of its clothes, if colours were asked for
     lower: str | None = None
     note: str | None = None  # the reviewer's, in a route
+    copies: tuple[Path, ...] = ()  # the other paths that hold its file
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class Listing(Unsearched):
 
 
 def as_listed(reader: Reader, found: Detection) -> Listed:
-    return Listed(**vars(found), sighting=reader.sighting(found))
+    return Listed(**vars(found), sighting=reader.sighting(found), copies=reader.copies_of(found))
 
 
 def detections_in(reader: Reader, scope: Scope | None) -> Iterator[Detection]:
@@ -49,14 +51,19 @@ def detections_in(reader: Reader, scope: Scope | None) -> Iterator[Detection]:
     return (found for file in files for found in reader.in_file(file) if scope.lets_through(found))
 
 
-def _sightings_of(reader: Reader, scope: Scope, file: int) -> list[Listed]:
-    """A file's sightings, each by its clearest view; or if that is filtered out, by its most confident other one."""
-    rows = {found.row: found for found in reader.clearest_in(reader.file(file))}
+def _sightings_of(reader: Reader, scope: Scope, file: int, seen: set[int]) -> list[Listed]:
+    """A file's sightings that have not been `seen` in an earlier file or in a copy.
+
+    Each is shown by its clearest view; or if that is filtered out, by its most confident other one.
+    """
     if scope.by_box or scope.began.get(file):
-        passing = sorted(filter(scope.lets_through, reader.in_file(file)), key=lambda found: found.confidence)
-        clearest = {found.id for found in rows.values()}
-        rows = {found.row: found for found in sorted(passing, key=lambda found: found.id in clearest)}
-    return [as_listed(reader, found) for found in rows.values()]
+        views = sorted(filter(scope.lets_through, reader.in_file(file)), key=lambda found: found.confidence)
+    else:
+        views = list(reader.one_of_each(reader.file(file)))
+    rows = {found.row: found for found in views if found.row not in seen}
+    seen |= rows.keys()
+    shown = ((reader.clearest(found), found) for found in rows.values())
+    return [as_listed(reader, best if scope.lets_through(best) else found) for best, found in shown]
 
 
 def _by_start(reader: Reader, scope: Scope) -> Iterator[tuple[float, int]]:
@@ -74,18 +81,37 @@ def _by_start(reader: Reader, scope: Scope) -> Iterator[tuple[float, int]]:
     return zip(map(float, starts[order]), map(int, files[order]), strict=True)
 
 
-def sightings_in(reader: Reader, scope: Scope) -> Iterator[Listed]:
-    """Sightings in order of entry; then those without a time, file by file. Files are read lazily."""
-    files, order, static_objects = _by_start(reader, scope), count(), StaticObjects(reader)
+def _by_entry(reader: Reader, scope: Scope) -> Iterator[Listed]:
+    files, order, seen = _by_start(reader, scope), count(), set[int]()
     coming, waiting = next(files, None), list[tuple[float, int, Listed]]()
     while coming or waiting:
         while coming and (not waiting or coming[0] < waiting[0][0]):
-            for row in sorted(_sightings_of(reader, scope, coming[1]), key=lambda row: row.sighting_id or row.id):
-                entry = row.sighting.first_seconds if row.sighting else row.seconds
-                heapq.heappush(waiting, (coming[0] + (entry or 0) if row.time else math.inf, next(order), row))
+            began = reader.file(coming[1]).began
+            for row in sorted(_sightings_of(reader, scope, coming[1], seen), key=_place_in_file):
+                entry = row.sighting.first_time if row.sighting else row.time
+                since = coming[0] + seconds_between(began, entry) if began and entry else math.inf
+                heapq.heappush(waiting, (since, next(order), row))
             coming = next(files, None)
-        if waiting and static_objects.is_new(row := heapq.heappop(waiting)[-1]):
+        if waiting:
+            yield heapq.heappop(waiting)[-1]
+
+
+def _place_in_file(row: Listed) -> tuple[int, int]:
+    return (row.sighting and row.sighting.first_frame) or 0, row.row
+
+
+def sightings_in(reader: Reader, scope: Scope) -> Iterator[Listed]:
+    """Sightings in order of entry; then those without a time, file by file. Files are read lazily.
+
+    Fragments, and the repeats of a static object in other files, are set apart below the rest.
+    """
+    static_objects, apart = StaticObjects(reader), []
+    for row in _by_entry(reader, scope):
+        if (row.sighting and row.sighting.fragment) or not static_objects.is_new(row):
+            apart.append(row.id)
+        else:
             yield row
+    yield from (as_listed(reader, found) for found in reader.detections_with(apart))
 
 
 def by_colour(reader: Reader, rows: Iterable[Listed], wanted: dict[Part, str]) -> list[Listed]:

@@ -102,7 +102,7 @@ def in_order(rows: Sequence[Listed]) -> list[Listed]:
 
     def sort_key(row: Listed) -> tuple[object, ...]:
         elapsed = seconds_between(origin, entries[row.id]) if origin and row.id in entries else math.inf
-        return elapsed, row.path, row.sighting.first_frame if row.sighting else row.frame or 0
+        return elapsed, row.path, (row.sighting.first_frame if row.sighting else row.frame) or 0
 
     return sorted(rows, key=sort_key)
 

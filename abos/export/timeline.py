@@ -60,8 +60,8 @@ def timeline_of(rows: Sequence[Listed | Candidate]) -> Timeline:
             timed[row.camera or "no camera named"].append((seconds[0], seconds[1], row.id, f"{entry:%H:%M:%S}"))
             ends += zip(seconds, (clock(entry), clock(left or entry)), strict=True)
         elif row.frame is not None:
-            first = (sighting.first_frame, sighting.first_seconds) if sighting else (row.frame, row.seconds)
-            last = sample_time(sighting.last_frame, sighting.last_seconds) if sighting else sample_time(*first)
+            first = (sighting.first_frame or 0, sighting.first_seconds) if sighting else (row.frame, row.seconds)
+            last = sample_time(sighting.last_frame or 0, sighting.last_seconds) if sighting else sample_time(*first)
             untimed[row.file].append((sample_time(*first), last, row.id, position(*first)))
         else:
             left_out.append(row.id)

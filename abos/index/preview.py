@@ -62,6 +62,8 @@ def _read_header(store: Store, path: Path, signature: str, file_rules: FileRules
             clock = clock._replace(**{name: rule.value})  # type: ignore[arg-type]
         elif name == "start" and rule.spent_on in (None, row and row.sha256):
             clock = clock._replace(start=str(rule.value), start_from=rule.origin)
+    if (corrected := Timing(store).corrected_offset(camera)) is not None:
+        clock = clock._replace(offset=corrected)
     with suppress(OSError, NotMediaError, UnreadableError), path.open("rb") as file:
         if isinstance(media := open_media(file, path), Still):
             return Header(camera, clock._replace(taken=iso(media.taken())))

@@ -120,7 +120,8 @@ def opened(job: Job) -> Iterator[BinaryIO]:
 
 def _bare(frame: Frame, earlier: FrameRef | None, changed: bool = True) -> FrameResult:
     transforms = earlier and (frame.transform_at(earlier.rotation), frame.transform_at(frame.rotation))
-    return FrameResult(frame.number, frame.seconds, frame.ref, is_grey(frame.pixels), changed, transforms=transforms)
+    found = FrameResult(frame.number, frame.seconds, frame.ref, is_grey(frame.pixels), changed, transforms=transforms)
+    return replace(found, size=(frame.pixels.shape[1], frame.pixels.shape[0]))
 
 
 def _examine(encoder: Encoder, frame: Frame, bare: FrameResult, boxes: Floats | None) -> FrameResult:

@@ -61,9 +61,8 @@ def restrict(
     with store.transaction():
         for path, reason in left.items():
             del waiting[os.fsencode(path)]
-            file, clock = files.leave_for_later(path, reason), headers[path].clock
-            if began := clock.began:
-                timing.expect(file, headers[path].camera, clock.zone, began, headers[path].length)
+            header = headers[path]
+            timing.expect(files.leave_for_later(path, reason), header.camera, header.clock, header.length)
     if outside := sum(reason == OUTSIDE for reason in left.values()) + len(windows):
         parts = f"{counted(outside - len(windows), 'file')} and parts of {counted(len(windows), 'video')}"
         notes.info(f"Outside that time, and not examined: {parts}.")

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from abos.store.cameras import Cameras, mean_from
     from abos.store.cascade import FullEmbeddings
     from abos.store.catalogue import MICROSECONDS, UNKNOWN, Catalogue, FileSelection, on_the_clock
+    from abos.store.corrections import Corrections
     from abos.store.database import (
         DATABASE,
         DamageError,
@@ -47,11 +48,22 @@ if TYPE_CHECKING:
         rehearsal,
     )
     from abos.store.legacy import still_is_unchanged
+    from abos.store.links import Link, Links
     from abos.store.marks import Marks, SubjectPicture, checked_name, checked_note, marks_of
     from abos.store.originals import SourceError, opened_source, original_frames
-    from abos.store.reader import Reader
-    from abos.store.records import STATES, Box, Detection, FileExtent, FileStatus, SampledDetection, Sighting, Totals
-    from abos.store.sightings import Sightings, TrackSummary, VideoDetections
+    from abos.store.reader import Reader, files_in_order
+    from abos.store.records import (
+        STATES,
+        Box,
+        Detection,
+        File,
+        FileExtent,
+        FileStatus,
+        SampledDetection,
+        Sighting,
+        Totals,
+    )
+    from abos.store.sightings import Sightings, SightingSummary, VideoDetections
     from abos.store.timing import Clock, Timing
     from abos.store.vectors import BATCH, Vectors, discard_index, full_shards, refresh_index
     from abos.store.writer import Chunk, FrameResult, Outcome, Pass, Writer

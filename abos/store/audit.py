@@ -12,7 +12,7 @@ import secrets
 import shutil
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -136,6 +136,16 @@ def begun(store: Store, action: str, reason: str | None, unfinished: Path, **det
     finally:
         shutil.rmtree(unfinished, ignore_errors=True)
         flush_pending(store)
+
+
+def latest(store: Store, besides: Collection[str]) -> int:
+    """The number of the newest entry whose action is none of these, or 0."""
+    query = """
+        SELECT number FROM log
+        WHERE NOT json_valid(entry) OR json_extract(entry, '$.action') NOT IN (SELECT value FROM json_each(?))
+        ORDER BY number DESC LIMIT 1
+    """
+    return store.value(query, json.dumps(list(besides))) or 0
 
 
 def entries(store: Store) -> Iterator[Entry]:

@@ -8,7 +8,7 @@ nothing: their erased rows are overwritten in place, and only the small tables a
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -28,6 +28,10 @@ MOST_BLANK = 0.25  # the share of overwritten embeddings at which a vacuum is wo
 BLOBS = {"embeddings": "vector", "single_pass": "vector", "thumbnails": "jpeg"}
 # Tables that are too large to rewrite, and hold no name, picture or embedding.
 NUMBERS = "detections", "detection_paths", "frames"
+_CLOCKS_OF_NOTHING = """
+    DELETE FROM corrections
+    WHERE camera NOTNULL AND NOT EXISTS (SELECT 1 FROM files WHERE corrections.camera = files.camera)
+"""
 
 
 def can_blank(store: Store, count: int) -> bool:
@@ -173,12 +177,16 @@ def pictures_at(store: Store, path: Path) -> list[int]:
 
 def _delete(store: Store, files: list[int], contents: list[int]) -> None:
     """Delete files and contents with their dependent rows, but not embeddings or thumbnails. Needs no foreign keys."""
-    chosen = "IN (SELECT value FROM json_each(?))"
+    chosen = "IN (SELECT value FROM json_each(?1))"
+    views = f"IN (SELECT id FROM detections WHERE content {chosen})"
+    store.db.execute(f"UPDATE contents SET next = NULL WHERE next {chosen}", (json.dumps(contents),))
     for table, clause, numbers in (
         ("marks", f"id IN (SELECT id FROM detection_paths WHERE file {chosen})", files),
         ("detection_paths", f"file {chosen}", files),
         ("files", f"id {chosen}", files),
-        ("full_embeddings", f"detection IN (SELECT id FROM detections WHERE content {chosen})", contents),
+        ("full_embeddings", f"detection {views}", contents),
+        ("links", f"later {views} OR earlier {views}", contents),
+        ("corrections", f"detection {views} OR other {views}", contents),
         *((table, f"content {chosen}", contents) for table in ("detections", "frames", "passes", "sightings")),
         ("contents", f"id {chosen}", contents),
     ):
@@ -186,9 +194,18 @@ def _delete(store: Store, files: list[int], contents: list[int]) -> None:
 
 
 def erase(
-    store: Store, files: list[File], everything: bool, subjects: list[int], pictures: list[int], reason: str | None
+    store: Store,
+    files: list[File],
+    everything: bool,
+    subjects: list[int],
+    pictures: list[int],
+    reason: str | None,
+    detach: Callable[[list[int]], object],
 ) -> None:
-    """Erase files, subjects and pictures. Only hashes stay, for `Forgotten`. Needs the writer's lock."""
+    """Erase files, subjects and pictures. Only hashes stay, for `Forgotten`. Needs the writer's lock.
+
+    `detach` is called first, with the contents, to cut the sightings that go on in other files.
+    """
     from abos.store.vectors import discard_index, discard_shards
 
     hashes, marks = sorted({file.sha256 for file in files if file.sha256}), Marks(store)
@@ -200,11 +217,13 @@ def erase(
     store.db.execute(f"PRAGMA foreign_keys = {not quick}")
     with store.transaction():
         had = marks.with_content()
+        detach([] if everything else contents)
         marks.remove_subjects(list(marks.subjects().values()) if everything else subjects)
         marks.remove_pictures([*pictures, *(picture.id for picture in marks.pictures() if picture.sha256 in hashes)])
         Forgotten(store).add(files)
         Rules(store).remove(rule for rule in Rules(store).all() if everything or rule.parts in ends)
         _delete(store, [file.id for file in files], contents)
+        store.db.execute(_CLOCKS_OF_NOTHING)
         marks.remove_subjects(list(had - marks.with_content()))
         if files or everything:
             store.db.execute("DELETE FROM meta WHERE key = 'site'")

@@ -221,6 +221,30 @@ MIGRATIONS = [
     -- The next `index` decodes every video again, for its times, its pauses and the frames that were passed over.
     UPDATE contents SET outdated = 1 WHERE fps NOTNULL OR reason LIKE 'a motion photo%';
     UPDATE files SET signature = NULL WHERE state = 'failed';
+
+    ALTER TABLE contents ADD COLUMN linked INTEGER NOT NULL DEFAULT 0;
+    UPDATE contents SET linked = 1;
+    ALTER TABLE contents ADD COLUMN next INTEGER;
+    CREATE INDEX contents_by_next ON contents (next) WHERE next NOTNULL;
+    ALTER TABLE detections ADD COLUMN part INTEGER;
+    ALTER TABLE detections ADD COLUMN margin REAL;
+    ALTER TABLE detections ADD COLUMN occlusion REAL;
+    UPDATE detections SET part = sighting WHERE sighting NOTNULL;
+    CREATE INDEX detections_by_part ON detections (part) WHERE part NOTNULL;
+    CREATE TABLE links (
+        later INTEGER PRIMARY KEY REFERENCES detections ON DELETE CASCADE,
+        earlier INTEGER NOT NULL REFERENCES detections ON DELETE CASCADE
+    );
+    CREATE INDEX links_by_earlier ON links (earlier);
+    CREATE TABLE corrections (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, kind TEXT NOT NULL, text TEXT NOT NULL,
+        detection INTEGER, other INTEGER, camera TEXT COLLATE NOCASE, seconds REAL
+    );
+    CREATE INDEX corrected_clocks ON corrections (camera) WHERE camera NOTNULL;
+    ALTER TABLE sightings ADD COLUMN last_content INTEGER;
+    ALTER TABLE sightings ADD COLUMN contents INTEGER NOT NULL DEFAULT 1;
+    ALTER TABLE sightings ADD COLUMN fragment INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE sightings ADD COLUMN exit TEXT;
     """,
 ]
 

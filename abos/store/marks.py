@@ -28,7 +28,7 @@ class Mark:
     """A reviewer's verdict on one sighting, for one subject."""
 
     id: int  # of the detection, as users see it
-    row: int  # its track id; or for a still, its row id
+    row: int  # its track id; or for a single still, its row id
     accepted: bool
     note: str | None = None
 
@@ -101,29 +101,25 @@ class Marks:
         changes = [(note, subject, mark.id) for mark in self.of(subject) if mark.row in rows]
         self.db.executemany("UPDATE marks SET note = ? WHERE subject = ? AND id = ?", changes)
 
-    def rowids_in(self, content: int) -> set[int]:
-        """The marked detections of a content."""
-        query = """
-            SELECT detection FROM marks CROSS JOIN detection_paths USING (id)
-            CROSS JOIN detections ON detections.id = detection WHERE content = ?
-        """
-        return {rowid for (rowid,) in self.db.execute(query, (content,))}
+    def rename(self, subject: int, name: str) -> None:
+        self.db.execute("UPDATE subjects SET name = ? WHERE id = ?", (name, subject))
 
-    def transfer(self, rowid: int) -> None:
-        """Move the marks of a detection that is about to be deleted to the nearest other one in its sighting."""
+    def everyones(self) -> list[tuple[str, int, bool]]:
+        """Every mark: its subject's name, the row id by which it was made, and whether it is accepted."""
         query = """
-            SELECT other.id FROM detections own JOIN detections other USING (sighting)
-            WHERE own.id = ? AND other.id != own.id AND EXISTS (
-                SELECT 1 FROM marks JOIN detection_paths USING (id) WHERE detection = own.id
-            ) ORDER BY abs(other.frame - own.frame)
+            SELECT name, detection, accepted FROM marks CROSS JOIN detection_paths USING (id)
+            JOIN subjects ON subjects.id = subject ORDER BY marks.rowid
         """
-        if heir := self.store.value(query, rowid):
-            self.db.execute(
-                "INSERT OR IGNORE INTO marks (subject, id, accepted, note) "
-                "SELECT subject, new.id, accepted, note FROM marks JOIN detection_paths old "
-                "USING (id) JOIN detection_paths new USING (file) WHERE old.detection = ? AND new.detection = ?",
-                (rowid, heir),
-            )
+        return [(name, rowid, bool(accepted)) for name, rowid, accepted in self.db.execute(query)]
+
+    def copy(self, rowid: int, other: int) -> None:
+        """Give another detection the marks that were made by this one."""
+        query = """
+            INSERT OR IGNORE INTO marks (subject, id, accepted, note)
+            SELECT subject, (SELECT min(id) FROM detection_paths WHERE detection = ?2), accepted, note
+            FROM marks JOIN detection_paths USING (id) WHERE detection = ?1
+        """
+        self.db.execute(query, (rowid, other))
 
     def pictures(self, subject: int | None = None) -> list[SubjectPicture]:
         """Of one subject, or of all."""

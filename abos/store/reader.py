@@ -1,18 +1,33 @@
 """Reading files, detections and sightings from the database."""
 
 import json
+import math
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from abos.media import seconds_between
 from abos.store.catalogue import FileSelection
+from abos.store.corrections import Corrections
 from abos.store.database import DamageError, Store
 from abos.store.legacy import may_mix_people
-from abos.store.records import STATES, Box, Detection, File, FileExtent, FileStatus, SampledDetection, Sighting, Totals
-from abos.store.timing import CLOCK, Clock
+from abos.store.records import (
+    STATES,
+    Box,
+    Detection,
+    Ending,
+    File,
+    FileExtent,
+    FileStatus,
+    SampledDetection,
+    Sighting,
+    Totals,
+)
+from abos.store.timing import CLOCK, CORRECTED, Clock
 from abos.text import short_path
 from abos_models.errors import AbosError
 
@@ -21,11 +36,13 @@ if TYPE_CHECKING:
 
 MANY_FILES, LOOKED_FOR = 20_000, 2000
 LARGEST_ID = 2**63 - 1
+TABLE_OFFSET = "the offset in the sources table that was given when the footage was indexed"
 
 
 _FILES = f"""
     SELECT files.id, path, signature, replaced, content, sha256, coalesce(files.state, contents.state),
-        coalesce(files.reason, contents.reason), fps, camera, turn, place, {CLOCK}
+        coalesce(files.reason, contents.reason), fps, camera, turn, place,
+        coalesce({CORRECTED.format("text")}, iif(clock_offset, '{TABLE_OFFSET}', NULL)), {CLOCK}
     FROM files LEFT JOIN contents ON contents.id = content
 """
 _GAPS = """
@@ -37,10 +54,14 @@ _GAPS = """
 _DETECTIONS = """
     SELECT detection_paths.id, detection, file, x1, y1, x2, y2, confidence, frame, seconds,
         iif(sighting, coalesce(
-            (SELECT id FROM detection_paths own WHERE own.detection = sighting AND own.file = detection_paths.file),
-            detection_paths.id
+            (SELECT min(id) FROM detection_paths anchor WHERE anchor.detection = sighting), detection_paths.id
         ), NULL), sighting
     FROM detection_paths JOIN detections ON detections.id = detection
+"""
+_SIGHTING = """
+    SELECT content, contents.id, first_frame, last_frame, first_seconds, last_seconds, detections, sightings.contents,
+        fragment, exit, recorded, spans, next
+    FROM sightings JOIN contents ON contents.id = coalesce(last_content, content) WHERE sightings.id = ?
 """
 _EXTENTS = f"""
     SELECT files.id, content, spans, recorded, camera,
@@ -58,14 +79,36 @@ _TIMES = """
 
 def _file(row: tuple[Any, ...]) -> File:
     number, path, signature, replaced, content, sha256, outcome, remark, fps, camera, rotation, camera_key = row[:12]
-    clock = Clock._make(row[12:])
+    clock = Clock._make(row[13:])
     began, untimed = clock.began, clock.untimed
     if remark and clock.fault and not untimed:  # a stated end has overruled the pictures
         remark = "; ".join(part for part in remark.split("; ") if part != clock.fault) or None
     dating = [began, clock.evidence, None] if began else [None, None, clock.undated]
     facts: list[Any] = [content, sha256, outcome, remark, fps, camera, clock.offset, *dating, untimed, clock.lapse]
-    facts += clock.length, rotation, camera_key
+    facts += clock.length, rotation, camera_key, row[12]
     return File(number, Path(os.fsdecode(path)), signature, bool(replaced), *facts)
+
+
+def _ending(
+    file: File, seconds: float | None, seen: Ending | None, recorded: str | None, spans: str | None, goes_on: bool
+) -> Ending | None:
+    """Why a sighting ended: as was `seen` in its last views, unless nothing was examined after them."""
+    if seen == "split" or (seconds is None and file.fps):
+        return seen
+    if seconds is None or not file.fps:
+        return seen if goes_on else "recording stopped"
+    ends = [end for _, end in json.loads(recorded or "[]")] or [file.length or 0]
+    step = 1.2 / file.fps  # to the next sample, with some slack
+    if stop := next((end for end in ends if -step <= end - seconds <= step), None):
+        return None if file.length is None else seen if goes_on and stop == ends[-1] else "recording stopped"
+    return None if any(0 <= end - seconds <= step for _, end in json.loads(spans or "[]")) else seen
+
+
+def files_in_order(files: Iterable[File]) -> list[File]:
+    """By their start. Those without one, and those with the same, go by path."""
+    files = sorted(files, key=lambda file: (file.path, file.id))
+    origin = next((file.began for file in files if file.began), None)
+    return sorted(files, key=lambda file: seconds_between(origin, file.began) if origin and file.began else math.inf)
 
 
 class Reader:
@@ -171,17 +214,45 @@ class Reader:
             return detection
         raise AbosError(f"the store has no detection with the id {number}; `abos list` shows them")
 
+    def holder(self, content: int, like: File | None = None) -> File:
+        """A path that holds a content. Of several copies it takes the one that is most like another file."""
+        if like and like.content == content:
+            return like
+        copies = [self.file(n) for (n,) in self.db.execute("SELECT id FROM files WHERE content = ?", (content,))]
+        camera, folder = (like.camera, like.path.parent) if like else (None, None)
+        return min(copies, key=lambda x: (x.replaced, not x.began, x.camera != camera, x.path.parent != folder, x.id))
+
+    def copies_of(self, found: Detection) -> tuple[Path, ...]:
+        """The other paths that hold its file."""
+        query = "SELECT path FROM files WHERE content = ? AND id != ? AND NOT replaced ORDER BY path"
+        return tuple(Path(os.fsdecode(path)) for (path,) in self.db.execute(query, (found.file.content, found.file.id)))
+
+    @cached_property
+    def _disclosures(self) -> dict[int, tuple[str, ...]]:
+        return Corrections(self.store).by_sighting()
+
     def sighting(self, found: Detection) -> Sighting | None:
-        query = "SELECT first_frame, last_frame, first_seconds, last_seconds, detections FROM sightings WHERE id = ?"
-        if not (row := self.db.execute(query, (found.track_id,)).fetchone()):
+        if not (row := self.db.execute(_SIGHTING, (found.track_id,)).fetchone()):
             return None
-        first_frame, last_frame, first, last, count = row
-        return Sighting(first_frame, last_frame, first, last, count, *map(found.file.time_at, (first, last)))
+        begins, ends = (self.holder(content, found.file) for content in row[:2])
+        first_frame, last_frame, first, last, count, files, fragment, seen, recorded, spans, following = row[2:]
+        ended, said = _ending(ends, last, seen, recorded, spans, bool(following)), self._disclosures.get(found.row, ())
+        times = begins.time_at(first), ends.time_at(last)
+        return Sighting(first_frame, last_frame, first, last, count, *times, ended, bool(fragment), files, said)
+
+    def parts_of(self, found: Detection) -> list[list[Detection]]:
+        """Its sighting's views in order of time, with a list for each file."""
+        if not found.track_id:
+            return [[found]]
+        views: dict[int, list[Detection]] = defaultdict(list)
+        for view in self._detections("WHERE sighting = ? ORDER BY frame", found.track_id):
+            views[view.file.id].append(view)
+        contents = {self.file(file).content or 0 for file in views}
+        return [views[file.id] for file in files_in_order(self.holder(content, found.file) for content in contents)]
 
     def views_of(self, found: Detection) -> list[Detection]:
-        """All of its sighting's detections under its path, in order of time."""
-        clause = "WHERE sighting = ? AND +file = ? ORDER BY frame"
-        return list(self._detections(clause, found.track_id, found.file.id)) if found.track_id else [found]
+        """All of its sighting's views, in order of time."""
+        return list(chain.from_iterable(self.parts_of(found)))
 
     def thumbnail_source(self, found: Detection) -> Detection:
         """The keyframe whose thumbnail it borrows, or itself."""
@@ -195,10 +266,13 @@ class Reader:
 
     def clearest(self, found: Detection) -> Detection:
         """The best view of its sighting; or itself, if the sighting's other views may be of someone else."""
-        if may_mix_people(self.db, found.track_id):
+        if not found.track_id or may_mix_people(self.db, found.track_id):
             return found
-        clause = "WHERE detection = (SELECT clearest FROM sightings WHERE id = ?) AND file = ?"
-        return next(self._detections(clause, found.track_id, found.file.id), found)
+        copies = list(
+            self._detections("WHERE detection = (SELECT clearest FROM sightings WHERE id = ?)", found.track_id)
+        )
+        holder = self.holder(copies[0].file.content or 0, found.file) if copies else None
+        return next((view for view in copies if view.file == holder), found)
 
     def in_file(self, file: int) -> Iterator[Detection]:
         return self._detections("WHERE file = ? ORDER BY detection_paths.id", file)
@@ -208,17 +282,14 @@ class Reader:
         clause = "WHERE content = ? AND frame IS ? AND +file = ? ORDER BY detection"
         return list(self._detections(clause, found.file.content, found.frame, found.file.id))
 
-    def clearest_in(self, file: File) -> Iterator[Detection]:
-        """A view for each of the file's sightings, and each detection that is in none."""
-        if not file.fps:
-            return self.in_file(file.id)
+    def one_of_each(self, file: File) -> Iterator[Detection]:
+        """The first view in this file of each sighting, and each detection that is in none."""
         clause = """
-            WHERE +file = ?1 AND detection IN (
-                SELECT clearest FROM sightings WHERE content = ?2
-                UNION ALL SELECT id FROM detections WHERE content = ?2 AND +sighting IS NULL
+            WHERE +file = ? AND detection IN (
+                SELECT id FROM (SELECT id, min(frame) FROM detections WHERE content = ? GROUP BY coalesce(sighting, id))
             )
         """
-        return self._detections(clause, file.id, file.content)
+        return self._detections(clause, file.id, file.content) if file.fps else self.in_file(file.id)
 
     def rowids_at(self, first: int, last: int, region: Box | None, least_confidence: float) -> list[int]:
         """The row ids in a range whose box has its centre in the region, or covers half of it."""

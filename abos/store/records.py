@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from abos.media import later, still_holds
 from abos.store.timing import Clock
@@ -13,6 +13,7 @@ from abos.store.timing import Clock
 STATES = ("indexed", "partial", "failed", "skipped", "missing")
 
 Box = tuple[float, float, float, float]  # x1, y1, x2, y2
+Ending = Literal["left", "hidden", "recording stopped", "split"]
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class File:
     length: float | None
     rotation: int | None
     camera_key: int | None
+    clock_basis: str | None = None  # what its `clock_offset` rests on
 
     @cached_property
     def missing(self) -> bool:
@@ -95,12 +97,12 @@ class Detection:
     confidence: float
     frame: int | None
     seconds: float | None
-    sighting_id: int | None  # the id of its sighting's first detection; None for a still
+    sighting_id: int | None  # the id of its sighting's anchor, under its first path; None in a single still
     track_id: int | None = field(repr=False)  # the row id of that detection
 
     @property
     def row(self) -> int:
-        """Identifies its row in a result, and what a mark applies to: its sighting, or itself if it is in a still."""
+        """Identifies its row in a result, and what a mark applies to: its sighting, or itself in a single still."""
         return self.track_id or self.rowid
 
     @property
@@ -127,15 +129,19 @@ class Detection:
 
 @dataclass(frozen=True)
 class Sighting:
-    """One track: a person's passage through a camera's view."""
+    """One visit of a person to a camera's view. Its first and its last view may be in different files."""
 
-    first_frame: int
-    last_frame: int
+    first_frame: int | None  # None in stills
+    last_frame: int | None
     first_seconds: float | None
     last_seconds: float | None
     detections: int
     first_time: datetime | None
     last_time: datetime | None
+    ended: Ending | None = None  # None if that is not known
+    fragment: bool = False  # a glimpse, and too little to be a visit
+    files: int = 1
+    corrections: tuple[str, ...] = ()  # a sentence for each that a reviewer has made to it
 
 
 @dataclass(frozen=True)

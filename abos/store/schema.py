@@ -32,8 +32,11 @@ SCHEMA = """
         lapse INTEGER NOT NULL DEFAULT 0,  -- its pictures are those of a time-lapse
         spans TEXT,  -- JSON pairs of seconds, if only those periods were examined
         recorded TEXT,  -- JSON pairs of seconds: where a video has frames, as far as it was read. Between are pauses
-        outdated INTEGER NOT NULL DEFAULT 0  -- an earlier release read it, and this one may find more or other times
+        outdated INTEGER NOT NULL DEFAULT 0,  -- an earlier release read it, and this one may find more or other times
+        linked INTEGER NOT NULL DEFAULT 0,  -- its tracks have been compared with those of the files on either side
+        next INTEGER  -- the content with which its camera's recording goes on, without a gap
     );
+    CREATE INDEX contents_by_next ON contents (next) WHERE next NOTNULL;
     CREATE INDEX outdated_contents ON contents (outdated) WHERE outdated = 1;
     CREATE INDEX contents_with_gaps ON contents (state) WHERE state IN ('partial', 'failed');
 
@@ -78,7 +81,7 @@ SCHEMA = """
         checksum INTEGER NOT NULL,
         turn INTEGER,
         track INTEGER NOT NULL DEFAULT 0,  -- among the file's video tracks
-        thorough INTEGER NOT NULL DEFAULT 0,  -- it was examined without the motion gate
+        thorough INTEGER NOT NULL DEFAULT 0,  -- 1 without the motion gate, -1 in a skim, -2 not examined at all
         PRIMARY KEY (content, number)
     ) WITHOUT ROWID;
     -- Each finished pass through a video: over which seconds, at what rate, and whether without the motion gate.
@@ -95,9 +98,13 @@ SCHEMA = """
         seconds REAL,
         x1 REAL NOT NULL, y1 REAL NOT NULL, x2 REAL NOT NULL, y2 REAL NOT NULL,
         confidence REAL NOT NULL,
-        sighting INTEGER,  -- in video: the row id of the first detection of its track
-        stand_in INTEGER  -- if format 5 indexed it: the row id of a detection whose embedding and thumbnail it borrows
+        sighting INTEGER,  -- NULL for someone in a single still
+        stand_in INTEGER,  -- if format 5 indexed it: the row id of a detection whose embedding and thumbnail it borrows
+        part INTEGER,  -- the tracker's track within this video, as a row id in it; negated while that is provisional
+        margin REAL,  -- from the box to the picture's nearest edge, in body heights
+        occlusion REAL  -- the largest share of the box that another overlaps
     );
+    CREATE INDEX detections_by_part ON detections (part) WHERE part NOTNULL;
     CREATE INDEX people_by_frame ON detections (content, frame);
     CREATE INDEX people_by_sighting ON detections (sighting) WHERE sighting IS NOT NULL;
     CREATE INDEX people_by_time ON detections (content, seconds) WHERE seconds IS NOT NULL;
@@ -135,13 +142,30 @@ SCHEMA = """
     -- Ranges of row ids whose frames have no colour.
     CREATE TABLE grey (first INTEGER PRIMARY KEY, last INTEGER NOT NULL);
 
+    -- Two views, in consecutive files, of a track that goes on from one to the other.
+    CREATE TABLE links (
+        later INTEGER PRIMARY KEY REFERENCES detections ON DELETE CASCADE,
+        earlier INTEGER NOT NULL REFERENCES detections ON DELETE CASCADE
+    );
+    CREATE INDEX links_by_earlier ON links (earlier);
+    -- What a reviewer has corrected. `corrections.py` describes the columns.
+    CREATE TABLE corrections (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, kind TEXT NOT NULL, text TEXT NOT NULL,
+        detection INTEGER, other INTEGER, camera TEXT COLLATE NOCASE, seconds REAL
+    );
+    CREATE INDEX corrected_clocks ON corrections (camera) WHERE camera NOTNULL;
+    -- The tracker's parts and links, with the corrections applied over them.
     CREATE TABLE sightings (
-        id INTEGER PRIMARY KEY,  -- as in the column `sighting` of its detections
-        content INTEGER NOT NULL REFERENCES contents ON DELETE CASCADE,
+        id INTEGER PRIMARY KEY,  -- the row id of one of its views, its anchor, as in their column `sighting`
+        content INTEGER NOT NULL REFERENCES contents ON DELETE CASCADE,  -- of its first view
         first_frame INTEGER, last_frame INTEGER, first_seconds REAL, last_seconds REAL, detections INTEGER NOT NULL,
         clearest INTEGER NOT NULL,  -- a detection's row id
         fixed INTEGER NOT NULL,  -- a static object: it stays in one place for nearly all of the video
-        vector BLOB  -- the mean of its embeddings, weighted by their quality. NULL if it has to be tracked again
+        vector BLOB,  -- the mean of its embeddings, weighted by their quality. NULL if it has to be tracked again
+        last_content INTEGER,  -- of its last view, if that is another
+        contents INTEGER NOT NULL DEFAULT 1,  -- in how many it has views
+        fragment INTEGER NOT NULL DEFAULT 0,  -- a glimpse, and too little to be a visit
+        exit TEXT  -- 'left' or 'hidden', by its last views; or 'split'
     );
     CREATE INDEX sightings_by_content ON sightings (content);
 

@@ -1,39 +1,73 @@
-"""Sightings in the database. A sighting's `track_id` is the row id of its first detection."""
+"""Sightings in the database. A sighting's `track_id` is the row id of one of its views, its anchor."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from abos.store.database import Store
+from abos.store.database import Store, note_moved_rows
 from abos.store.embeddings import pack, unpack
+from abos.store.links import AMONG
+from abos.store.records import Ending
+from abos.store.vectors import discard_shards
 from abos_models.pictures import Floats
+
+_DECIDED = """
+    SELECT coalesce(sighting, id) FROM detections WHERE id IN (
+        SELECT detection FROM marks CROSS JOIN detection_paths USING (id)
+        UNION SELECT detection FROM corrections UNION SELECT other FROM corrections
+    )
+"""
+_PUT = """
+    REPLACE INTO sightings (
+        id, content, first_frame, first_seconds, last_content, last_frame, last_seconds,
+        detections, contents, clearest, fixed, fragment, exit, vector
+    ) SELECT ?1, a.content, a.frame, a.seconds, nullif(b.content, a.content), b.frame, b.seconds,
+        ?4, ?5, ?6, ?7, ?8, ?9, ?10
+    FROM detections a, detections b WHERE a.id = ?2 AND b.id = ?3
+"""
 
 
 @dataclass(frozen=True)
 class VideoDetections:
-    """A video's N detections, frame by frame."""
+    """N detections as parallel arrays."""
 
     rowids: NDArray[np.int64]  # [N]
-    track_ids: NDArray[np.int64]  # [N], 0 until it is tracked
-    frames: NDArray[np.int64]  # [N]
+    track_ids: NDArray[np.int64]  # [N]: their sightings, or 0
+    parts: NDArray[np.int64]  # [N]: the tracker's tracks within their files, or 0. Provisional ones are negative
+    contents: NDArray[np.int64]  # [N]
+    frames: NDArray[np.int64]  # [N], -1 in a still
+    video_tracks: NDArray[np.int64]  # [N]: which of the file's video tracks it is in
     seconds: NDArray[np.float64]  # [N], NaN without a timestamp
     confidences: Floats  # [N]
+    margins: Floats  # [N], NaN if it is not known
+    occlusion: Floats  # [N]
     boxes: Floats  # [N, 4]
-    video_tracks: NDArray[np.int64]  # [N]: which of the file's video tracks it is in
     keyframes: NDArray[np.bool_]  # [N]: it has its own embedding and thumbnail
+
+    def __getitem__(self, rows: np.ndarray) -> "VideoDetections":
+        return VideoDetections(*(column[rows] for column in vars(self).values()))
+
+    @property
+    def rows(self) -> NDArray[np.int64]:
+        """[N] as `Detection.row`."""
+        return np.where(self.track_ids > 0, self.track_ids, self.rowids)
 
 
 @dataclass(frozen=True)
-class TrackSummary:
-    """What is stored of a track."""
+class SightingSummary:
+    """What is stored of a sighting."""
 
+    anchor: int
     rowids: list[int]  # in order of time
+    contents: int
     clearest: int
+    static: bool  # it stays in one place for nearly all of its files
+    fragment: bool
+    exit: Ending | None
     embedding: Floats
-    static: bool  # it stays in one place for nearly all of the video
 
 
 class Sightings:
@@ -50,39 +84,89 @@ class Sightings:
         query = "SELECT fps, (SELECT max(number) FROM frames WHERE content = ?1) FROM contents WHERE id = ?1"
         return self.db.execute(query, (content,)).fetchone()
 
-    def detections(self, content: int, first: int = 0, last: int = 2**62, untracked: bool = False) -> VideoDetections:
-        """A video's detections between two frames; if `untracked`, only those that are in no sighting."""
-        query = """
-            SELECT id, coalesce(sighting, 0), frame, seconds, confidence, x1, y1, x2, y2, stand_in IS NULL,
-                coalesce((SELECT track FROM frames WHERE content = ?1 AND number = frame), 0)
-            FROM detections
-            WHERE content = ?1 AND frame BETWEEN ?2 AND ?3 AND (NOT ?4 OR sighting IS NULL) ORDER BY frame, id
+    def _where(self, clause: str, *parameters: object) -> VideoDetections:
+        query = f"""
+            SELECT id, coalesce(sighting, 0), coalesce(part, 0), content, coalesce(frame, -1),
+                coalesce((SELECT track FROM frames WHERE content = detections.content AND number = frame), 0),
+                seconds, confidence, margin, coalesce(occlusion, 0), x1, y1, x2, y2, stand_in IS NULL
+            FROM detections WHERE {clause} ORDER BY content, frame, id
         """
-        rows: np.ndarray = np.fromiter(self.db.execute(query, (content, first, last, untracked)), np.dtype((float, 11)))
-        rowids, track_ids, frames = rows[:, :3].T.astype(np.int64)
-        confidences, boxes = rows[:, 4].astype(np.float32), rows[:, 5:9].astype(np.float32)
-        return VideoDetections(
-            rowids, track_ids, frames, rows[:, 3], confidences, boxes, rows[:, 10].astype(np.int64), rows[:, 9] > 0
-        )
+        rows: np.ndarray = np.fromiter(self.db.execute(query, parameters), np.dtype((float, 15)))
+        whole, real = rows[:, :6].T.astype(np.int64), rows[:, 7:14].astype(np.float32)
+        columns: list[np.ndarray] = [*whole, rows[:, 6], *real.T[:3], real[:, 3:], rows[:, 14] > 0]
+        return VideoDetections(*columns)
 
-    def put(self, content: int, sightings: Iterable[TrackSummary], replace: bool) -> bool:
-        """Store sightings; with `replace`, instead of all that the video had. Returns whether anything changed."""
-        query = "SELECT * FROM sightings WHERE content = ? ORDER BY id"
-        before = self.db.execute(query, (content,)).fetchall()
-        if replace:
-            self.db.execute("DELETE FROM sightings WHERE content = ?", (content,))
+    def detections(self, content: int, first: int = 0, last: int = 2**62, untracked: bool = False) -> VideoDetections:
+        """A video's detections between two frames, frame by frame; if `untracked`, only those that are in no track."""
+        clause = "content = ? AND frame BETWEEN ? AND ? AND (NOT ? OR part IS NULL)"
+        return self._where(clause, content, first, last, untracked)
+
+    def at_ends(self, contents: Collection[int], seconds: float) -> VideoDetections:
+        """The detections in some stills, and those within so many seconds of some videos' starts and ends."""
+        inner = "seconds BETWEEN ?2 AND (SELECT length - ?2 FROM contents WHERE id = content)"
+        return self._where(f"content {AMONG} AND (frame IS NULL OR NOT {inner})", json.dumps(list(contents)), seconds)
+
+    def with_rowids(self, rowids: Collection[int]) -> VideoDetections:
+        return self._where(f"id {AMONG}", json.dumps(list(rowids)))
+
+    def companions(self, rowids: Collection[int]) -> set[int]:
+        """These detections, and all that share a sighting or a track with one."""
+        same = "SELECT id FROM detections WHERE {0} IN (SELECT {0} FROM detections WHERE id " + AMONG + ")"
+        query = f"{same.format('id')} UNION {same.format('sighting')} UNION {same.format('part')}"
+        return {rowid for (rowid,) in self.db.execute(query, (json.dumps(list(rowids)),))}
+
+    def decided(self) -> set[int]:
+        """The rows that a reviewer has marked or corrected."""
+        return {row for (row,) in self.db.execute(_DECIDED)}
+
+    def decided_among(self, rowids: Collection[int]) -> set[int]:
+        """Those of the detections that are in such a row."""
+        query = f"SELECT id FROM detections WHERE id {AMONG} AND coalesce(sighting, id) IN ({_DECIDED})"
+        return {rowid for (rowid,) in self.db.execute(query, (json.dumps(list(rowids)),))}
+
+    def set_parts(self, parts: Iterable[list[int]], provisional: bool) -> None:
+        rows = ((json.dumps(rowids), min(rowids) * (-1 if provisional else 1)) for rowids in parts)
+        self.db.executemany(f"UPDATE detections SET part = ?2 WHERE id {AMONG} AND part IS NOT ?2", rows)
+
+    def put(self, sightings: Sequence[SightingSummary], old: Collection[int], alone: Collection[int]) -> bool:
+        """Store sightings in place of `old` ones. The detections that are `alone` are in none from now on.
+
+        Returns whether anything changed.
+        """
+        rows = f"SELECT * FROM sightings WHERE id {AMONG}", (json.dumps([*old, *(x.anchor for x in sightings)]),)
+        before = self.db.execute(*rows).fetchall()
+        self.db.execute(f"DELETE FROM sightings WHERE id {AMONG}", (json.dumps(list(old)),))
+        changed, move = [*old, *alone], f"UPDATE detections SET sighting = ?2 WHERE id {AMONG} AND sighting IS NOT ?2"
+        self.db.execute(move, (json.dumps(list(alone)), None))
         for each in sightings:
-            self.db.execute(
-                "UPDATE detections SET sighting = ?1 "
-                "WHERE id IN (SELECT value FROM json_each(?2)) AND sighting IS NOT ?1",
-                (each.rowids[0], json.dumps(each.rowids)),
-            )
-            self.db.execute(
-                "INSERT INTO sightings SELECT ?1, ?2, min(frame), max(frame), min(seconds), max(seconds), count(*), "
-                "?3, ?4, ?5 FROM detections WHERE id IN (SELECT value FROM json_each(?6))",
-                (each.rowids[0], content, each.clearest, each.static, pack(each.embedding), json.dumps(each.rowids)),
-            )
-        return before != self.db.execute(query, (content,)).fetchall()
+            self.db.execute(move, (json.dumps(each.rowids), each.anchor))
+            views = each.anchor, each.rowids[0], each.rowids[-1], len(each.rowids), each.contents, each.clearest
+            self.db.execute(_PUT, (*views, each.static, each.fragment, each.exit, pack(each.embedding)))
+            changed += each.rowids
+        discard_shards(self.store, changed)
+        return before != self.db.execute(*rows).fetchall()
+
+    def drop_empty(self, content: int) -> None:
+        """Delete the sightings that began in a content, and whose views are all gone."""
+        query = """
+            DELETE FROM sightings
+            WHERE content = ? AND NOT EXISTS (SELECT 1 FROM detections WHERE sighting = sightings.id) RETURNING id
+        """
+        discard_shards(self.store, [number for (number,) in self.db.execute(query, (content,)).fetchall()])
+
+    def remove_view(self, rowid: int) -> None:
+        """Delete a detection that is a sighting by itself."""
+        self.db.execute(
+            "UPDATE files SET zone = zone WHERE content = (SELECT content FROM detections WHERE id = ?)", (rowid,)
+        )
+        self.db.execute("DELETE FROM sightings WHERE id = ?", (rowid,))
+        self.db.execute("DELETE FROM detections WHERE id = ?", (rowid,))
+        self.db.execute(
+            "DELETE FROM frames WHERE thorough = -2 AND NOT EXISTS "
+            "(SELECT 1 FROM detections WHERE content = frames.content AND frame = number)"
+        )
+        discard_shards(self.store, [rowid])
+        note_moved_rows(self.store)
 
     def embeddings(self, track_ids: Iterable[int | None]) -> dict[int, Floats]:
         """By track id, for the sightings that have one."""
@@ -95,8 +179,8 @@ class Sightings:
         return bool(self.store.value("SELECT fixed AND vector NOTNULL FROM sightings WHERE id = ?", track_id))
 
     def with_embeddings(self) -> list[int]:
-        """The videos whose sightings have embeddings."""
-        return [row[0] for row in self.db.execute("SELECT DISTINCT content FROM sightings WHERE vector NOTNULL")]
+        """The anchors of the sightings that have one."""
+        return [row[0] for row in self.db.execute("SELECT id FROM sightings WHERE vector NOTNULL")]
 
     def drop_embeddings(self) -> None:
         self.db.execute("UPDATE sightings SET vector = NULL")

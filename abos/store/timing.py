@@ -11,7 +11,7 @@ from datetime import datetime, tzinfo
 from pathlib import Path
 from typing import NamedTuple
 
-from abos.media import Source, case_zone, parse_zone
+from abos.media import Source, case_zone, later, parse_zone
 from abos.store.database import Store
 
 NO_START = "the file does not say when it was taken, and no sources table has"
@@ -19,10 +19,12 @@ TWICE = "it was taken in the hour in which the clocks changed; give its start wi
 OTHER_PACE = "its length is not the time from its stated start to its stated end, as in a time-lapse"
 UNCHECKED = "unchecked"  # `files.start_from` of a start that format 5 read from a name
 
+# Selects a column of the latest correction of a file's clock, which outranks the offset in a sources table.
+CORRECTED = "(SELECT {} FROM corrections c WHERE c.camera = files.camera ORDER BY c.id DESC)"
 # Selects a `Clock` from `files` joined with `contents`.
-CLOCK = """
-    start, zone, clock_offset, ending, start_from, taken, fps NOTNULL, length, lapse, untimed,
-    contents.reason LIKE '%cut short%', (SELECT value FROM meta WHERE key = 'zone')
+CLOCK = f"""
+    start, zone, coalesce({CORRECTED.format("seconds")}, clock_offset), ending, start_from, taken, fps NOTNULL,
+    length, lapse, untimed, contents.reason LIKE '%cut short%', (SELECT value FROM meta WHERE key = 'zone')
 """
 
 
@@ -96,6 +98,10 @@ class Timing:
         query = f"SELECT {CLOCK} FROM files JOIN contents ON contents.id = content WHERE files.id = ?"
         return Clock._make(self.db.execute(query, (file,)).fetchone())
 
+    def corrected_offset(self, camera: str | None) -> float | None:
+        """The seconds that a reviewer has added to a camera's clock, in place of any from a sources table."""
+        return self.store.value(f"SELECT {CORRECTED.format('seconds')} FROM (SELECT ? AS camera) files", camera)
+
     def zone(self) -> tzinfo | None:
         """The zone in which the case's times are shown, and periods are read."""
         return parse_zone(name) if (name := self.store.get("zone")) else None
@@ -124,18 +130,20 @@ class Timing:
             self.store.put("zone", zone)
             self.db.execute("UPDATE files SET zone = zone WHERE place NOTNULL AND ahead NOTNULL")
 
-    def expect(self, file: int, camera: str | None, zone: str | None, began: datetime, length: float | None) -> None:
+    def expect(self, file: int, camera: str | None, clock: Clock, length: float | None) -> None:
         """Keep what is known of a file that is left unread, so that it shows as a gap."""
-        query = "UPDATE files SET camera = ?, zone = ?, unread = ? WHERE id = ? AND content IS NULL"
-        self.db.execute(query, (camera, zone, json.dumps([began.isoformat(), length or 0]), file))
+        if began := clock._replace(offset=None).began:
+            query = "UPDATE files SET camera = ?, zone = ?, unread = ? WHERE id = ? AND content IS NULL"
+            unread = json.dumps([began.isoformat(), length or 0, clock.offset or 0])
+            self.db.execute(query, (camera, clock.zone, unread, file))
 
     def unexamined(self) -> Iterator[Unexamined]:
         """The files that were left unread, failed or were read in part, as far as their times are known."""
-        for camera, unread in self.db.execute(
-            "SELECT camera, unread FROM files WHERE state IN ('partial', 'failed') AND unread NOTNULL"
-        ):
-            began, length = json.loads(unread)
-            yield Unexamined(camera, datetime.fromisoformat(began), length)
+        query = f"SELECT camera, unread, {CORRECTED.format('seconds')} FROM files WHERE state IN ('partial', 'failed')"
+        for camera, unread, corrected in self.db.execute(f"{query} AND unread NOTNULL"):
+            began, length, offset = json.loads(unread)
+            offset = offset if corrected is None else corrected
+            yield Unexamined(camera, later(datetime.fromisoformat(began), offset), length)
         query = f"""
             SELECT camera, {CLOCK} FROM contents CROSS JOIN files ON content = contents.id
             WHERE contents.state IN ('partial', 'failed') AND +files.state IS NOT 'skipped'

@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import repeat
 
 import numpy as np
 
@@ -13,9 +14,9 @@ from abos.store.database import Store
 from abos.store.embeddings import add_grey, pack, pack_view
 from abos.store.files import INTERRUPTED, Content
 from abos.store.legacy import adopt_first_frame
-from abos.store.marks import Marks
+from abos.store.sightings import Sightings
 from abos.store.vectors import discard_index
-from abos_models.boxes import iou
+from abos_models.boxes import iou, margins, occlusion
 from abos_models.encoder import People
 
 SAME_BOX_IOU = 0.5  # at which a detection in a re-examined frame keeps its id
@@ -60,6 +61,7 @@ class FrameResult:
         None  # if the frame was stored under another display transform: that one, and the present one
     )
     outcome: Outcome | None = None  # only for a still, which is finished in the same transaction
+    size: tuple[int, int] | None = None  # the picture's width and height, if it was converted
 
 
 @dataclass(frozen=True)
@@ -92,11 +94,16 @@ class Writer:
                     coalesce(?7, (SELECT thorough FROM frames WHERE content = ?1 AND number = ?2), 0)
             """
             self.db.execute(query, (content, found.number, *found.ref, thorough if found.people else None))
-        rowids, boxes = self._boxes_in(content, found.number)
         if found.people:
-            rowids = self._put_people(content, found, self._take_over(rowids, boxes, found))
-        query = "UPDATE detections SET seconds = ?1 WHERE id = ?2 AND seconds IS NOT ?1"
-        self.db.executemany(query, [(found.seconds, rowid) for rowid in rowids])
+            self._put_people(content, found, self._take_over(*self._boxes_in(content, found.number), found))
+        rowids, boxes = self._boxes_in(content, found.number)
+        if rowids:
+            edges = margins(boxes, found.size).tolist() if found.size else [None] * len(rowids)
+            query = """
+                UPDATE detections SET seconds = ?, margin = coalesce(round(?, 2), margin), occlusion = round(?, 2)
+                WHERE id = ?
+            """
+            self.db.executemany(query, zip(repeat(found.seconds), edges, occlusion(boxes).tolist(), rowids))
         for rowid in rowids if found.grey else ():
             add_grey(self.store, rowid)
 
@@ -108,20 +115,22 @@ class Writer:
     def _take_over(self, rowids: list[int], boxes: np.ndarray, found: FrameResult) -> dict[int, int]:
         """Match a re-examined frame's boxes to its stored ones by IoU, and delete the unmatched stored ones.
 
-        Returns the row id that each matched new box keeps.
+        Those in a sighting that a reviewer has marked or corrected stay. Returns the row id that each new box keeps.
         """
         assert found.people
         kept: dict[int, int] = {}
         if rowids:
-            self._release(rowids)
             boxes = found.transforms[1].boxes_from(found.transforms[0], boxes) if found.transforms else boxes
             overlap = iou(found.people.boxes[:, None], boxes)
             while overlap.max(initial=0) >= SAME_BOX_IOU:
                 row, earlier = divmod(int(overlap.argmax()), len(rowids))
                 kept[row], overlap[row], overlap[:, earlier] = rowids[earlier], 0, 0
-            for rowid in set(rowids) - set(kept.values()):
-                Marks(self.store).transfer(rowid)
-                self.db.execute("DELETE FROM detections WHERE id = ?", (rowid,))
+            spared = Sightings(self.store).decided_among(rowids) - set(kept.values())
+            query = "UPDATE detections SET (x1, y1, x2, y2) = (?, ?, ?, ?) WHERE id = ?"
+            for rowid in spared:
+                self.db.execute(query, (*(round(x, 1) for x in boxes[rowids.index(rowid)].tolist()), rowid))
+            self._release(rowids := [rowid for rowid in rowids if rowid not in spared])
+            self.db.executemany("DELETE FROM detections WHERE id = ?", zip(set(rowids) - set(kept.values())))
             for table in "next_embeddings", "full_embeddings", "single_pass":
                 self.db.executemany(f"DELETE FROM {table} WHERE detection = ?", [(rowid,) for rowid in rowids])
             discard_index(self.store)
@@ -139,14 +148,17 @@ class Writer:
 
     def _put_people(self, content: int, found: FrameResult, kept: dict[int, int]) -> list[int]:
         assert found.people
-        rowids, people = [], found.people
+        rowids, people = list[int](), found.people
         for row, (box, confidence) in enumerate(zip(people.boxes.tolist(), people.confidences.tolist(), strict=True)):
             numbers = *(round(value, 1) for value in box), round(confidence, 4)
             if rowid := kept.get(row):
                 query = "UPDATE detections SET (x1, y1, x2, y2, confidence) = (?, ?, ?, ?, ?) WHERE id = ?"
                 self.db.execute(query, (*numbers, rowid))
             else:
-                query = "INSERT INTO detections VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL) RETURNING id"
+                query = """
+                    INSERT INTO detections (content, frame, seconds, x1, y1, x2, y2, confidence)
+                    VALUES (?, ?, ?, ?, ?, ?, ?, ?) RETURNING id
+                """
                 (rowid,) = self.db.execute(query, (content, found.number, found.seconds, *numbers)).fetchall()[0]
                 query = "INSERT INTO detection_paths SELECT NULL, ?, id FROM files WHERE content = ? ORDER BY id"
                 self.db.execute(query, (rowid, content))
@@ -157,6 +169,23 @@ class Writer:
                 self.db.execute("INSERT INTO single_pass VALUES (?, ?)", (rowid, pack_view(people.single_pass[row])))
             rowids.append(rowid)
         return rowids
+
+    def add_by_hand(self, content: int, found: FrameResult) -> int:
+        """Add the one person in `found` to a frame's others, and return their row id.
+
+        A frame that is new to the store does not count as examined, so a later run still looks at it.
+        """
+        if found.number is not None:
+            query = """
+                INSERT INTO frames VALUES (?, ?, ?, ?, ?, ?, -2) ON CONFLICT DO UPDATE SET checksum = excluded.checksum
+            """
+            self.db.execute(query, (content, found.number, *found.ref))
+        (rowid,) = self._put_people(content, found, {})
+        self.db.execute("UPDATE detections SET part = id WHERE id = ?", (rowid,))
+        if found.grey:
+            add_grey(self.store, rowid)
+        self.touch(content)
+        return rowid
 
     def frame_refs(self, content: Content, thorough: bool) -> dict[int | None, FrameRef]:
         """The frames that the database has, by number. A still is under None.

@@ -5,9 +5,10 @@ It is conservative. An ambiguous match ends the tracklet, and `merging.py` may j
 
 from dataclasses import dataclass
 
+import lap
 import numpy as np
 
-from abos_models.boxes import area, intersection, iou
+from abos_models.boxes import iou
 from abos_models.encoder import People
 from abos_models.pictures import Floats, unit
 
@@ -18,14 +19,15 @@ VELOCITY_ERROR = 0.9  # how much further it may be, for each second since the la
 WALKING_SPEED = 1.5  # the same for a tracklet that has no velocity yet
 APPEARANCE_MOMENTUM = 0.7  # of the moving average of a tracklet's embeddings
 SINGLE_PASS_WEIGHT = 0.5  # the weight of the single pass's cosine, relative to the embedder's
-MARGIN = 0.04  # by which a match must beat the runner-up
+MARGIN = 0.25  # by which an assignment must beat the best one without a match, for that match to be kept
 
 
-def occlusion(boxes: Floats) -> Floats:
-    """For each of a frame's boxes, the largest share of it that another box overlaps."""
-    shared = intersection(boxes[:, None], boxes)
-    np.fill_diagonal(shared, 0)
-    return shared.max(1, initial=0) / area(boxes).clip(1)
+def assigned(affinity: Floats) -> list[tuple[int, int]]:
+    """The pairs of row and column with the greatest total affinity, by Jonker and Volgenant. None is negative."""
+    if not affinity.size:
+        return []
+    columns = lap.lapjv(-affinity.astype(float), extend_cost=True, cost_limit=0.0, return_cost=False)[0]
+    return [(row, column) for row, column in enumerate(columns.tolist()) if column >= 0]
 
 
 def _appearances(people: People) -> Floats:
@@ -54,7 +56,7 @@ class _LiveTracklet:
 
 
 class Associator:
-    """Greedy online association for one video. It holds only the tracklets that are still live."""
+    """Online association for one video. It holds only the tracklets that are still live."""
 
     def __init__(self, fps: float, same_sighting: float) -> None:
         self.max_age, self.threshold = max(MAX_AGE, 1.5 / fps), same_sighting
@@ -79,7 +81,17 @@ class Associator:
         possible = (
             (distance < 1) & (appearance > self.threshold) & (np.abs(np.log(heights / before)) < 0.5 + 0.2 * elapsed)
         )
-        return np.where(possible, appearance + 0.3 * (1 - distance) - 0.05 * elapsed, -1).astype(np.float32)
+        affinity = appearance - self.threshold + 0.3 * (1 - distance) - 0.05 * elapsed
+        return np.where(possible, affinity.clip(1e-3), -1).astype(np.float32)
+
+    @staticmethod
+    def _is_ambiguous(affinity: Floats, tracklet: int, person: int, total: float) -> bool:
+        """Whether an assignment without this pair is nearly as good."""
+        if (affinity[tracklet] >= 0).sum() + (affinity[:, person] >= 0).sum() == 2:
+            return False
+        without = affinity.copy()
+        without[tracklet, person] = -1
+        return sum(without[pair] for pair in assigned(without)) > total - MARGIN
 
     def update(self, time: float, people: People) -> list[int]:
         """Associate the next frame's detections, and return each one's tracklet id. Ids count up from 0."""
@@ -88,14 +100,13 @@ class Associator:
         continued: dict[int, _LiveTracklet] = {}
         if self.tracklets:
             affinity, ambiguous = self._affinity(time, people), set()
-            while (best := affinity.max()) >= 0:
-                tracklet, person = divmod(int(affinity.argmax()), len(people.boxes))
-                affinity[tracklet, person] = -1
-                if max(affinity[tracklet].max(), affinity[:, person].max()) < best - MARGIN:
-                    continued[person] = self.tracklets[tracklet]
-                else:
+            pairs = assigned(affinity)
+            total = sum(affinity[pair] for pair in pairs)
+            for tracklet, person in pairs:
+                if self._is_ambiguous(affinity, tracklet, person, total):
                     ambiguous.add(tracklet)
-                affinity[tracklet], affinity[:, person] = -1, -1
+                else:
+                    continued[person] = self.tracklets[tracklet]
             self.tracklets = [tracklet for number, tracklet in enumerate(self.tracklets) if number not in ambiguous]
         for row, (box, embedding) in enumerate(zip(people.boxes, people.embeddings, strict=True)):
             if row in continued:

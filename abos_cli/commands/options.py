@@ -10,6 +10,7 @@ from typing import Annotated, Literal
 
 from typer import Option
 
+from abos.text import id_number
 from abos_models.errors import AbosError
 
 
@@ -70,7 +71,7 @@ def numbers_in(box: str | None, option: str) -> list[float] | None:
 
 
 def ids_in(given: list[str] | None, option: str) -> list[int]:
-    """Parse id options. Each is one id, several as 1,2,3, or - for those on stdin."""
+    """Parse id options. Each is one id, several as 1,S2,3, or - for those on stdin."""
     ids: list[int] = []
     for text in given or ():
         if text == "-" and sys.stdin.isatty():
@@ -80,9 +81,10 @@ def ids_in(given: list[str] | None, option: str) -> list[int]:
             raise AbosError("the ids on stdin are UTF-16; save them as UTF-8")
         if not (words := re.findall(r"""[^\s,;"'\[\]]+""", listed)):
             raise AbosError(f"{option} was given no id")
-        if wrong := next((word for word in words if not (word.isdecimal() and len(word) < 40)), None):
-            raise AbosError(f"{option}: {wrong[:40]} is not an id; give numbers, as in 41 or 41,57,90")
-        ids += map(int, words)
+        try:
+            ids += map(id_number, words)
+        except AbosError as error:
+            raise AbosError(f"{option}: {error}") from error
     return ids
 
 

@@ -59,7 +59,8 @@ def sighting_json(sighting: "abos.Sighting | None") -> Row | None:
 
 def listed_json(row: "abos.Listed", sightings: bool = True) -> Row:
     colours = {"upper": row.upper, "lower": row.lower} if row.upper or row.lower else {}
-    return detection_json(row) | ({"sighting": sighting_json(row.sighting)} if sightings else {}) | colours
+    whole: Row = {"sighting": sighting_json(row.sighting), "copies": list(map(str, row.copies))}
+    return detection_json(row) | (whole if sightings else {}) | colours
 
 
 def candidate_json(candidate: "abos.Candidate") -> Row:
@@ -96,7 +97,7 @@ def _flat(row: Row) -> Row:
             cells |= value if isinstance(value, dict) else dict.fromkeys(abos.Sighting.__annotations__)
         else:
             cells[name] = value
-    return cells
+    return {name: "; ".join(map(str, x)) if isinstance(x, list | tuple) else x for name, x in cells.items()}
 
 
 def print_exactly(rows: Iterable[Row], as_csv: bool) -> None:

@@ -91,3 +91,15 @@ def suppress(
         np.array(voted, np.float32).reshape(-1, 4)[order],
         np.array(confidences, np.float32)[order],
     )
+
+
+def occlusion(boxes: Floats) -> Floats:
+    """For each of a frame's boxes, the largest share of it that another box overlaps."""
+    shared = intersection(boxes[:, None], boxes)
+    np.fill_diagonal(shared, 0)
+    return shared.max(1, initial=0) / area(boxes).clip(1)
+
+
+def margins(boxes: Floats, size: tuple[int, int]) -> Floats:
+    """From each box to the nearest edge of a picture of that width and height, as a share of the box's height."""
+    return np.minimum(boxes[:, :2], size - boxes[:, 2:]).min(1).clip(0) / (boxes[:, 3] - boxes[:, 1]).clip(1)

@@ -24,7 +24,7 @@ def entries(*options, code=0):
 def test_sightings_are_listed_by_the_clock_and_filtered_by_camera_time_region_and_confidence(two_cameras):
     assert entries() == ["gate 00:00", "gate 00:02", "gate 00:10", "yard 01:00", "yard 01:02", "yard 01:10"]
     assert two_cameras[1]["sighting"]["last_time"] == "2026-03-14T14:00:08+01:00"
-    assert two_cameras[0].keys() == {*abos("list", "--json").rows[0], "sighting"}
+    assert two_cameras[0].keys() == {*abos("list", "--json").rows[0], "sighting", "copies"}
     assert entries("--camera", "YARD", "--top", 2) == ["yard 01:00", "yard 01:02"]
     assert entries("--after", "14:00:05", "--before", "2:01 pm") == ["gate 00:02", "gate 00:10", "yard 01:00"]
     assert entries("--region", "0,70,192,128") == ["gate 00:02", "yard 01:02"]

@@ -100,14 +100,14 @@ def test_a_search_asks_with_what_was_accepted_and_learns_from_what_was_rejected(
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_however_a_video_is_tracked_anew_a_mark_holds_only_for_what_it_held_for(toy, seed):
+def test_however_a_video_is_tracked_anew_a_mark_holds_for_just_what_it_held_for(toy, seed):
     rng = np.random.default_rng(seed)
     with empty_store(toy) as store:
         film(store, "v.mp4", [[(3 * n, 0, np.eye(16)[0])] for n in range(30)])
 
         def regroup():
             cuts = np.sort(rng.choice(np.arange(1, 30), rng.integers(4), replace=False))
-            with patch("abos.tracking.tracker.Tracker.tracks", return_value=np.split(np.arange(30), cuts)):
+            with patch("abos.index.sightings.find_tracks", return_value=np.split(np.arange(30), cuts)):
                 track_video(store, 1, None)
 
         def marked():
@@ -120,9 +120,7 @@ def test_however_a_video_is_tracked_anew_a_mark_holds_only_for_what_it_held_for(
         for _ in range(4):
             before = marked()
             regroup()
-            assert 3 in marked()[0] and all(
-                now <= then and bool(now) == bool(then) for now, then in zip(marked(), before, strict=True)
-            )
+            assert 3 in marked()[0] and marked() == before
 
 
 def test_marks_and_pictures_survive_an_upgrade_a_higher_rate_and_a_move(two_cameras, toy, other_toy):

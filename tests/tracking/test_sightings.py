@@ -50,13 +50,13 @@ def test_a_stranger_who_takes_someones_place_is_another_sighting_and_so_is_a_ret
 
 def test_a_static_object_is_one_row_in_all_of_a_cameras_files_and_someone_who_sits_is_kept(toy):
     chair, sitter, walker = looks(np.random.default_rng(0), 3)
-    frames = [[(10, 0, chair)] * (n % 40 < 3) + [(90, 1, sitter)] * (50 < n < 120) for n in range(163)]
+    frames = [[(10, 9, chair)] * (n % 40 < 3) + [(90, 1, sitter)] * (50 < n < 120) for n in range(163)]
     with empty_store(toy) as store:
         for name in "a.mp4", "b.mp4", "elsewhere/c.mp4":
             film(store, name, [[*frames[0], (300, 2, walker)], *frames[1:]])
     rows = abos("search", "--id", 2, "--json").rows
-    by_place = {y: [row for row in rows if row["box"][1] == y] for y in range(3)}
-    assert sorted(row["repeats"] for row in by_place[0]) == [0, 1]
+    by_place = {y: [row for row in rows if row["box"][1] == y] for y in (1, 9)}
+    assert sorted(row["repeats"] for row in by_place[9]) == [0, 1]
     assert [row["sighting"]["detections"] for row in by_place[1]] == [69] * 3
     assert "never moves; also in 1 other file" in abos("search", "--id", 2).out
     assert len(abos("search", "--id", 2, "--json", "--every-detection", "--top", 999).rows) == count("detections")
@@ -97,8 +97,8 @@ def test_sightings_have_ids_and_times_everywhere_and_tracking_anew_changes_nothi
     abos("index", "d", *toy, "--sources", "s.csv")
     listed = abos("list", "--json").rows
     by_id = {row["id"]: row for row in listed}
-    assert len({row["sighting_id"] for row in listed}) == 2 * 3 + 1 and listed[-1]["sighting_id"] is None
-    assert all(by_id[row["sighting_id"]]["path"] == row["path"] for row in listed[:-1])
+    assert len({row["sighting_id"] for row in listed}) == 3 + 1 and listed[-1]["sighting_id"] is None
+    assert all(by_id[row["sighting_id"]]["path"].endswith("a.mp4") for row in listed[:-1])
     (row,) = abos("search", "--id", 1, "--json", "--after", "2026-03-14 15:00:09").rows
     assert [row["sighting"][key] for key in ("first_time", "last_time")] == [
         "2026-03-14T15:00:10",
