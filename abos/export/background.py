@@ -6,13 +6,13 @@ person, vehicle or screen was ever detected in that part of the background.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from abos.export.redaction import Mask, boxes_mask, dilated, grown
+from abos.export.redaction import Mask, as_boxes, boxes_mask, dilated, grown
 from abos_models.boxes import iou
 from abos_models.outlines.segmenter import window_of
 from abos_models.pictures import Floats, Pixels, resize
@@ -34,6 +34,7 @@ class Sample:
     cells: Pixels
     people: Floats
     objects: Floats  # vehicles and screens
+    faint: Floats = field(default_factory=as_boxes)  # doubtful ones of any kind, which count only if they keep still
 
 
 def cells_of(pixels: Pixels) -> Pixels:
@@ -75,7 +76,7 @@ class Background:
         objects = np.vstack([sample.objects for sample in samples])
         self.occupy(objects[(iou(objects[:, None], objects) >= PARKED).sum(1) > 1])
         for sample, cells in zip(samples, stack, strict=True):
-            self._exclude(_differs(cells, self.median), np.vstack([sample.people, sample.objects]))
+            self._exclude(_differs(cells, self.median), np.vstack([sample.people, sample.objects, sample.faint]))
 
     def _changed(self, cells: Pixels) -> Mask:
         return _differs(_exposed_like(cells, self.median), self.median)

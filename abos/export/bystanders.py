@@ -14,6 +14,7 @@ from abos_models.pictures import Floats, Pixels
 from abos_models.tiling import first_scale
 
 FLOOR = 0.7  # the confidence threshold, as a share of the one for indexing
+FAINT, ENLARGED = 0.4, 1.8  # the same for the background, where a miss shows in every frame; and its second scale
 SUPPRESSED = 0.7  # the IoU above which two boxes are of one person
 # The least IoU of a duplicate with the subject's box, and of a box with its match in a nearby frame.
 REPEATED, CONTINUED = 0.5, 0.3
@@ -94,25 +95,33 @@ def carried(times: Sequence[float], found: Sequence[Floats]) -> list[Floats]:
     return result
 
 
+def _with(encoder: Encoder, **settings: object) -> Encoder:
+    changed = Encoder(encoder.runtime)
+    changed.info = structs.replace(encoder.info, inference=structs.replace(encoder.info.inference, **settings))
+    return changed
+
+
 class RecallDetector:
     """The model's detector, with a low threshold and little suppression."""
 
     def __init__(self, encoder: Encoder) -> None:
-        usual = encoder.info.inference
-        wary = structs.replace(
-            usual,
-            min_confidence=FLOOR * usual.min_confidence,
-            nms_iou=max(SUPPRESSED, usual.nms_iou),
-            softness=0,
-            part_penalty=0,
-        )
-        self.encoder, self.sure = Encoder(encoder.runtime), usual.min_confidence
-        self.encoder.info = structs.replace(encoder.info, inference=wary)
+        self.sure, nms_iou = encoder.info.inference.min_confidence, max(SUPPRESSED, encoder.info.inference.nms_iou)
+        self.encoder = _with(encoder, min_confidence=FLOOR * self.sure, nms_iou=nms_iou, softness=0, part_penalty=0)
+
+    def _scale(self, pixels: Pixels) -> float:
+        return first_scale(len(pixels), pixels.shape[1], self.encoder.info.inference)
 
     def detect(self, pixels: Pixels) -> Detected:
-        scale = first_scale(len(pixels), pixels.shape[1], self.encoder.info.inference)
-        boxes, confidences = self.encoder.detect_at(pixels, scale)
+        boxes, confidences = self.encoder.detect_at(pixels, self._scale(pixels))
         return Detected(boxes, confidences, confidences >= self.sure)
 
     def vehicles_and_screens(self, pixels: Pixels) -> Floats:
         return self.encoder.detect_objects(pixels)
+
+    def faint(self, pixels: Pixels) -> Floats:
+        """Whatever could be a person, a vehicle or a screen, also in an enlarged copy. It costs eight passes."""
+        found = []
+        for scale in self._scale(pixels), ENLARGED * self._scale(pixels):
+            encoder = _with(self.encoder, min_confidence=FAINT * self.sure, scale_limits=(scale, scale))
+            found += [encoder.detect_at(pixels, scale)[0], encoder.detect_objects(pixels)]
+        return np.vstack(found)

@@ -24,6 +24,7 @@ from abos_models.outlines.segmenter import Segmenter, window_of
 from abos_models.pictures import Floats, Pixels
 
 AROUND, SAMPLES = 120, 24  # the background is made of this many frames, from so many seconds before and after
+CLOSELY = 11  # one in so many of them is searched closely
 FOLLOWED = 1.0  # seconds for which the subject is followed beyond where the store expects them
 SWOLLEN, COMPARED = 1.35, 3.0  # a head may be two if it is this much larger than in so many seconds around
 # Paint can look like a person, so the check counts a box only if this share of it is sharp, or of its head.
@@ -71,7 +72,8 @@ class Redactor:
             pixels, number = frame.pixels, frame.number or 0
             people = [self.detector.detect(pixels).boxes, stored.detections(file.content, number, number).boxes]
             objects = as_boxes() if len(samples) % 2 else self.detector.vehicles_and_screens(pixels)
-            samples.append(Sample(pixels.shape, cells_of(pixels), np.vstack(people), objects))
+            faint = as_boxes() if len(samples) % CLOSELY else self.detector.faint(pixels)
+            samples.append(Sample(pixels.shape, cells_of(pixels), np.vstack(people), objects, faint))
             on_frame()
         self.background = Background(samples) if samples else None
 

@@ -177,6 +177,7 @@ def test_the_check_hides_someone_who_is_found_only_in_the_result(toy, monkeypatc
             return check(self, *arguments)
 
     monkeypatch.setattr(RecallDetector, "detect", blind)
+    monkeypatch.setattr(RecallDetector, "faint", lambda self, pixels: blind(self, pixels).boxes)
     number = abos("list", "--json").rows[0]["id"]
     for folder, checker, leaks in ("unchecked", lambda *_: True, True), ("out", seeing, False):
         monkeypatch.setattr(Redactor, "check", checker)

@@ -18,8 +18,10 @@ from abos.export.ownership import ColourModel, pixels_of
 from abos.export.redaction import Figure, FramePeople, as_boxes, boxes_mask, redacted
 from abos.export.redactor import Redactor
 from abos.export.subject import Appearance
+from abos_models.boxes import intersection
 from abos_models.encoder import Encoder
 from abos_models.outlines.segmenter import Outline, Segmenter, window_of
+from abos_models.pictures import cut, resize
 from conftest import EXAMPLES
 
 NOISE = np.random.default_rng(0).integers(0, 256, (2, 240, 320, 3), np.uint8)
@@ -166,6 +168,19 @@ def place_in(pixels, frames, people=(), objects=()):
 def test_what_is_taken_for_the_place(there, people, objects, hidden):
     place = place_in(with_thing(PLACE), [with_thing(PLACE)] * there + [PLACE] * (12 - there), people, objects)
     assert place[:, :180].all() and np.unique(place[100:180, 200:230]).tolist() == [not hidden]
+
+
+def test_vehicles_and_small_people_who_keep_still_in_a_real_scene_are_not_the_place():
+    scene = np.asarray(Image.open(EXAMPLES / "gallery/frame-488.jpg"))
+    detector, person = RecallDetector(Model.load().encoder), np.array([368, 196, 395, 273], np.float32)
+    scene = scene.copy()
+    scene[500:520, 300:307] = resize(cut(scene, person), 20, 7)
+    small, van, car = as_boxes([[300, 500, 307, 520], [660, 45, 725, 100], [742, 62, 768, 95]])
+    assert not intersection(small, detector.detect(scene).boxes).any()
+    samples = [Sample(scene.shape, cells_of(scene), NOTHING, NOTHING, detector.faint(scene))]
+    samples += [Sample(scene.shape, cells_of(scene), NOTHING, NOTHING)] * 3
+    place, _ = Background(samples).place_and_motion(scene, NOTHING)
+    assert place.mean() > 0.8 and not any(cut(place, box).any() for box in (small, van, car))
 
 
 def test_the_place_shows_again_once_someone_has_passed_and_after_a_change_of_exposure():
