@@ -1,7 +1,11 @@
-"""A long, mostly empty clip from a fixed camera's busy one, and the sightings that a run over it loses."""
+"""1080p recordings made from a fixed camera's busy clip: a mostly empty one, and a busy one.
 
-import sqlite3
-from contextlib import closing
+Both have a sensor's noise, a running clock and a keyframe every two seconds. They are joined from a few pieces, since
+encoding takes far longer than anything that is measured on them.
+"""
+
+import subprocess
+from collections.abc import Callable, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -9,44 +13,60 @@ import av
 import cv2
 import numpy as np
 
-from abos_models.boxes import iou
-
-SECONDS, RATE, SIZE = 600, 25, (1920, 1080)
-VISITS = {101: (0, 0.5), 433: (0.5, 1)}  # when each begins, and the part of the width that comes alive
-VISIT = 5  # seconds
+RATE, SIZE, KEYFRAMES = 25, (1920, 1080), 2  # frames a second; pixels; seconds between keyframes
+PIECE = 20  # seconds
+QUIET_PIECES, BUSY_PIECES = 30, 6
+VISITS = {5: (0, 0.5), 21: (0.5, 1)}  # by the number of its piece: the part of the width that comes alive
+VISIT = 1, 6  # from and to which second of that piece
 NOISE = 2  # levels of 255
 
 
-def write_quiet_video(busy: Path, path: Path) -> None:
-    """The scene without its people, with a sensor's noise and a running clock. The real frames return twice."""
-    with av.open(str(busy)) as container:
-        rate = float(container.streams.video[0].guessed_rate)
-        frames = [frame.to_ndarray(format="rgb24") for frame in islice(container.decode(video=0), 800)]
-    rng, (width, height) = np.random.default_rng(0), SIZE
-    empty = cv2.resize(np.median(frames[::25], axis=0).astype(np.uint8), SIZE)
-    grainy = [(empty + rng.normal(0, NOISE, empty.shape)).round().clip(0, 255).astype(np.uint8) for _ in range(17)]
+def join(pieces: Sequence[Path], path: Path) -> Path:
+    """Videos one after another, without encoding them again."""
+    (listing := path.with_suffix(".txt")).write_text("".join(f"file '{piece.absolute()}'\n" for piece in pieces))
+    command = ["ffmpeg", "-v", "error", "-y", "-f", "concat", "-safe", "0", "-i"]
+    subprocess.run([*command, listing, "-c", "copy", path], check=True)
+    listing.unlink()
+    return path
+
+
+def _write_piece(path: Path, scene_at: Callable[[float], np.ndarray]) -> Path:
+    rng = np.random.default_rng(0)
+    grains = [rng.normal(0, NOISE, (*SIZE[::-1], 3)).round().astype(np.int8) for _ in range(17)]
     with av.open(str(path), "w") as container:
-        stream = container.add_stream("libx264", rate=RATE, options={"preset": "veryfast", "g": "50"})
-        stream.codec_context.height, stream.codec_context.width = height, width
-        for number in range(SECONDS * RATE):
-            pixels = grainy[rng.integers(len(grainy))].copy()
-            for start, (left, right) in VISITS.items():
-                if start <= number / RATE < start + VISIT:
-                    part = np.s_[:, round(left * width) : round(right * width)]
-                    pixels[part] = cv2.resize(frames[round(number / RATE * rate) % len(frames)], SIZE)[part]
-            clock = f"2026-03-14 15:{number // RATE // 60:02}:{number // RATE % 60:02}"
+        options = {"preset": "veryfast", "g": str(KEYFRAMES * RATE), "sc_threshold": "0"}
+        stream = container.add_stream("libx264", rate=RATE, options=options)
+        stream.codec_context.width, stream.codec_context.height = SIZE
+        for number in range(PIECE * RATE):
+            pixels = cv2.add(scene_at(number / RATE), grains[rng.integers(len(grains))], dtype=cv2.CV_8U)
+            clock = f"2026-03-14 15:00:{number // RATE:02}"
             cv2.putText(pixels, clock, (20, 44), cv2.FONT_HERSHEY_SIMPLEX, 1, (255, 255, 255), 2)
             container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
         container.mux(stream.encode(None))
+    return path
 
 
-def _people(store: Path) -> np.ndarray:
-    with closing(sqlite3.connect(store / "abos.sqlite")) as db:
-        return np.array(db.execute("SELECT sighting, frame, x1, y1, x2, y2 FROM detections").fetchall())
+def write_recordings(clip: Path, folder: Path) -> None:
+    """quiet.mp4 has ten minutes of the scene without its people, who return twice. busy.mp4 has two minutes of them."""
+    with av.open(str(clip)) as container:
+        rate = float(container.streams.video[0].guessed_rate)
+        frames = [frame.to_ndarray(format="rgb24") for frame in islice(container.decode(video=0), 800)]
+    empty = cv2.resize(np.median(frames[::25], axis=0).astype(np.uint8), SIZE)
 
+    def real(seconds: float) -> np.ndarray:
+        return cv2.resize(frames[round(seconds * rate) % len(frames)], SIZE)
 
-def lost_sightings(reference: Path, store: Path) -> tuple[int, int]:
-    """Of the reference store's sightings, how many have no box in the other; and how many there are."""
-    wanted, found = _people(reference), _people(store)
-    kept = ((wanted[:, None, 1] == found[:, 1]) & (iou(wanted[:, None, 2:], found[:, 2:]) >= 0.5)).any(1)
-    return len(set(wanted[:, 0]) - set(wanted[kept, 0])), len(set(wanted[:, 0]))
+    def visit(number: int) -> Path:
+        part = np.s_[:, slice(*(round(share * SIZE[0]) for share in VISITS[number]))]
+
+        def scene_at(seconds: float) -> np.ndarray:
+            pixels = empty.copy()
+            if VISIT[0] <= seconds < VISIT[1]:
+                pixels[part] = real(number * PIECE + seconds)[part]
+            return pixels
+
+        return _write_piece(folder / f"visit-{number}.mp4", scene_at)
+
+    nobody = _write_piece(folder / "nobody.mp4", lambda _: empty)
+    join([visit(number) if number in VISITS else nobody for number in range(QUIET_PIECES)], folder / "quiet.mp4")
+    join([_write_piece(folder / "crowd.mp4", real)] * BUSY_PIECES, folder / "busy.mp4")

@@ -15,7 +15,7 @@ def has_frames_of(video: Video, earlier: Content, refs: dict[int | None, FrameRe
     """Whether a video begins with an earlier content's examined frames. It stops at the first that differs."""
     if earlier.taken and video.taken and earlier.taken != video.taken.isoformat():
         return False
-    frames = {number: ref for number, ref in refs.items() if number is not None}
+    frames = {number: ref for number, ref in refs.items() if number is not None and ref.checksum is not None}
     if earlier.damaged:  # it may have been read in the middle of a frame, which others near it refer to
         sound = max(frames, default=0) - MOST_REORDERED
         frames = {number: ref for number, ref in frames.items() if number <= sound}

@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from abos.store import GATED, SKIM, THOROUGH
 from abos.text import Row
 from abos_models.errors import AbosError
 from abos_models.files import sha256_of
@@ -65,6 +66,11 @@ class IndexOptions:
     @property
     def limits(self) -> tuple[str | datetime | None, str | datetime | None]:
         return self.after, self.before
+
+    @property
+    def depth(self) -> int:
+        """How closely video is to be examined."""
+        return SKIM if self.skim else THOROUGH if self.examine_unchanged else GATED
 
     @property
     def restricted(self) -> bool:

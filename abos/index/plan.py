@@ -10,7 +10,7 @@ from pathlib import Path
 from abos.index.options import IndexOptions
 from abos.index.rules import FileRules, Rulebook, unused_rows
 from abos.media import FileListing, SourcesTable, camera_parts, read_sources, suggest_pattern, walk_files
-from abos.store import DATABASE, FORGOTTEN, NOT_ASKED_FOR, Files, Rules, Store, Timing
+from abos.store import DATABASE, FORGOTTEN, NOT_ASKED_FOR, SKIMMED, Files, Rules, Store, Timing
 from abos.text import note_some, notes, short_path
 from abos_models.errors import AbosError
 
@@ -31,6 +31,7 @@ class IndexSummary:
     troubled: list[tuple[Path, str, str]] = field(default_factory=list)  # a failed or partial file, its state and why
     remarks: list[tuple[Path, str]] = field(default_factory=list)  # notes on indexed files that this run read
     forgotten: int = 0  # files left out because they were forgotten
+    skimmed: int = 0  # partial videos of which only keyframes were examined
 
     @property
     def complete(self) -> bool:
@@ -96,7 +97,7 @@ def plan_run(store: Store, found: Scan, options: IndexOptions) -> tuple[FileList
         for place, own in (file_rules or {}).items():
             if (row := files.at(place)) and row.signature == listing[os.fsencode(place)]:
                 own.apply(store, row.id, place, row.sha256 if row.media else None)
-        for path, signature in files.signatures_under(found.roots, options.fps, options.examine_unchanged):
+        for path, signature in files.signatures_under(found.roots, options.fps, options.depth):
             if path not in listing:
                 unlisted.append(path)
             elif listing[path] == signature:
@@ -137,8 +138,9 @@ def remark_on_times(store: Store, found: Scan, waiting: FileListing) -> None:
 
 
 def summarise(
-    store: Store, found: Scan, waiting: FileListing, frames: int, seconds: float, restricted: bool
+    store: Store, found: Scan, waiting: FileListing, frames: int, seconds: float, in_part: bool
 ) -> IndexSummary:
+    """`in_part` says that the run was asked for less than everything, so that what it left is no trouble."""
     read, indexed = sum(isinstance(listed, str) for listed in waiting.values()), 0
     summary = IndexSummary(read, frames, seconds, found.absent, found.unused_sources)
     for path, state, reason, detections in Files(store).states_under(found.roots):
@@ -151,7 +153,8 @@ def summarise(
                 summary.remarks.append((Path(os.fsdecode(path)), reason))
             continue
         summary.states[state] += 1
-        if state in ("partial", "failed") and not (restricted and reason.startswith(NOT_ASKED_FOR)):
+        summary.skimmed += state == "partial" and SKIMMED in reason
+        if state in ("partial", "failed") and not (in_part and reason.startswith(NOT_ASKED_FOR)):
             summary.troubled.append((Path(os.fsdecode(path)), state, reason))
         elif state == "skipped" and reason == FORGOTTEN:
             summary.forgotten += 1

@@ -24,6 +24,8 @@ from abos.media import (
     Frame,
     FrameRef,
     FrameSelector,
+    Keyframe,
+    KeyframeDecoder,
     MotionGate,
     RateSampler,
     SpanMismatchError,
@@ -66,20 +68,24 @@ class Job:
     window: tuple[float, float] | None = None  # the seconds to examine, if not all
     boxes: Floats | None = None  # of a still's people, if the caller has given them
 
-    def admits(self, decoded: Decoded) -> bool:
-        """Whether a frame is inside the window."""
-        return not self.window or self.window[0] <= decoded.sample_time % TRACK_OFFSET <= self.window[1]
+    def only(self, numbers: Iterable[int]) -> "Job":
+        """The job for a worker that gets just those frames."""
+        return replace(self, done={number: self.done[number] for number in numbers if number in self.done})
 
-    def outcome(self, gap: str | None, untimed: str | None = None) -> Outcome:
+    def admits(self, sample_time: float) -> bool:
+        """Whether a frame is inside the window."""
+        return not self.window or self.window[0] <= sample_time % TRACK_OFFSET <= self.window[1]
+
+    def outcome(self, gap: str | None, untimed: str | None = None, skimmed: str | None = None) -> Outcome:
         """The file's final state. `gap` says what could not be read, and `untimed` why some frames have no time."""
         rotated = ROTATED.format(90 * self.rotation) if self.rotation and not self.stated else None
-        remarks = gap, self.window and OUTSIDE, None if untimed == NO_STAMPS else untimed, rotated
+        remarks = gap, self.window and OUTSIDE, skimmed, None if untimed == NO_STAMPS else untimed, rotated
         reason = "; ".join(filter(None, remarks)) or None
-        return Outcome("partial" if gap or self.window else "indexed", reason, untimed=untimed)
+        return Outcome("partial" if gap or self.window or skimmed else "indexed", reason, untimed=untimed)
 
-    def outcome_of(self, video: Video) -> Outcome:
+    def outcome_of(self, video: Video, skimmed: str | None = None) -> Outcome:
         """Once the video has been decoded, or split into spans."""
-        outcome = self.outcome(video.gap, video.untimed)
+        outcome = self.outcome(video.gap, video.untimed, skimmed)
         return replace(outcome, taken=video.taken, length=video.length, recorded=video.recorded)
 
 
@@ -222,7 +228,7 @@ def _last_of(work: _ChunkWork) -> Callable[[], Detected]:
 
 def _chunks(job: Job, sampled: Iterable[tuple[Decoded, bool]], settings: InferenceSettings) -> Iterator[list[_Sample]]:
     gate, slots, samples = MotionGate(settings, job.rotation), RateSampler(1 / CHUNK_SECONDS), list[_Sample]()
-    for decoded, due in (pair for pair in sampled if job.admits(pair[0])):
+    for decoded, due in (pair for pair in sampled if job.admits(pair[0].sample_time)):
         if (
             afresh := due
             and (slots.takes(decoded.sample_time) or sum(sample.due for sample in samples) >= CHUNK_FRAMES)
@@ -251,6 +257,10 @@ def _examine_still(job: Job, still: Still, encoder: Encoder) -> FrameResult:
     bare = replace(_bare(frame, earlier), outcome=replace(job.outcome(still.gap), taken=taken))
     same = earlier and still_is_unchanged(earlier.rotation, job.rotation, still.corrected)
     return bare if same else _examine(encoder, frame, bare, job.boxes)
+
+
+def process_keyframes(job: Job, decoder: KeyframeDecoder, keyframes: list[Keyframe], encoder: Encoder) -> list[Chunk]:
+    return [work() for _, work in chunk_work(job, ((decoded, True) for decoded in decoder.decoded(keyframes)), encoder)]
 
 
 def process(job: Job, span: VideoSpan | None, encoder: Encoder) -> Processed:

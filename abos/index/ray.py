@@ -1,4 +1,4 @@
-"""Indexing on a Ray cluster. Workers read stills and spans by path, or else are sent decoded frames."""
+"""Indexing on a Ray cluster. Workers read stills and spans by path, or else are sent frames."""
 
 import logging
 import os
@@ -14,10 +14,11 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from abos import __version__
-from abos.index.processing import Job, Processed, process
+from abos.index.processing import Job, Processed, process, process_keyframes
 from abos.index.workers import Workers
-from abos.media import SpanMismatchError, UnreadableError, VideoSpan
+from abos.media import Keyframe, KeyframeDecoder, SpanMismatchError, UnreadableError, VideoSpan
 from abos.model import PortableModel, on_cuda
+from abos.store import Chunk
 from abos_models.encoder import Encoder, Runtime
 from abos_models.errors import AbosError
 from abos_models.pictures import Floats, Pixels
@@ -60,6 +61,8 @@ def _runtime(model: _Model, gpu: bool) -> Runtime:
 def _work(model: _Model, gpu: bool, action: str, *arguments: Any) -> Any:
     """One task on a worker. A problem with the file is returned, since raising would look like a cluster failure."""
     runtime = _runtime(model, gpu)
+    if action == "keyframes":
+        return process_keyframes(arguments[0], arguments[1], arguments[2], Encoder(runtime))
     if action != "examine":
         return getattr(runtime, action)(*arguments)
     try:
@@ -108,6 +111,9 @@ class Cluster(Workers):
         if isinstance(done, Exception):
             raise done
         return done
+
+    def examine_keyframes(self, job: Job, decoder: KeyframeDecoder, keyframes: list[Keyframe]) -> list[Chunk]:
+        return self._ask("keyframes", job, decoder, keyframes)
 
     def _ask(self, *arguments: object) -> Any:
         import ray

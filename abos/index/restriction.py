@@ -46,7 +46,7 @@ def restrict(
         content = files.content(row.sha256) if row and row.signature == waiting[os.fsencode(path)] else None
         window = max(0, start), end
         examined = content and files.was_examined(
-            content.id, (window[0], min(end, length or end)), options.fps, options.examine_unchanged
+            content.id, (window[0], min(end, length or end)), options.fps, options.depth
         )
         if end < 0 or (length is not None and start > length):
             left[path] = OUTSIDE

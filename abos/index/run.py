@@ -90,7 +90,7 @@ def run_index(
         with store.transaction():
             Timing(store).settle_zone(recount=options.restricted)
         remark_on_times(store, found, waiting)
-        return summarise(store, found, waiting, frames, seconds, options.restricted)
+        return summarise(store, found, waiting, frames, seconds, options.restricted or options.skim)
 
 
 def preview_index(folder: Path, store: Store | None, options: IndexOptions) -> list[FilePreview]:

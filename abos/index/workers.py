@@ -13,12 +13,13 @@ from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecu
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from abos.index.processing import Job, Processed, check_unchanged, chunk_work, once, opened, process
+from abos.index.processing import Job, Processed, check_unchanged, chunk_work, once, opened, process, process_keyframes
 from abos.index.rotation import RotationEvidence, detect_rotation
 from abos.media import (
     FULL_PASS_INTERVAL,
@@ -26,6 +27,8 @@ from abos.media import (
     FileListing,
     FrameRef,
     FrameSelector,
+    Keyframe,
+    KeyframeDecoder,
     MotionPhoto,
     SpanMismatchError,
     Still,
@@ -48,6 +51,7 @@ OPENED = 60  # headers read for each suffix. Other files are estimated from thos
 USUAL_PIXELS = 440_000  # detector input of a typical picture. Embedding its people costs about as much again
 SAMPLED = 0.8  # a video frame's cost relative to a still's, thanks to ROIs
 BYTES_A_SECOND = 250_000  # assumed for a video whose header gives no length
+SKIMMED_BYTES = 1_000_000  # of video, that take as long to skim as a still takes
 
 T = TypeVar("T")
 
@@ -73,8 +77,8 @@ def _by_header(path: Path, size: int, fps: float, settings: InferenceSettings) -
     return 0.001
 
 
-def workloads(waiting: FileListing, fps: float, settings: InferenceSettings) -> list[float]:
-    """Each file's estimated work, in units of one typical still."""
+def workloads(waiting: FileListing, fps: float | None, settings: InferenceSettings) -> list[float]:
+    """Each file's estimated work, in units of one typical still. Without `fps` it is a skim, which goes by sizes."""
     paths, sizes = [Path(os.fsdecode(name)) for name in waiting], list(map(size_in, waiting.values()))
     kinds: dict[str, list[int]] = {}
     for index, path in enumerate(paths):
@@ -82,12 +86,21 @@ def workloads(waiting: FileListing, fps: float, settings: InferenceSettings) -> 
             kinds.setdefault(path.suffix.lower(), []).append(index)
     work = [0.001] * len(paths)
     for suffix, indices in kinds.items():
+        if fps is None:
+            for index in indices:
+                work[index] = 1 if suffix in PICTURES else sizes[index] / SKIMMED_BYTES
+            continue
         step = len(indices) // OPENED + 1
         for first, *others in (indices[start : start + step] for start in range(0, len(indices), step)):
             work[first] = _by_header(paths[first], sizes[first], fps, settings)
             for other in others:
                 work[other] = work[first] * (1 if suffix in PICTURES else sizes[other] / sizes[first])
     return work
+
+
+def is_mostly_video(waiting: FileListing, work: list[float]) -> bool:
+    stills = (Path(os.fsdecode(name)).suffix.lower() in PICTURES for name in waiting)
+    return sum(compress(work, stills)) < sum(work) / 2
 
 
 def _spent(times: list[float]) -> float:
@@ -206,14 +219,14 @@ class Workers:
         for event in task.wait():
             for found in event.frames if isinstance(event, Chunk) else ():
                 evidence.add(found)
-            if not (isinstance(event, Outcome) and (rotation := self._detect_rotation(job, evidence))):
+            if not (isinstance(event, Outcome) and (rotation := self.detect_rotation(job, evidence))):
                 yield event
                 continue
             job = replace(job, rotation=(job.rotation + rotation) % 4, done=job.done | evidence.refs)
             yield Rotated(job.rotation)
             yield from self._rest(job, {})
 
-    def _detect_rotation(self, job: Job, evidence: RotationEvidence) -> int:
+    def detect_rotation(self, job: Job, evidence: RotationEvidence) -> int:
         with opened(job) as file:
             return detect_rotation(open_video(file, job.path), evidence, self.encoder(), self.pool)
 
@@ -224,6 +237,9 @@ class Workers:
 
     def examine(self, job: Job, span: VideoSpan | None) -> Processed:
         return process(job, span, self.encoder())
+
+    def examine_keyframes(self, job: Job, decoder: KeyframeDecoder, keyframes: list[Keyframe]) -> list[Chunk]:
+        return process_keyframes(job, decoder, keyframes, self.encoder())
 
     def _by_frame(self, job: Job, video: Video) -> Iterator[Task[Event]]:
         sampling = FrameSelector(job.fps, job.done)
@@ -259,8 +275,7 @@ class Workers:
 
         for number, span in enumerate(spans, 1):
             if not mismatch:
-                numbers = range(span.number, span.number + len(span.stamps))
-                own = replace(job, done={n: job.done[n] for n in numbers if n in job.done})
+                own = job.only(range(span.number, span.number + len(span.stamps)))
                 yield Task(partial(wait, self.timer.start(partial(self.examine, own, span))), number / len(spans))
         yield Task(lambda: [] if mismatch else [job.outcome_of(video)], 1)
 

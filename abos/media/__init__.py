@@ -40,7 +40,9 @@ if TYPE_CHECKING:
         UnreadableError,
         sample_time,
     )
+    from abos.media.hashing import HashingReader
     from abos.media.intervals import MAX_SEAM, Seconds, common_intervals, merge_intervals
+    from abos.media.keyframes import Keyframe, KeyframeDecoder, KeyframeReader, SkimSampler
     from abos.media.motion import FULL_PASS_INTERVAL, NO_BOXES, FrameSelector, MotionGate, RateSampler
     from abos.media.motion_photo import MotionPhoto
     from abos.media.patterns import AmbiguousNameError, read_name, suggest_pattern

@@ -81,6 +81,21 @@ def _rgb(picture: av.VideoFrame) -> Pixels:
     return in_standard_colours(np.asarray(picture.to_ndarray(format="rgb48le"), np.uint16), *colours)
 
 
+@dataclass(frozen=True)
+class Geometry:
+    """How a stream says that its pictures are to be shown."""
+
+    pixel_aspect: float
+    mirrored: bool
+    rotation: int  # clockwise quarter turns, after the mirroring
+    plain_rotation: int  # the same, if the mirroring is ignored
+
+    def transforms(self, width: int, height: int) -> tuple[DisplayTransform, DisplayTransform]:
+        """The display transform; and the one for `FrameRef.rotation` None, without mirroring or pixel aspect."""
+        shown = DisplayTransform(max(1, round(width * self.pixel_aspect)), height, self.mirrored, self.rotation)
+        return shown, DisplayTransform(width, height).rotated(self.plain_rotation)
+
+
 class Decoding:
     """Iterates over a stream's frames with their pts, carries on past damage, and counts it."""
 
@@ -123,18 +138,18 @@ class Decoding:
                 by_slot = self.form in ONLY_SLOTS and self.stream.codec_context.has_b_frames
                 yield picture, None if self.raw else slot if by_slot else picture.pts
 
+    def geometry(self, picture: av.VideoFrame) -> Geometry:
+        shape = float(self.stream.sample_aspect_ratio or self.stream.codec_context.sample_aspect_ratio or 1)
+        matrix = picture.side_data.get("DISPLAYMATRIX")
+        a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist() if matrix else (1, 0, 0, 0, 1)
+        sign = -1 if a * d < b * c else 1
+        rotation = round(math.atan2(sign * b, sign * a) / (math.pi / 2)) % 4
+        stretched = 1 / 4 <= shape <= 4 and abs(shape - 1) > 0.01
+        return Geometry(shape if stretched else 1, sign < 0, rotation, -round(picture.rotation / 90))
+
     def transforms(self, picture: av.VideoFrame) -> tuple[DisplayTransform, DisplayTransform]:
-        """The display transform; and the one for `FrameRef.rotation` None, without mirroring or pixel aspect."""
-        width, height, _ = key = picture.width, picture.height, picture.rotation
-        if key not in self._transforms:
-            shape = float(self.stream.sample_aspect_ratio or self.stream.codec_context.sample_aspect_ratio or 1)
-            wide = round(width * shape) if 1 / 4 <= shape <= 4 and abs(shape - 1) > 0.01 else width
-            matrix = picture.side_data.get("DISPLAYMATRIX")
-            a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist() if matrix else (1, 0, 0, 0, 1)
-            sign = -1 if a * d < b * c else 1
-            rotation = round(math.atan2(sign * b, sign * a) / (math.pi / 2)) % 4
-            plain = DisplayTransform(width, height).rotated(-round(picture.rotation / 90))
-            self._transforms[key] = DisplayTransform(max(1, wide), height, sign < 0, rotation), plain
+        if (key := (picture.width, picture.height, picture.rotation)) not in self._transforms:
+            self._transforms[key] = self.geometry(picture).transforms(picture.width, picture.height)
         return self._transforms[key]
 
     def seconds(self, ticks: int) -> float:

@@ -145,6 +145,10 @@ class Video:
         if given == first:
             raise UnreadableError("a video in which no frame can be decoded")
         decoding.damaged = decoding.damaged or not strict
+        self.end_track(decoding, stamps, track)
+
+    def end_track(self, decoding: Decoding, stamps: Timestamps, track: int) -> None:
+        """Keep what a pass through a whole track has learned of its gaps and its times."""
         self._add_gap(self.gap_after(decoding, stamps.lost), track)
         self.untimed, self.recorded = self.untimed or stamps.fault, merge_intervals(self.recorded + stamps.recorded, 0)
         if decoding.form == "dhav" and stamps.origin:

@@ -36,9 +36,13 @@ if TYPE_CHECKING:
     from abos.store.erasure import Forgotten, erase, files_to_erase, pictures_at, scrub
     from abos.store.files import (
         FORGOTTEN,
+        GATED,
         NOT_ASKED_FOR,
         OTHER_CAMERA,
         OUTSIDE,
+        SKIM,
+        SKIMMED,
+        THOROUGH,
         Content,
         FileRow,
         Files,
@@ -64,6 +68,7 @@ if TYPE_CHECKING:
         Totals,
     )
     from abos.store.sightings import Sightings, SightingSummary, VideoDetections
+    from abos.store.skims import Skims
     from abos.store.timing import Clock, Timing
     from abos.store.vectors import BATCH, Vectors, discard_index, full_shards, refresh_index
     from abos.store.writer import Chunk, FrameResult, Outcome, Pass, Writer

@@ -20,14 +20,22 @@ NOT_READ = "not read yet; run `abos index` again"
 INTERRUPTED = "not read to its end yet; run `abos index` again"
 OUTSIDE = "not examined outside the time that was asked for; run `abos index` for that too"
 OTHER_CAMERA = "not of a camera that was asked for; run `abos index` for it too"
-NOT_ASKED_FOR = OUTSIDE, OTHER_CAMERA
+SKIMMED = "only skimmed"  # how the reason begins
+NOT_ASKED_FOR = OUTSIDE, OTHER_CAMERA, SKIMMED
 FORGOTTEN = "forgotten earlier; `abos index --include-forgotten` brings it back"
 
 COLUMNS = {name: name for name in ("camera", "start", "start_from", "zone", "rotation")}
 COLUMNS |= {"end": "ending", "offset": "clock_offset"}
 
-_THOROUGH_FPS = """
-    (SELECT coalesce(max(fps), 0) FROM passes WHERE content = contents.id AND thorough AND start <= 0 AND stop = 9e999)
+# How closely frames were examined, in the columns `thorough`: keyframes alone, through the motion gate, or whole.
+SKIM, GATED, THOROUGH = -1, 0, 1
+
+_SKIMMED = f"""
+    EXISTS (SELECT 1 FROM passes WHERE content = contents.id AND thorough = {SKIM} AND start <= 0 AND stop = 9e999)
+"""
+_THOROUGH_FPS = f"""
+    (SELECT coalesce(max(fps), 0) FROM passes
+        WHERE content = contents.id AND thorough = {THOROUGH} AND start <= 0 AND stop = 9e999)
 """
 
 Parts = tuple[str, ...]
@@ -47,12 +55,15 @@ class Content:
     thorough_fps: float  # the highest rate at which all of it was examined without the motion gate, or 0
     taken: str | None
     damaged: bool  # or cut short
+    skimmed: bool  # all of it has been skimmed, and not all of it has been filled in
 
-    def needs_reading(self, fps: float, thorough: bool, stated_rotation: int | None) -> bool:
+    def needs_reading(self, fps: float, depth: int, stated_rotation: int | None) -> bool:
+        if depth == SKIM:
+            return not (self.finished or self.skimmed) or stated_rotation not in (None, self.rotation)
         return (
             not self.finished
             or self.outdated
-            or (self.fps is not None and (self.thorough_fps if thorough else self.fps) < fps)
+            or (self.fps is not None and (self.thorough_fps if depth else self.fps) < fps)
             or stated_rotation not in (None, self.rotation)
         )
 
@@ -91,11 +102,11 @@ class Files:
     def ids_under(self, roots: Iterable[Path]) -> Iterator[int]:
         return (number for (number,) in self._under(roots, "files.id"))
 
-    def signatures_under(self, roots: Iterable[Path], fps: float, thorough: bool) -> Iterator[tuple[bytes, str | None]]:
+    def signatures_under(self, roots: Iterable[Path], fps: float, depth: int) -> Iterator[tuple[bytes, str | None]]:
         """Each path, with its signature if it needs no reading at that rate, or else None."""
-        often = f"(fps IS NULL OR {_THOROUGH_FPS if thorough else 'fps'} >= {fps})"
-        read = f"finished AND NOT outdated AND {often} AND coalesce(rotation, turn) IS turn"
-        settled = f"NOT replaced AND (files.state IS NOT NULL OR {read})"
+        often = f"(fps IS NULL OR {_THOROUGH_FPS if depth else 'fps'} >= {fps})"
+        read = f"(finished OR {_SKIMMED})" if depth == SKIM else f"finished AND NOT outdated AND {often}"
+        settled = f"NOT replaced AND (files.state IS NOT NULL OR {read} AND coalesce(rotation, turn) IS turn)"
         return self._under(roots, f"path, iif({settled}, signature, NULL)")
 
     def states_under(self, roots: Iterable[Path]) -> Iterator[tuple[bytes, str | None, str, int]]:
@@ -105,6 +116,10 @@ class Files:
             coalesce(files.reason, contents.reason), (SELECT count(*) FROM detection_paths WHERE file = files.id)
         """
         return self._under(roots, columns)
+
+    def video_signatures(self) -> Iterator[str | None]:
+        query = "SELECT signature FROM contents CROSS JOIN files ON content = contents.id WHERE fps NOTNULL"
+        return (signed for (signed,) in self.db.execute(query))
 
     def paths(self) -> Iterator[tuple[int, bytes]]:
         return self.db.execute("SELECT id, path FROM files")
@@ -135,16 +150,17 @@ class Files:
     def content(self, sha256: str) -> Content | None:
         query = f"""
             SELECT id, finished, fps, turn, state != 'failed' AND reason IS NOT ?, outdated, spans NOTNULL,
-                {_THOROUGH_FPS}, taken, coalesce(reason LIKE '%damaged%' OR reason LIKE '%cut short%', 0)
+                {_THOROUGH_FPS}, taken, coalesce(reason LIKE '%damaged%' OR reason LIKE '%cut short%', 0),
+                {_SKIMMED}
             FROM contents WHERE sha256 = ?
         """
         row = self.db.execute(query, (INTERRUPTED, sha256)).fetchone()
         return Content(*row) if row else None
 
-    def was_examined(self, content: int, seconds: Seconds, fps: float, thorough: bool) -> bool:
+    def was_examined(self, content: int, seconds: Seconds, fps: float, depth: int) -> bool:
         """Whether earlier passes have covered those seconds of a video as closely."""
         query = "SELECT start, stop FROM passes WHERE content = ? AND fps >= ? AND thorough >= ?"
-        passes = merge_intervals(self.db.execute(query, (content, fps, thorough)), 0)
+        passes = merge_intervals(self.db.execute(query, (content, 0 if depth == SKIM else fps, depth)), 0)
         return any(start <= seconds[0] and seconds[1] <= stop for start, stop in passes)
 
     def _rows(self, clause: str, *parameters: object) -> list[FileRow]:

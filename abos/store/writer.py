@@ -2,19 +2,20 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import repeat
 
 import numpy as np
 
-from abos.media import MAX_SEAM, DisplayTransform, FrameRef, Seconds, merge_intervals
+from abos.media import MAX_SEAM, DisplayTransform, FrameRef, Seconds, merge_intervals, sample_time
 from abos.store.database import Store
 from abos.store.embeddings import add_grey, pack, pack_view
-from abos.store.files import INTERRUPTED, Content
+from abos.store.files import GATED, INTERRUPTED, SKIM, Content
 from abos.store.legacy import adopt_first_frame
 from abos.store.sightings import Sightings
+from abos.store.skims import SkimmedFrame, Skims
 from abos.store.vectors import discard_index
 from abos_models.boxes import iou, margins, occlusion
 from abos_models.encoder import People
@@ -41,9 +42,13 @@ class Pass:
     """How a video is read."""
 
     fps: float
-    thorough: bool = False  # without the motion gate
+    depth: int = GATED
     window: Seconds | None = None  # the seconds to examine, if not all
-    again: bool = False  # a closer look at a period of a finished video, whose state stays as it is
+    again: bool = False  # a closer look at a period of a finished or skimmed video, whose state stays as it is
+
+    @property
+    def skim(self) -> bool:
+        return self.depth == SKIM
 
 
 @dataclass(frozen=True)
@@ -76,8 +81,10 @@ class Writer:
         self.store, self.db = store, store.db
 
     def add_chunk(self, content: int, chunk: Chunk, how: Pass) -> None:
+        if chunk.frames and not how.skim:
+            self._absorb_skim(content, chunk.frames, how.fps)
         for found in chunk.frames:
-            self.add_frame(content, found, how.thorough)
+            self.add_frame(content, found, how.depth)
         # Until a pass has ended, the coverage is what the examined frames span.
         query = "SELECT coalesce(recorded, '[]') FROM contents WHERE id = ? AND length IS NULL"
         if (so_far := self.store.value(query, content)) is not None:
@@ -85,7 +92,36 @@ class Writer:
             recorded = merge_intervals([*map(tuple, json.loads(so_far)), *seconds], 1 / how.fps + MAX_SEAM)
             self.db.execute("UPDATE contents SET recorded = ? WHERE id = ?", (json.dumps(recorded), content))
 
-    def add_frame(self, content: int, found: FrameResult, thorough: bool = False) -> None:
+    def _absorb_skim(self, content: int, frames: list[FrameResult], fps: float) -> None:
+        """Move a skim's detections from its keyframes into the nearest of these frames, which then take them over."""
+        skims, by_number = Skims(self.store), {found.number or 0: found for found in frames}
+        for skimmed in skims.among(content, sorted(by_number), fps, frames[0].ref.rotation):
+            number = min(by_number, key=lambda number: abs(number - skimmed.number))
+            people, time = by_number[number].people, sample_time(number, by_number[number].seconds)
+            after_a_pause = skimmed.number > max(by_number) and skimmed.time > time + 1 / fps
+            if number == skimmed.number or after_a_pause:
+                continue
+            moved = set[int]()
+            if people and not self._boxes_in(content, number)[0]:
+                for row, rowid in skims.successors(skimmed, people, time).items():
+                    skims.move(rowid, number, people.boxes[row])
+                    moved.add(rowid)
+            self._drop_skimmed(content, skimmed, moved)
+
+    def _drop_skimmed(self, content: int, skimmed: SkimmedFrame, moved: Collection[int] = ()) -> None:
+        if rest := set(skimmed.rowids).difference(moved):
+            self._clear(list(rest - Sightings(self.store).decided_among(rest)), ())
+        Skims(self.store).drop_if_empty(content, skimmed.number)
+
+    def supersede_skim(self, content: int, how: Pass) -> None:
+        """At the end of an ordinary pass: remove what is left of a skim there, unless a reviewer has decided on it."""
+        if not how.skim:
+            for skimmed in Skims(self.store).left_over(content, how.window):
+                self._drop_skimmed(content, skimmed)
+            if not how.window:
+                Skims(self.store).end(content, how.fps)
+
+    def add_frame(self, content: int, found: FrameResult, depth: int = GATED) -> None:
         if found.number is None:
             self.db.execute("UPDATE contents SET turn = ? WHERE id = ?", (found.ref.rotation, content))
         else:  # one that was not examined again keeps its `thorough`
@@ -93,7 +129,7 @@ class Writer:
                 REPLACE INTO frames SELECT ?1, ?2, ?3, ?4, ?5, ?6,
                     coalesce(?7, (SELECT thorough FROM frames WHERE content = ?1 AND number = ?2), 0)
             """
-            self.db.execute(query, (content, found.number, *found.ref, thorough if found.people else None))
+            self.db.execute(query, (content, found.number, *found.ref, depth if found.people else None))
         if found.people:
             self._put_people(content, found, self._take_over(*self._boxes_in(content, found.number), found))
         rowids, boxes = self._boxes_in(content, found.number)
@@ -129,12 +165,16 @@ class Writer:
             query = "UPDATE detections SET (x1, y1, x2, y2) = (?, ?, ?, ?) WHERE id = ?"
             for rowid in spared:
                 self.db.execute(query, (*(round(x, 1) for x in boxes[rowids.index(rowid)].tolist()), rowid))
-            self._release(rowids := [rowid for rowid in rowids if rowid not in spared])
-            self.db.executemany("DELETE FROM detections WHERE id = ?", zip(set(rowids) - set(kept.values())))
-            for table in "next_embeddings", "full_embeddings", "single_pass":
-                self.db.executemany(f"DELETE FROM {table} WHERE detection = ?", [(rowid,) for rowid in rowids])
-            discard_index(self.store)
+            self._clear([rowid for rowid in rowids if rowid not in spared], kept.values())
         return kept
+
+    def _clear(self, rowids: list[int], kept: Collection[int]) -> None:
+        """Delete detections. Of those that are `kept`, only the embeddings and thumbnails go."""
+        self._release(rowids)
+        self.db.executemany("DELETE FROM detections WHERE id = ?", zip(set(rowids).difference(kept)))
+        for table in "next_embeddings", "full_embeddings", "single_pass":
+            self.db.executemany(f"DELETE FROM {table} WHERE detection = ?", zip(rowids))
+        discard_index(self.store)
 
     def _release(self, rowids: list[int]) -> None:
         """Delete these detections' embeddings and thumbnails. Detections that borrowed them get copies."""
@@ -187,17 +227,23 @@ class Writer:
         self.touch(content)
         return rowid
 
-    def frame_refs(self, content: Content, thorough: bool) -> dict[int | None, FrameRef]:
+    def frame_refs(self, content: Content, depth: int, rotation: int | None) -> dict[int | None, FrameRef]:
         """The frames that the database has, by number. A still is under None.
 
-        For a `thorough` pass, those that went through the motion gate lose their checksum, and so are examined again.
+        Those that were examined less closely than at `depth` lose their checksum, and so are examined again. An
+        ordinary pass is not told of a skim's frames, unless their boxes have to follow it to another rotation.
         """
-        query = "SELECT number, pts, iif(thorough >= ?, checksum, NULL), turn, track FROM frames WHERE content = ?"
-        rows = self.db.execute(query, (thorough, content.id))
+        query = f"""
+            SELECT number, pts, iif(thorough >= ?1, checksum, NULL), turn, track
+            FROM frames WHERE content = ?2 AND (thorough != {SKIM} OR thorough = ?1 OR turn IS NOT ?3)
+        """
+        rows = self.db.execute(query, (depth, content.id, rotation))
         still: dict[int | None, FrameRef] = {None: FrameRef(None, None, content.rotation)} if content.examined else {}
         return {number: FrameRef(*ref) for number, *ref in rows} or still
 
     def begin_video(self, content: int, fps: float, rotation: int) -> None:
+        if coarse := Skims(self.store).coarseness(content):  # the rate is that of the sparsest part
+            fps = min(fps, 1 / coarse.spacing)
         query = "UPDATE contents SET state = 'partial', reason = ?, finished = 0, fps = ?, turn = ? WHERE id = ?"
         self.db.execute(query, (INTERRUPTED, fps, rotation, content))
         adopt_first_frame(self.db, content)
@@ -209,7 +255,7 @@ class Writer:
     def finish(self, content: int, outcome: Outcome, how: Pass | None = None) -> None:
         window = how and how.window
         if how and outcome.state != "failed":
-            row = content, *(window or (0, math.inf)), how.fps, how.thorough
+            row = content, *(window or (0, math.inf)), how.fps, how.depth
             self.db.execute("INSERT INTO passes VALUES (?, ?, ?, ?, ?)", row)
         if how and how.again:
             self.touch(content)
@@ -220,7 +266,7 @@ class Writer:
             "taken": outcome.taken and outcome.taken.isoformat(),
             "recorded": json.dumps(outcome.recorded) if outcome.recorded else None,
             "spans": json.dumps([*spans, (window[0], min(window[1], outcome.length or math.inf))]) if window else None,
-            "finished": not window,
+            "finished": not window and not (how and how.skim),
         }
         columns = "state", "reason", "taken", "length", "untimed", "lapse", "recorded", "spans", "finished"
         query = f"UPDATE contents SET {', '.join(f'{name} = :{name}' for name in columns)}, outdated = 0 WHERE id = :id"

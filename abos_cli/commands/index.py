@@ -40,6 +40,9 @@ def index(
         Path | None,
         Option(metavar="FILE.csv", help="A table of each file's camera, start, end, zone, offset and rotation."),
     ] = None,
+    skim: Annotated[
+        bool, Option("--skim", help="Examine only keyframes, for a first answer. A later run fills in the rest.")
+    ] = False,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Only show the camera and the time that each file would get.")
     ] = False,
@@ -50,7 +53,7 @@ def index(
     before: BeforeOption = None,
     include_forgotten: Annotated[bool, Option("--include-forgotten", help="Index files that were forgotten.")] = False,
     examine_unchanged: Annotated[
-        bool, Option("--examine-unchanged", help="Look at the whole of each video frame, and embed every view.")
+        bool, Option("--examine-unchanged", help="Look at the whole of each sampled frame, moving or not.")
     ] = False,
     ray: Annotated[
         str | None, Option(metavar="ADDRESS", help="Spread the work over this Ray cluster: HOST:PORT, or auto.")
@@ -84,6 +87,7 @@ def index(
             before=before,
             include_forgotten=include_forgotten,
             examine_unchanged=examine_unchanged,
+            skim=skim,
             ray=ray,
             device=device,
             float32=float32,
@@ -148,5 +152,7 @@ def _report(summary: "abos.IndexSummary") -> None:
         say(f"... and remarks on {len(summary.remarks) - MOST_NAMED:,} more; `abos status` lists them.")
     if summary.forgotten:
         say(f"Left out {counted(summary.forgotten, 'file')}, {FORGOTTEN}.")
+    if summary.skimmed:
+        say(f"Only skimmed: {counted(summary.skimmed, 'video')}. `abos index` without --skim fills in the rest.")
     rate = f" at {summary.frames / summary.seconds:.1f} frames/s" if summary.frames else ""
     say(f"{tally(summary.states, summary.detections)} Read {counted(summary.read, 'new or changed file')}{rate}.")

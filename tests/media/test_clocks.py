@@ -147,6 +147,6 @@ def test_a_path_is_a_name_before_it_is_a_pattern_and_an_unreadable_file_keeps_it
     assert found("--path", "x[1].png") == [("x[1]", None)] and found("--path", "x[0-9].png") == [("x1", None)]
     before = found("--path", "drive/sub")
     (drive / "sub/c.png").touch()
-    with patch("abos.index.indexer.sha256_of", side_effect=PermissionError(13, "Permission denied")):
+    with patch("abos.index.intake.HashingReader.sha256", side_effect=PermissionError(13, "Permission denied")):
         abos("index", "drive", code=3)
     assert found("--path", "drive/sub") == before

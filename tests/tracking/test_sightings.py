@@ -115,8 +115,8 @@ def test_a_long_video_has_sightings_before_its_end_and_the_same_ones_in_the_end(
     toys.write_video(Path("v.mp4"), toys.passers_by())
     abos("index", "v.mp4", *toy, "--store", "whole")
     with (
-        patch("abos.index.indexer.TRACK_EVERY", 6),
-        patch("abos.index.indexer.track_video", side_effect=KeyboardInterrupt),
+        patch("abos.index.file_writer.TRACK_EVERY", 6),
+        patch("abos.index.file_writer.track_video", side_effect=KeyboardInterrupt),
     ):
         abos("index", "v.mp4", *toy, code=130)
     assert 3 < len(abos("search", "--id", 1, "--json").rows) < 10
