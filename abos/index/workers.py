@@ -79,6 +79,8 @@ def _by_header(path: Path, size: int, fps: float, settings: InferenceSettings) -
 
 def workloads(waiting: FileListing, fps: float | None, settings: InferenceSettings) -> list[float]:
     """Each file's estimated work, in units of one typical still. Without `fps` it is a skim, which goes by sizes."""
+    if len(waiting) == 1:
+        return [1]
     paths, sizes = [Path(os.fsdecode(name)) for name in waiting], list(map(size_in, waiting.values()))
     kinds: dict[str, list[int]] = {}
     for index, path in enumerate(paths):
@@ -207,11 +209,11 @@ class Workers:
             yield Task(lambda: self.timer.take(future).events, 1, media.image.width * media.image.height)
             return
         evidence = None if job.stated or isinstance(media, MotionPhoto) else RotationEvidence()
-        spans = split_into_spans(media, job.fps, SPAN)
+        fewest = 1 if job.window else self.fewest_spans
+        spans = split_into_spans(media, job.fps, SPAN, fewest)
         if job.window:  # spans outside the window are not even decoded
             spans = [each for each in spans if each.start <= job.window[1] and (each.end > job.window[0] or each.last)]
-        apart = len(spans) >= (1 if job.window else self.fewest_spans)
-        for task in self._by_span(job, media, spans) if apart else self._by_frame(job, media):
+        for task in self._by_span(job, media, spans) if len(spans) >= fewest else self._by_frame(job, media):
             yield Task(partial(self._watched, job, task, evidence), task.share, task.pixels) if evidence else task
 
     def _watched(self, job: Job, task: Task[Event], evidence: RotationEvidence) -> Iterator[Event]:

@@ -55,12 +55,19 @@ class Decoded:
         if not (usual and picture.format.name in ("yuv420p", "yuvj420p") and transform.width == picture.width):
             return np.asarray(cv2.cvtColor(small.show(_rgb(picture)), cv2.COLOR_RGB2YCrCb), np.uint8)
         y, u, v = (
-            resize(levels_of(plane)[: small.height * side // n, : small.width * side // n], small.height, small.width)
+            _shrunk(levels_of(plane)[: small.height * side // n, : small.width * side // n], small.height, small.width)
             for plane, n in zip(picture.planes, (1, 2, 2), strict=True)
         )
         if picture.color_range != 2 and picture.format.name != "yuvj420p":
             y = np.asarray(cv2.addWeighted(y, 255 / 219, y, 0, -16 * 255 / 219), np.uint8)
         return small.show(np.dstack([y, v, u]))
+
+
+def _shrunk(levels: Pixels, height: int, width: int) -> Pixels:
+    """By halving for as long as that is exact, which OpenCV does three times as fast as any other averaging."""
+    while len(levels) % (2 * height) == 0 and levels.shape[1] % (2 * width) == 0:
+        levels = resize(levels, len(levels) // 2, levels.shape[1] // 2)
+    return resize(levels, height, width)
 
 
 def levels_of(plane: VideoPlane) -> Pixels:

@@ -89,19 +89,24 @@ def in_standard_colours(codes: NDArray[np.uint16], primaries: int, transfer: int
     return np.concatenate([to_codes[(part * 65535).astype(np.uint16)] for part in rows])
 
 
+def _quantile(values: Floats, share: float) -> float:
+    """As `np.quantile` gives it, without the overhead that would be most of the time here."""
+    return float(np.interp(share * (len(values) - 1), np.arange(len(values)), np.sort(values)))
+
+
 def _is_monochrome(sample: Floats, scene: bool) -> bool:
-    """Whether pixels have no colour, or only a cast that follows from their brightness."""
-    level = sample.mean(1, keepdims=True)
+    """Whether pixels [3, N] have no colour, or only a cast that follows from their brightness."""
+    level = sample.mean(0)
     colour = sample - level
-    if np.quantile(np.abs(colour).max(1), 0.97) < FAINT:
+    if _quantile(np.abs(colour).max(0), 0.97) < FAINT:
         return True
     # The cast at each brightness is a line through a few knots. A strong one is also uneven, so it has more slack.
-    knots = np.linspace(level.min(), level.max() + 1, 5)
-    basis = (1 - np.abs(level - knots) / (knots[1] - knots[0])).clip(0)
-    cast = basis @ np.linalg.lstsq(basis, colour)[0]
-    strength, left = np.abs(cast).max(1).mean() * scene, np.abs(colour - cast).max(1)
+    spacing = (level.max() + 1 - level.min()) / 4
+    basis = np.maximum(0, 1 - np.abs((level - level.min()) / spacing - np.arange(5)[:, None]))  # [5, N]
+    cast = np.linalg.lstsq(basis @ basis.T, basis @ colour.T)[0].T @ basis
+    strength, left = np.abs(cast).max(0).mean() * scene, np.abs(colour - cast).max(0)
     share = 0.995 if strength < 3 * FAINT else 0.97  # compression smears a strong cast over every edge
-    return bool(np.quantile(left, share) < FAINT + UNEVEN * strength and len(np.unique(level // 4)) > 24)
+    return bool(_quantile(left, share) < FAINT + UNEVEN * strength and len(np.unique(level // 4)) > 24)
 
 
 def _sample_of(pixels: Pixels) -> Floats:
@@ -119,4 +124,5 @@ def is_grey(pixels: Pixels) -> bool:
     # A person's crop may be nearly all of one colour, or have its colour at the edges. So it gets no benefit of doubt.
     scene, (rows, columns) = pixels.shape[1] >= len(pixels), (round(side * BANNER) for side in sample.shape[:2])
     inner = sample[rows : len(sample) - rows, columns : sample.shape[1] - columns]
-    return any(_is_monochrome(part.reshape(-1, 3), scene) for part in [sample, inner][: 1 + scene])
+    parts = (np.ascontiguousarray(part.reshape(-1, 3).T) for part in [sample, inner][: 1 + scene])
+    return any(_is_monochrome(part, scene) for part in parts)

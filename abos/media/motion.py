@@ -6,6 +6,7 @@ so that the detector runs only there. Both compare downscaled frames, whose pixe
 
 import math
 from collections.abc import Container, Iterable, Iterator, Sequence
+from functools import cache
 
 import av
 import cv2
@@ -58,6 +59,8 @@ def changed_cells(a: Cells, b: Cells, contrast: Sequence[int] = (CONTRAST,)) -> 
     """The frame differencer: the cells in which any channel differs by more than its `contrast`."""
     if a.shape != b.shape:
         return np.ones(a.shape[:2], np.bool_)
+    if len(contrast) == 1:
+        return cv2.absdiff(a, b) > contrast[0]
     return cv2.inRange(cv2.absdiff(a, b), np.zeros(len(contrast)), np.array(contrast, float)) == 0
 
 
@@ -68,9 +71,14 @@ def _changed_in_shade(a: Cells, b: Cells) -> NDArray[np.bool_]:
     return cv2.absdiff(a, b) > cv2.LUT(cv2.max(a, b), SHADED_CONTRAST)
 
 
+@cache
+def _has_luma_plane(pixel_format: str) -> bool:
+    return (form := av.VideoFormat(pixel_format)).is_planar and form.components[0].bits == 8
+
+
 def _cells(picture: av.VideoFrame) -> Cells:
     side = min(max(CELL[0], round(max(picture.width, picture.height) / ACROSS)), CELL[1])
-    if not (picture.format.is_planar and picture.format.components[0].bits == 8):
+    if not _has_luma_plane(picture.format.name):
         picture = picture.reformat(format="gray", src_colorspace="ITU709", dst_colorspace="ITU709")
     levels = levels_of(picture.planes[0])
     return np.asarray(cv2.resize(levels, (picture.width // side or 1, picture.height // side or 1)), np.uint8)

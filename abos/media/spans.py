@@ -55,11 +55,16 @@ def _stamps(decoding: Decoding) -> list[int]:
     return stamps if all(a < b for a, b in pairwise(stamps)) else []
 
 
-def split_into_spans(video: Video, fps: float, seconds: float) -> list[VideoSpan]:
-    """Spans of about `seconds`, each beginning at a sampled frame. Empty if the video cannot safely be split."""
+def split_into_spans(video: Video, fps: float, seconds: float, fewest: int = 1) -> list[VideoSpan]:
+    """Spans of about `seconds`, each beginning at a sampled frame. Empty if the video cannot safely be split.
+
+    A video whose header makes it too short for the `fewest` spans is not read to find out.
+    """
     if video.tracks > 1:
         return []
     with video.decoding() as decoding:
+        if video.has_header and 0 < decoding.stated <= (fewest - 1) * seconds:
+            return []
         stamps, clock = [] if decoding.raw or decoding.form == "dhav" else _stamps(decoding), Timestamps(decoding)
         times = [clock.tell(pts) or 0 for pts in stamps]
     if not stamps or clock.fault or video.gap_after(decoding):

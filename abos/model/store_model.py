@@ -136,7 +136,13 @@ def indexing_runtime(
     if checkpoint and (runtime := on_torch(checkpoint, device, float32)):
         return lambda: runtime, 2 * cores()  # half of them decode while half wait for their batch
     stored = OnnxRuntime(store.info(), stored_graphs(store), threads=1)  # one thread for each frame scales best
-    return lambda: stored, cores()
+    parts = [part for part in ("detector", "quick") if part in store.graph_hashes()]
+
+    def load() -> "Runtime":
+        ThreadPoolExecutor(2).map(stored.session, parts)  # while the first frames are decoded. An error recurs on use
+        return stored
+
+    return load, cores()
 
 
 @dataclass(frozen=True)
