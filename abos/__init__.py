@@ -15,7 +15,7 @@ from abos_models.errors import AbosError
 
 if TYPE_CHECKING:
     from abos.case import Case
-    from abos.casework import Coverage, Listed, Listing, Span, Subject
+    from abos.casework import ClockHint, Correction, Coverage, Gap, Listed, Listing, Span, Subject
     from abos.evaluation import Evaluation, evaluate
     from abos.export import Export, Verification, verify
     from abos.index import FilePreview, IndexSummary
@@ -35,6 +35,8 @@ __all__ = [
     "Boxes",
     "Candidate",
     "Case",
+    "ClockHint",
+    "Correction",
     "Coverage",
     "Detection",
     "Detections",
@@ -42,6 +44,7 @@ __all__ = [
     "Export",
     "FilePreview",
     "FileStatus",
+    "Gap",
     "IndexSummary",
     "Listed",
     "Listing",

@@ -6,35 +6,62 @@ import logging
 import os
 import sys
 import warnings
-from typing import Annotated
+from collections import Counter
+from collections.abc import Callable
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from abos import __version__
 from abos.text import notes
-from abos_cli.commands import casework, evaluate, handover, index, records, search, train, upgrade
+from abos_cli.commands import casework, correct, evaluate, handover, index, records, search, train, upgrade
 from abos_cli.commands.options import Exit
 from abos_cli.output.terminal import say
 from abos_models.errors import AbosError
 
 INTERRUPTED = 130
 
-app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-app.command("index")(index.index)
-app.command("search")(search.search)
-app.command("list")(records.list_detections)
-app.command("mark")(casework.mark)
-app.command("route")(casework.route)
-app.command("review")(casework.review)
-app.command("status")(records.status)
-app.command("export")(handover.export)
-app.command("verify")(handover.verify)
-app.command("log")(records.log)
-app.command("forget")(handover.forget)
-app.command("upgrade")(upgrade.upgrade)
-app.command("repair")(upgrade.repair)
-app.command("train")(train.train)
-app.command("eval")(evaluate.evaluate)
+
+class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Refuse an option that takes one value and is given two, of which Click would drop the first."""
+        for option, count in Counter(self.make_parser(ctx).parse_args(list(args))[2]).items():
+            if count > 1 and not (option.multiple or getattr(option, "is_flag", False)):
+                raise AbosError(f"{option.opts[0]} is given {count} times, and takes one value")
+        return super().parse_args(ctx, args)
+
+
+def _group(commands: dict[str, Callable[..., Exit]], about: str | None = None) -> typer.Typer:
+    group = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False, help=about)
+    for name, function in commands.items():
+        group.command(name, cls=_Command)(function)
+    return group
+
+
+app = _group(
+    {
+        "index": index.index,
+        "search": search.search,
+        "list": records.list_detections,
+        "show": records.show,
+        "mark": casework.mark,
+        "route": casework.route,
+        "review": casework.review,
+        "status": records.status,
+        "export": handover.export,
+        "verify": handover.verify,
+        "log": records.log,
+        "forget": handover.forget,
+        "upgrade": upgrade.upgrade,
+        "repair": upgrade.repair,
+        "train": train.train,
+        "eval": evaluate.evaluate,
+    }
+)
+_CORRECTIONS = correct.split, correct.join, correct.add, correct.clock, correct.undo
+_ABOUT_CORRECT = "Split or join sightings, add someone, or set a clock. Each is logged, and disclosed with its result."
+app.add_typer(_group({function.__name__: function for function in _CORRECTIONS}, _ABOUT_CORRECT), name="correct")
 
 
 class _Notes(logging.Handler):

@@ -7,7 +7,8 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing, redirect_stderr, redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
 from pathlib import Path
 from unittest.mock import patch
 
@@ -20,7 +21,7 @@ from abos.index.sightings import track_video
 from abos.media.frames import FrameRef
 from abos.media.stills import thumbnail
 from abos.store.database import open_store
-from abos.store.files import Files
+from abos.store.files import Files, Rules
 from abos.store.writer import FrameResult, Outcome, Writer
 from abos_cli.app import run
 from abos_models.encoder import People
@@ -99,14 +100,18 @@ def empty_store(model):
     return open_store(Path(".abos").resolve(), write=True)
 
 
-def film(store, name, frames):
+def film(store, name, frames, start=None, camera="gate"):
     """Enter and track a made-up video of two frames a second, which has no file.
 
-    A person is (x, y, embedding). Whatever stands at y = 9 is detected with doubt.
+    It is 400 pixels wide. A person is (x, y, embedding); whatever stands at y = 9 is detected with doubt. `start` is
+    in seconds after 15:00.
     """
     writer, jpeg = Writer(store), thumbnail(toys.scene({}, (8, 8)))
     with store.transaction():
-        content = Files(store).attach(Path(name).absolute(), "0", hashlib.sha256(name.encode()).hexdigest(), None)[1]
+        file, content = Files(store).attach(Path(name).absolute(), "0", hashlib.sha256(name.encode()).hexdigest(), None)
+        if start is not None:
+            Rules(store).set(file, "camera", camera)
+            Rules(store).set(file, "start", (datetime(2026, 3, 14, 15) + timedelta(seconds=start)).isoformat())
         writer.begin_video(content, 2, 0)
         for number, frame in enumerate(frames):
             boxes = np.array([toys.box_at(x, y) for x, y, _ in frame], np.float32).reshape(-1, 4)
@@ -114,7 +119,7 @@ def film(store, name, frames):
                 boxes, np.where(boxes[:, 1] == 9, 0.1, 1), unit(np.array([view for *_, view in frame]).reshape(-1, 16))
             )
             found = FrameResult(number, number / 2, FrameRef(0, 0, 0), False, True, people, (jpeg,) * len(frame))
-            writer.add_frame(content, found)
+            writer.add_frame(content, replace(found, size=(400, 200)))
         writer.finish(content, Outcome("indexed", None, length=len(frames) / 2))
     track_video(store, content, None)
 

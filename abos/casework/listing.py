@@ -2,13 +2,14 @@
 
 import heapq
 import math
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from itertools import count, islice
 from pathlib import Path
 
 import numpy as np
 
+from abos.casework.stays import entry_and_exit
 from abos.media import decode_thumbnail, seconds_between
 from abos.search import Filters, Scope, StaticObjects, Unsearched, scope_of
 from abos.store import MICROSECONDS, UNKNOWN, Catalogue, Detection, Reader, Sighting, on_the_clock
@@ -28,6 +29,8 @@ class Listed(Detection):
     lower: str | None = None
     note: str | None = None  # the reviewer's, in a route
     copies: tuple[Path, ...] = ()  # the other paths that hold its file
+    sighting_ids: list[int] | None = field(default=None, hash=False)  # among people: the sightings that look alike
+    members: tuple["Listed", ...] = field(default=(), repr=False)  # and their rows
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,7 @@ def _sightings_of(reader: Reader, scope: Scope, file: int, seen: set[int]) -> li
     else:
         views = list(reader.one_of_each(reader.file(file)))
     rows = {found.row: found for found in views if found.row not in seen}
-    seen |= rows.keys()
+    seen.update(rows)
     shown = ((reader.clearest(found), found) for found in rows.values())
     return [as_listed(reader, best if scope.lets_through(best) else found) for best, found in shown]
 
@@ -88,7 +91,7 @@ def _by_entry(reader: Reader, scope: Scope) -> Iterator[Listed]:
         while coming and (not waiting or coming[0] < waiting[0][0]):
             began = reader.file(coming[1]).began
             for row in sorted(_sightings_of(reader, scope, coming[1], seen), key=_place_in_file):
-                entry = row.sighting.first_time if row.sighting else row.time
+                entry = entry_and_exit(row)[0]
                 since = coming[0] + seconds_between(began, entry) if began and entry else math.inf
                 heapq.heappush(waiting, (since, next(order), row))
             coming = next(files, None)
@@ -132,14 +135,27 @@ def by_colour(reader: Reader, rows: Iterable[Listed], wanted: dict[Part, str]) -
     return [row for _, row in sorted(scored, key=lambda pair: -pair[0])]
 
 
+def views_of(reader: Reader, number: int) -> Listing:
+    """The rows of `abos show`."""
+    whole = as_listed(reader, found := reader.detection(number))
+    rows = (Listed(**vars(view), sighting=whole.sighting) for view in reader.views_of(found))
+    return Listing(**vars(Unsearched.of(reader, None)), rows=rows)
+
+
 def list_rows(
-    reader: Reader, filters: Filters, *, sightings: bool, colours: dict[Part, str], top: int | None
+    reader: Reader,
+    filters: Filters,
+    *,
+    sightings: bool,
+    colours: dict[Part, str],
+    top: int | None,
+    group: Callable[[Reader, Iterable[Listed]], list[Listed]] | None = None,
 ) -> Listing:
     """The rows of `abos list`. They are read lazily, so the caller's transaction has to last until the end."""
     scope = scope_of(reader, filters) if filters or sightings else None
     rows: Iterator[Listed]
     if scope and sightings:
-        rows = sightings_in(reader, scope)
+        rows = iter(group(reader, sightings_in(reader, scope))) if group else sightings_in(reader, scope)
     else:
         rows = (Listed(**vars(found)) for found in detections_in(reader, scope))
     rows = islice(by_colour(reader, rows, colours) if colours else rows, top)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from PIL import Image
 
 from abos.casework.listing import Listed, as_listed
+from abos.casework.stays import entry_and_exit
 from abos.media import decode_thumbnail, seconds_between, time_origin
 from abos.search import View
 from abos.store import Marks, Reader, Store, SubjectPicture, checked_name, checked_note, marks_of, pack
@@ -55,6 +56,7 @@ def mark(
     removed: Sequence[int],
     verdicts: Sequence[tuple[int, bool | None]],
     note: str | None = None,
+    rename: str | None = None,
 ) -> Subject:
     """Change a subject, within a transaction. A verdict is an id and whether it is accepted; None clears its mark.
 
@@ -85,6 +87,10 @@ def mark(
     for picture in map(_kept, views):
         if all((each.sha256, each.jpeg) != (picture.sha256, picture.jpeg) or each.id in removed for each in pictures):
             marks.add_picture(subject, picture)
+    if rename is not None:
+        if (taken := marks.find(name := checked_name(rename))) and taken[1] != subject:
+            raise AbosError(f"there is a subject {taken[0]} already; nothing was changed")
+        marks.rename(subject, name)
     return subject_named(reader.store, name)
 
 
@@ -97,7 +103,7 @@ def embed_pictures(store: Store, encoder: Encoder) -> None:
 
 def in_order(rows: Sequence[Listed]) -> list[Listed]:
     """Sort by time of entry; and then the rows without one, by path and frame."""
-    entries = {row.id: time for row in rows if (time := row.sighting.first_time if row.sighting else row.time)}
+    entries = {row.id: time for row in rows if (time := entry_and_exit(row)[0])}
     origin = time_origin(entries.values())
 
     def sort_key(row: Listed) -> tuple[object, ...]:

@@ -16,9 +16,11 @@ if TYPE_CHECKING:
     from abos.export.tables import (
         candidate_cells,
         detection_cells,
+        disclosures,
         entry_and_exit,
         how_often,
         in_sight,
+        person_cells,
         sighting_cells,
         write_csv,
     )

@@ -6,7 +6,9 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import TYPE_CHECKING, TextIO
 
-from abos.text import Row, clock, counted, format_box, inert, position, short_path
+from abos.casework import entry_and_exit
+from abos.media import seconds_between, time_origin
+from abos.text import Row, clock, counted, format_box, inert, listed, position, short_path, sighting_name
 
 if TYPE_CHECKING:
     from abos.casework import Listed
@@ -26,7 +28,7 @@ def how_often(strangers: float) -> str:
 def detection_cells(found: "Detection") -> Row:
     return {
         "id": found.id,
-        "sighting": found.sighting_id,
+        "sighting": found.sighting_id and sighting_name(found.sighting_id),
         "path": short_path(found.path),
         "camera": found.camera,
         "time": clock(found.time),
@@ -38,15 +40,42 @@ def detection_cells(found: "Detection") -> Row:
 
 
 def in_sight(sighting: "Sighting | None") -> str | None:
-    """From when to when in its video."""
-    if not sighting:
+    """From when to when in its video. None for one that is in several files, or in stills."""
+    if not sighting or sighting.files > 1 or sighting.first_frame is None:
         return None
     first = position(sighting.first_frame, sighting.first_seconds)
     return f"{first} to {position(sighting.last_frame, sighting.last_seconds)}"
 
 
-def entry_and_exit(row: "Listed | Candidate") -> tuple[datetime | None, datetime | None]:
-    return (row.sighting.first_time, row.sighting.last_time) if row.sighting else (row.time, row.time)
+def _remarks(row: "Listed | Candidate") -> list[object]:
+    """What anyone who relies on a row should know of its record."""
+    sighting = row.sighting
+    remarks = {
+        "fragment": sighting and sighting.fragment,
+        "corrected": sighting and sighting.corrections,
+        "clock corrected": row.time and row.file.clock_offset,
+        f"in {sighting and sighting.files} files": sighting and sighting.files > 1,
+        f"also at {listed(list(map(short_path, copies := getattr(row, 'copies', ()))), 2)}": copies,
+    }
+    return [remark for remark, holds in remarks.items() if holds]
+
+
+def disclosures(rows: Iterable["Detection"]) -> list[str]:
+    """A sentence for each correction that bears on these rows."""
+    said = []
+    for row in rows:
+        sighting, file = getattr(row, "sighting", None), row.file
+        said += (
+            [f"{sighting_name(row.sighting_id or row.id)}: {text}" for text in sighting.corrections] if sighting else []
+        )
+        if row.time and file.clock_offset:
+            where = file.camera or short_path(file.path)
+            said.append(f"{where}: clock corrected by {file.clock_offset:+.10g} s, which rests on {file.clock_basis}.")
+    return list(dict.fromkeys(said))
+
+
+def _until(entry: datetime | None, left: datetime | None) -> str | None:
+    return f"{left:%H:%M:%S}" if entry and left and left.date() == entry.date() else clock(left)
 
 
 def sighting_cells(row: "Listed") -> Row:
@@ -54,13 +83,35 @@ def sighting_cells(row: "Listed") -> Row:
     return {
         **{name: cells[name] for name in ("id", "sighting", "camera")},
         "entry": clock(entry),
-        "exit": f"{left:%H:%M:%S}" if entry and left and left.date() == entry.date() else clock(left),
+        "exit": _until(entry, left),
+        "ended": row.sighting and row.sighting.ended,
+        "views": row.sighting and row.sighting.detections,
         "path": cells["path"],
         "in sight": in_sight(row.sighting),
         "box": cells["box"],
         "upper": row.upper,
         "lower": row.lower,
-        "note": "; ".join(str(note) for note in (cells["note"], row.note) if note) or None,
+        "note": "; ".join(str(note) for note in (cells["note"], *_remarks(row), row.note) if note) or None,
+    }
+
+
+def person_cells(row: "Listed") -> Row:
+    """A row of `list --people`."""
+    stays = [(entry, left) for entry, left in map(entry_and_exit, row.members) if entry and left]
+    origin = time_origin(entry for entry, _ in stays)
+    times = sorted((time for stay in stays for time in stay), key=lambda time: seconds_between(origin or time, time))
+    places = dict.fromkeys(each.camera or each.path.name for each in row.members)
+    names = [sighting_name(each.sighting_id) if each.sighting_id else each.id for each in row.members]
+    return {
+        "id": row.id,
+        "first seen": clock(times[0]) if times else None,
+        "last": _until(times[0], times[-1]) if times else None,
+        "views": sum(each.sighting.detections if each.sighting else 1 for each in row.members),
+        "cameras": listed(list(places), 2),
+        "sightings": listed(names, 3),
+        "upper": row.upper,
+        "lower": row.lower,
+        "note": "fragment" if row.sighting and row.sighting.fragment else None,
     }
 
 
@@ -72,7 +123,7 @@ def candidate_cells(candidate: "Candidate") -> Row:
         "seen beside the query, so someone else": candidate.beside_query,
         f"never moves; also in {counted(candidate.repeats, 'other file')}": candidate.repeats,
     }
-    notes = [*filter(None, [cells.pop("note")]), *(remark for remark, holds in remarks.items() if holds)]
+    notes = [*filter(None, [cells.pop("note")]), *(x for x, holds in remarks.items() if holds), *_remarks(candidate)]
     del cells["confidence"]
     head: Row = {"rank": candidate.rank, "similarity": f"{candidate.similarity:.3f}"}
     head["strangers as high"] = None if candidate.strangers is None else how_often(candidate.strangers)

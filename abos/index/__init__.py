@@ -10,6 +10,6 @@ if TYPE_CHECKING:
     from abos.index.preview import FilePreview
     from abos.index.run import preview_index, run_index
     from abos.index.seams import link_files
-    from abos.index.sightings import detach, summarise_again, track_video
+    from abos.index.sightings import detach, settle, summarise_again, track_video
 else:
     __getattr__ = lazy_exports(__name__)

@@ -82,7 +82,7 @@ class _Settling:
             new = {end for pair in (*links.between(new), *joins) if not new.isdisjoint(pair) for end in pair} - members
         self.found = found = self._in_order(sightings.with_rowids(members))
         self.views, place = views_of(store, found), {rowid: n for n, rowid in enumerate(found.rowids.tolist())}
-        self.corrections = [x for x in corrections if x.detection in place]
+        self.place, self.corrections = place, [x for x in corrections if x.detection in place]
         self.groups = corrected(
             np.where(found.parts != 0, found.parts, found.rowids),
             ((place[earlier], place[later]) for earlier, later in links.between(members)),
@@ -121,7 +121,8 @@ class _Settling:
         shares = [
             np.ptp(found.frames[part]) / last if last else 1 for part, last in zip(parts, last_frames, strict=True)
         ]
-        split = any(x.kind == "split" and x.other == rowids[-1] for x in self.corrections)
+        splits = (x for x in self.corrections if x.kind == "split" and x.other in rowids)
+        split = any(self.place[x.detection or 0] > group[-1] for x in splits)
         added = any(x.kind == "add" and x.detection in rowids for x in self.corrections)
         return SightingSummary(
             anchor,
@@ -137,7 +138,7 @@ class _Settling:
     def keep_marks_whole(self, anchors: list[int]) -> None:
         """Where the tracker has cut a marked sighting, each piece gets the mark. Each change is noted, and logged."""
         marks, reader, rows = Marks(self.store), Reader(self.store), self.found.rows
-        places, now = {rowid: n for n, rowid in enumerate(self.found.rowids.tolist())}, np.empty(len(rows), np.int64)
+        places, now = self.place, np.empty(len(rows), np.int64)
         for group, anchor in zip(self.groups, anchors, strict=True):
             now[group] = anchor
         changes: dict[tuple[int, ...], tuple[set[str], int]] = {}

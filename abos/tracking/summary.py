@@ -17,9 +17,9 @@ CLEAR_CONFIDENCE, CLEAR_OCCLUSION = 0.75, 0.15  # a view that is surer and less 
 
 
 def clearest_views(views: Views, track: Track) -> Track:
-    """The best view in each stretch of the track. A track of one view gets none, since it is often a false positive."""
-    parts = min(MOST_CLEAREST, -(-(len(track) - 1) // VIEWS_PER_CLEAREST))
-    chosen = [part[views.quality[part].argmax()] for part in np.array_split(track, parts)] if parts else []
+    """The best view in each stretch of the track. A short track gets none: such tracks are many, and few matter."""
+    parts = min(MOST_CLEAREST, -(-(len(track) - FEWEST_VIEWS) // VIEWS_PER_CLEAREST))
+    chosen = [part[views.quality[part].argmax()] for part in np.array_split(track, parts)] if parts > 0 else []
     return np.array(chosen, np.intp)
 
 

@@ -1,16 +1,17 @@
-"""abos list, status and log"""
+"""abos list, show, status and log"""
 
 import sys
 from collections import Counter
 from itertools import chain
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 import abos
-from abos.export import detection_cells, sighting_cells
+from abos.export import detection_cells, disclosures, person_cells, sighting_cells
 from abos.media import seconds_between
-from abos.text import clock, counted, duration, iso, listed
+from abos.text import clock, counted, duration, iso, listed, sighting_name
 from abos_cli.commands.options import (
     AfterOption,
     BeforeOption,
@@ -28,16 +29,33 @@ from abos_cli.commands.options import (
     numbers_in,
     one_form,
 )
-from abos_cli.output.rows import file_cells, file_json, listed_json, print_exactly, tally
+from abos_cli.output.log import log_cells
+from abos_cli.output.rows import (
+    detection_json,
+    file_cells,
+    file_json,
+    listed_json,
+    print_exactly,
+    say_clock_hints,
+    say_corrections,
+    tally,
+)
 from abos_cli.output.terminal import print_json_lines, print_table, say
 
-MARKINGS = "accept", "reject", "clear", "remove_picture"
+ENDINGS = {
+    "left": "It ends as the person leaves the picture.",
+    "hidden": "It ends as the person goes out of sight within the picture.",
+    "recording stopped": "It ends because the recording stops; the person may have stayed.",
+    "split": "It ends where a reviewer split it.",
+    None: "Why it ends is not known.",
+}
 
 
 def list_detections(
     sightings: Annotated[
         bool, Option("--sightings", help="A row for each sighting, by its clearest view, in order of time.")
     ] = False,
+    people: Annotated[bool, Option("--people", help="A row for each group of sightings that look alike.")] = False,
     camera: CameraOption = None,
     after: AfterOption = None,
     before: BeforeOption = None,
@@ -61,8 +79,10 @@ def list_detections(
     A red jacket, about 14:03: abos list --sightings --upper red --after 14:00 --before 14:06 --sheet sheet.png
     """
     one_form(json=as_json, csv=as_csv)
-    with abos.Case(store).listing(
+    one_form(sightings=sightings, people=people)
+    with (case := abos.Case(store)).listing(
         sightings=sightings,
+        people=people,
         camera=camera or (),
         path=path or (),
         after=after,
@@ -81,11 +101,47 @@ def list_detections(
         if (first := next(listing.rows, None)) is None:
             say(f"No rows: {listing.why_none}.")
             return Exit.DONE if listing.store_is_empty else Exit.NO_ROWS
-        rows = chain([first], listing)
+        corrections: dict[str, None] = {}
+
+        def noted(row: abos.Listed) -> abos.Listed:
+            corrections.update(dict.fromkeys(disclosures(row.members or [row])))
+            return row
+
+        rows = map(noted, chain([first], listing))
         if as_json or as_csv:
-            print_exactly((listed_json(row, sightings) for row in rows), as_csv)
+            print_exactly((listed_json(row, sightings or people) for row in rows), as_csv)
+        elif people or sightings:
+            print_table(map(person_cells if people else sighting_cells, rows))
         else:
-            print_table(map(sighting_cells if sightings else detection_cells, rows))
+            print_table(map(detection_cells, rows), needed=["id"])
+    say_corrections(list(corrections))
+    if people:
+        say("A row groups sightings that look alike. It may hold two people, and one person may have two rows.")
+        say_clock_hints(case, store)
+    return Exit.DONE
+
+
+def show(
+    number: Annotated[str, Argument(metavar="ID", help="A sighting, such as S12, or any detection in it.")],
+    as_json: JsonOption = False,
+    as_csv: CsvOption = False,
+    sheet: SheetOption = None,
+    whole_scenes: WholeScenesOption = False,
+    store: StoreOption = None,
+) -> Exit:
+    """Show every view of a sighting, in order of time."""
+    one_form(json=as_json, csv=as_csv)
+    views = abos.Case(store).show(number, sheet=sheet, whole_scenes=whole_scenes)
+    if as_json or as_csv:
+        print_exactly(map(detection_json, views), as_csv)
+    else:
+        print_table(map(detection_cells, views), needed=["id", "box"])
+    sys.stdout.flush()
+    if sighting := views[0].sighting:
+        extent = f"{counted(len(views), 'view')} in {counted(sighting.files, 'file')}"
+        kind = "a fragment of" if sighting.fragment else "a sighting of"
+        say(f"{sighting_name(views[0].sighting_id or 0)} is {kind} {extent}. {ENDINGS[sighting.ended]}")
+    say_corrections(disclosures(views[:1]))
     return Exit.DONE
 
 
@@ -101,15 +157,23 @@ def _print_coverage(coverage: "abos.Coverage", as_json: bool, as_csv: bool) -> N
                 "start": clock(span.start),
                 "end": clock(span.end),
                 "length": duration(seconds_between(span.start, span.end)),
-                "state": "examined" if span.examined else "GAP",
+                "state": span.state,
             }
             for span in coverage.spans
         )
     sys.stdout.flush()
+    if coverage.failed:
+        say(f"Not examined: {counted(coverage.failed, 'file')} that could not be read; `abos status` gives the causes.")
     if coverage.untimed:
         say(f"Left out {counted(coverage.untimed, 'file')} whose time is not known; `abos index --sources` gives one.")
     elif not coverage.spans:
         say("The store holds no examined files.")
+
+
+def _say_clocks(case: "abos.Case", store: Path | None) -> None:
+    for text in {x.text.partition(":")[0]: x.text for x in case.corrections() if x.kind == "clock"}.values():
+        say(text)
+    say_clock_hints(case, store)
 
 
 def status(
@@ -123,12 +187,13 @@ def status(
     case = abos.Case(store)
     if coverage:
         _print_coverage(case.coverage(), as_json, as_csv)
+        _say_clocks(case, store)
         return Exit.DONE
     if as_json or as_csv:
         print_exactly(map(file_json, case.status()), as_csv)
         return Exit.DONE
     totals, detections, files = case.overview()
-    print_table(map(file_cells, files))
+    print_table(map(file_cells, files), needed=["path"])
     sys.stdout.flush()
     bound = f" Model: {model['name']} ({model['sha256'][:12]})." if (model := case.model) else ""
     say(tally(Counter(totals.states), detections) + bound)
@@ -136,11 +201,12 @@ def status(
         say(f"{totals.remark} Of so many, only those not wholly examined are listed; --json and --csv list all.")
     if subjects := case.subjects():
         say(f"Subjects: {', '.join(subjects)}.")
+    _say_clocks(case, store)
     return Exit.DONE
 
 
 def log(as_json: JsonOption = False, store: StoreOption = None) -> Exit:
-    """Show every index, search, mark, export, forget, upgrade and repair.
+    """Show every index, search, mark, correction, export, forget, upgrade and repair.
 
     It also checks the chain of their hashes.
     """
@@ -148,7 +214,7 @@ def log(as_json: JsonOption = False, store: StoreOption = None) -> Exit:
     if as_json:
         print_json_lines(rows)
     else:
-        print_table(map(_cells, rows))
+        print_table(map(log_cells, rows))
     sys.stdout.flush()
     if broken := [row["number"] for row in rows if not row["intact"]]:
         say(f"The log has been altered: its chain of hashes breaks at entry {listed(broken)}.")
@@ -156,46 +222,3 @@ def log(as_json: JsonOption = False, store: StoreOption = None) -> Exit:
     if (hashes := [row["hash"] for row in rows if row["hash"]]) and not as_json:
         say(f"The chain of hashes is whole. Its head is {hashes[-1]}")
     return Exit.DONE
-
-
-def _details(entry: dict[str, Any]) -> str:
-    match entry:
-        case {"intact": False}:
-            return "ALTERED"
-        case {"action": "index", "paths": paths}:
-            piped = entry.get("listed")
-            return listed([*paths, *([f"a list of {piped['count']:,} ({piped['sha256'][:12]})"] if piped else [])])
-        case {"action": "search", "queries": queries, "failed": failed}:
-            answered = [
-                (
-                    query.get("subject")
-                    or " + ".join(f"{view['query']} ({view['sha256'][:12]})" for view in query["views"])
-                )
-                + (f": ids {listed(query['ids'])}" if query["ids"] else ": no candidates")
-                for query in queries
-            ]
-            return "; ".join([*answered, *(f"{label}: could not be used" for label in failed)])
-        case {"action": "export" | "sheet" | "report", "ids": ids, "out": out}:
-            return f"ids {listed(ids)} to {out}" + ("" if entry.get("finished", True) else ", broken off")
-        case {"action": "mark", "subject": subject, "pictures": pictures}:
-            acts = [f"{act.replace('_', ' ')} {listed(entry[act])}" for act in MARKINGS if entry[act]]
-            acts += [] if entry.get("note") is None else [f'note "{entry["note"]}"']
-            return f"{subject}: " + "; ".join([*(f"picture {view['sha256'][:12]}" for view in pictures), *acts])
-        case {"action": "hide" | "unhide", "sha256": sha256, "first_frame": first, "last_frame": last}:
-            return f"a region in frames {first} to {last} of {sha256[:12]}"
-        case {"action": "repair", "ids": ids}:
-            return counted(len(ids), "detection")
-        case {"action": "retime", "files": files}:
-            return f"corrected the times of {counted(files, 'file')}"
-        case {"action": "forget", "files": files}:
-            return counted(files, "file") + (f", {counted(n, 'subject')}" if (n := entry.get("subjects")) else "")
-        case {"action": "upgrade", "before": before, "model": now}:
-            return f"from {before['name']} ({str(before['sha256'])[:12]}) to {now['name']} ({now['sha256'][:12]})"
-    return ""
-
-
-def _cells(entry: dict[str, Any]) -> dict[str, object]:
-    model = entry["model"]["name"] if entry["intact"] else None
-    shown = {name: entry.get(name) for name in ("time", "user", "action")}
-    shown["time"] = str(shown["time"]).replace("T", " ")
-    return {"#": entry["number"], **shown, "model": model, "details": _details(entry), "reason": entry.get("reason")}

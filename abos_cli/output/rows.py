@@ -4,12 +4,12 @@ import io
 import os
 import sys
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import abos
-from abos.export import candidate_cells, write_csv
-from abos.text import Row, clock, counted, inert, iso, shell_word, short_path
+from abos.export import candidate_cells, disclosures, write_csv
+from abos.text import Row, clock, counted, inert, iso, note_some, shell_word, short_path
 from abos_cli.output.terminal import print_json_lines, print_table, say
 from abos_models.errors import AbosError
 
@@ -60,6 +60,7 @@ def sighting_json(sighting: "abos.Sighting | None") -> Row | None:
 def listed_json(row: "abos.Listed", sightings: bool = True) -> Row:
     colours = {"upper": row.upper, "lower": row.lower} if row.upper or row.lower else {}
     whole: Row = {"sighting": sighting_json(row.sighting), "copies": list(map(str, row.copies))}
+    whole |= {} if row.sighting_ids is None else {"sighting_ids": row.sighting_ids}
     return detection_json(row) | (whole if sightings else {}) | colours
 
 
@@ -83,9 +84,26 @@ def candidate_json(candidate: "abos.Candidate") -> Row:
 
 def say_verdicts(answers: "list[abos.Answer]") -> None:
     sys.stdout.flush()
+    say_corrections(disclosures(candidate for answer in answers for candidate in answer.candidates))
     for answer in answers:
         for note in answer.verdict:
             say(f"{answer.query.label}: {note}" if answers[1:] else note)
+
+
+def say_corrections(sentences: Sequence[str]) -> None:
+    sys.stdout.flush()
+    note_some(sentences, "more corrections; `abos log` has them all", most=20)
+
+
+def store_option(store: Path | None) -> str:
+    """To end a suggested command with."""
+    return f" --store {shell_word(store)}" if store else ""
+
+
+def say_clock_hints(case: "abos.Case", store: Path | None) -> None:
+    for hint in case.clock_hints():
+        times = f"--shows {shell_word(clock(hint.shows))} --was {shell_word(clock(hint.was))}"
+        say(f"{hint.text} To apply that: abos correct clock {shell_word(hint.camera)} {times}{store_option(store)}")
 
 
 def _flat(row: Row) -> Row:
@@ -130,6 +148,6 @@ def print_tables(results: "abos.Results", store: Path | None) -> None:
             print_table(map(candidate_cells, answer.candidates), f"Candidates for {answer.query.label}")
             say_verdicts([answer])
     if results:
-        where = f" --store {shell_word(store)}" if store else ""
+        where = store_option(store)
         name = shell_word(results.answers[0].query.subject or "NAME")
         say(f"To find more: abos mark {name} --accept ID --reject ID{where}, then abos search --subject {name}{where}")

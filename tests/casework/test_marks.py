@@ -34,7 +34,8 @@ def test_a_case_goes_from_a_picture_through_marks_to_a_route(two_cameras):
     assert sorted(unreviewed()[:4]) == [walks[n] for n in (0, 2, 3, 5)]
     abos("mark", "her", "--accept", f"{ids[5]}, {walks[0]}", "--reject", "-", stdin=f"\ufeff{ids[1]}\r\n".encode())
     assert sorted(unreviewed()) == walks[2:5] and set(unreviewed("--every-detection")) == set(walks[2:5])
-    assert abos("route", "her", "--json").rows == [two_cameras[0], two_cameras[5]]
+    route = abos("route", "her", "--json").rows
+    assert [bool(row.pop("gap_before")) for row in route] == [False, True] and route == [two_cameras[0], two_cameras[5]]
     assert all(text in abos("route", "her").out for text in ("gate", "2026-03-14 14:01:10+01:00", "14:01:14"))
     abos("mark", "her", "--reject", ids[0], "--clear", walks[1])
     assert routed() == walks[5:] and Case().subject("HER").rejected == [ids[0]] and walks[1] in unreviewed()
