@@ -13,7 +13,7 @@ import numpy as np
 
 from abos.casework import embed_pictures
 from abos.index import detach, link_files, summarise_again, track_video
-from abos.media import decode_thumbnail, thumbnail
+from abos.media import decode_thumbnail, thumbnail, webp_thumbnail
 from abos.model import Checkpoint, Model, built_in_successor, stored_graphs
 from abos.progress import Progress
 from abos.search import calibrate
@@ -28,9 +28,11 @@ from abos.store import (
     Sightings,
     Store,
     audit,
+    borrowers,
     checked_name,
     damaged_rowids,
     discard_index,
+    end_borrowing,
     erase,
     files_to_erase,
     mend,
@@ -45,6 +47,7 @@ from abos_models.errors import AbosError
 from abos_models.pictures import Floats, Pixels, cut
 
 BATCH = 64  # thumbnails embedded at a time
+BORROWERS = 20_000  # views whose frames are looked up at a time
 
 BLANK = np.full((64, 32, 3), 128, np.uint8)
 
@@ -58,13 +61,15 @@ class UpgradeSummary:
     tracked: int = 0  # videos whose sightings changed
 
 
-def _from_source(reader: Reader, found: list[Detection], encoder: Encoder) -> Iterator[tuple[list[int], Floats]]:
-    """Row ids and new embeddings, frame by frame. Yields nothing if the file is missing or changed."""
-    for _, group in groupby(original_frames(reader, found, rehash=False), lambda pair: pair[0].frame):
-        shown = [(detection, pixels) for detection, pixels in group if not isinstance(pixels, str)]
-        if shown:
-            boxes = np.array([detection.box for detection, _ in shown], np.float32)
-            yield [detection.rowid for detection, _ in shown], encoder.embed_boxes(shown[0][1], boxes, quick=True)
+def _from_source(
+    reader: Reader, found: list[Detection], encoder: Encoder
+) -> Iterator[tuple[list[int], Floats, list[Pixels]]]:
+    """Row ids, new embeddings and crops, frame by frame. Yields nothing of a file that is missing or changed."""
+    for _, group in groupby(original_frames(reader, found, rehash=False), lambda x: (x[0].file.id, x[0].frame)):
+        if shown := [(detection, pixels) for detection, pixels in group if not isinstance(pixels, str)]:
+            boxes, frame = np.array([detection.box for detection, _ in shown], np.float32), shown[0][1]
+            embeddings = encoder.embed_boxes(frame, boxes, quick=True)
+            yield [detection.rowid for detection, _ in shown], embeddings, [cut(frame, box) for box in boxes]
 
 
 def _embed_again(
@@ -82,7 +87,7 @@ def _embed_again(
     progress(Progress(0, 0, total, 0))
     for file in reader.files():
         if found := list(reader.not_upgraded(file)):
-            for rowids, embeddings in _from_source(reader, found, encoder):
+            for rowids, embeddings, _ in _from_source(reader, found, encoder):
                 keep(rowids, embeddings, from_source=True)
     for rowids in waiting.left(BATCH):
         keep(
@@ -92,7 +97,28 @@ def _embed_again(
         )
 
 
+def _embed_borrowers(store: Store, encoder: Encoder, progress: Callable[[Progress], object]) -> None:
+    """Give each view that borrows another's embedding and thumbnail its own, since it may show someone else."""
+    reader, done, waiting = Reader(store), 0, borrowers(store.db)
+    for start in range(0, len(waiting), BORROWERS):
+        found = list(reader.detections_of(waiting[start : start + BORROWERS]))
+        for rowids, embeddings, crops in _from_source(reader, found, encoder):
+            with store.transaction():
+                for rowid, embedding, crop in zip(rowids, embeddings, crops, strict=True):
+                    mend(store, rowid, embedding, webp_thumbnail(crop))
+                    end_borrowing(store.db, rowid)
+                discard_index(store)
+                Cameras(store).forget_all()
+            done = min(done + len(rowids), len(waiting))
+            progress(Progress(done / len(waiting), done, len(waiting), done))
+    if left := len(borrowers(store.db)):
+        notes.info(
+            f"{counted(left, 'view')} still borrow a nearby view's picture; upgrade again with their files there."
+        )
+
+
 def _track_anew(store: Store, encoder: Encoder, progress: Callable[[Progress], object]) -> int:
+    _embed_borrowers(store, encoder, progress)
     videos, changed = Sightings(store).videos(), 0
     for done, content in enumerate(videos, 1):
         changed += track_video(store, content, encoder.embed_crops)

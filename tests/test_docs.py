@@ -11,11 +11,17 @@ from abos_cli.app import app
 ROOT = Path(__file__).parent.parent
 
 
+def commands_of(group, prefix="abos"):
+    for name, command in group.commands.items():
+        yield f"{prefix} {name}", command
+        if hasattr(command, "commands"):
+            yield from commands_of(command, f"{prefix} {name}")
+
+
 def test_the_options_page_has_every_option():
-    sections = dict(
-        re.findall(r"## `abos (\w+)`\n(.*?)(?=\n## |\Z)", (ROOT / "docs/options.md").read_text(), re.DOTALL)
-    )
-    commands = typer.main.get_command(app).commands
+    page = (ROOT / "docs/options.md").read_text()
+    sections = dict(re.findall(r"## `(abos [\w ]+)`\n(.*?)(?=\n##|\Z)", page, re.DOTALL))
+    commands = dict(commands_of(typer.main.get_command(app)))
     assert sections.keys() == commands.keys()
     for name, command in commands.items():
         options = {flag for parameter in command.params for flag in parameter.opts if flag.startswith("-")}

@@ -13,6 +13,7 @@ from abos.casework.stays import entry_and_exit
 from abos.media import decode_thumbnail, seconds_between
 from abos.search import Filters, Scope, StaticObjects, Unsearched, scope_of
 from abos.store import MICROSECONDS, UNKNOWN, Catalogue, Detection, Reader, Sighting, on_the_clock
+from abos.text import notes
 from abos_models.colours import NAMES, Part, colour_score, colours_of
 from abos_models.errors import AbosError
 
@@ -138,7 +139,10 @@ def by_colour(reader: Reader, rows: Iterable[Listed], wanted: dict[Part, str]) -
 def views_of(reader: Reader, number: int) -> Listing:
     """The rows of `abos show`."""
     whole = as_listed(reader, found := reader.detection(number))
-    rows = (Listed(**vars(view), sighting=whole.sighting) for view in reader.views_of(found))
+    views = reader.views_of(found)
+    if unchecked := len(views) - len(reader.with_own_thumbnail(view.rowid for view in views)):
+        notes.info(f"{unchecked} of these views were never compared by appearance; `abos upgrade` checks each one.")
+    rows = (Listed(**vars(view), sighting=whole.sighting) for view in views)
     return Listing(**vars(Unsearched.of(reader, None)), rows=rows)
 
 

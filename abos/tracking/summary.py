@@ -12,7 +12,7 @@ from abos.tracking.views import Track, Views
 
 MOST_CLEAREST, VIEWS_PER_CLEAREST = 3, 12
 STATIC_SHARE = 0.8  # of its files, for which a static object must be in view
-NEAR_THE_EDGE = 0.1
+NEAR_THE_EDGE, AHEAD = 0.1, 1.0  # someone has left who would be this near the edge within so many seconds
 CLEAR_CONFIDENCE, CLEAR_OCCLUSION = 0.75, 0.15  # a view that is surer and less overlapped shows a whole person
 
 
@@ -42,4 +42,5 @@ def exit_of(views: Views, track: Track) -> Literal["left", "hidden"] | None:
     if np.isnan(margins).any():
         return None
     step = max(0, margins[0] - margins[-1]) / max(1, len(margins) - 1)  # towards the edge, from one view to the next
-    return "left" if margins[-1] - 2 * step <= NEAR_THE_EDGE else "hidden"
+    seconds = np.diff(views.times[track[-3:]]).max(initial=0) or 1
+    return "left" if margins[-1] - max(2, AHEAD / seconds) * step <= NEAR_THE_EDGE else "hidden"
