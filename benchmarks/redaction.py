@@ -103,7 +103,11 @@ def measure(folder: Path, people: list[list[dict]], owners: np.ndarray) -> Count
             for number in (number for number in clip.times if number % RATE == 0):
                 within = found.sighting.first_frame <= number <= found.sighting.last_frame
                 counts += count_frame(
-                    redactor.sharp[number].levels() > 0, owners[number // RATE], people[number // RATE], subject, within
+                    redactor.sharp[found.file.content, number].levels() > 0,
+                    owners[number // RATE],
+                    people[number // RATE],
+                    subject,
+                    within,
                 )
     return counts
 

@@ -1,25 +1,23 @@
-"""A sighting as an MP4 that any player opens: H.264 in 4:2:0, with its camera and its clock under the picture."""
+"""A sighting as an MP4 that any player opens: H.264 in 4:2:0, with a caption under the picture."""
 
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from itertools import chain, groupby
 from pathlib import Path
-from typing import BinaryIO
 
 import numpy as np
-from PIL import Image
 
-from abos.export.fonts import draw_text
-from abos.export.interpolation import InterpolatedTrack, TrackedFrame
-from abos.export.mp4 import mp4_writer, playable_size, read_mp4
+from abos.export.appearance import Appearance
+from abos.export.captions import Captions
+from abos.export.interpolation import FrameKey, TrackedFrame, key_of
+from abos.export.mp4 import mp4_writer, read_mp4
 from abos.export.redaction import outlined
 from abos.export.redactor import LOST, STILL_FOUND, Redactor
-from abos.export.stops import clock_change
-from abos.media import Frame, UnreadableError, sample_time
-from abos.store import Detection, Reader, opened_source
-from abos.text import position
-from abos_models.pictures import Pixels, resize
+from abos.export.sequence import FrameSequence
+from abos.model import StoredModel
+from abos.store import Detection, Reader
+from abos_models.boxes import area
+from abos_models.pictures import Pixels
 
 LEAD = 2.0  # seconds of video before and after the sighting
 
@@ -28,111 +26,115 @@ LEAD = 2.0  # seconds of video before and after the sighting
 class Doubt:
     """A run of a clip's frames that a person should check."""
 
-    first_frame: int  # of the source
-    last_frame: int
+    first_frame: int | None  # of the source; None if that is a still
+    last_frame: int | None
     from_seconds: float  # of the clip
     to_seconds: float
     doubt: str
+    source: str  # the name of that file
 
 
 @dataclass(frozen=True)
 class Clip:
-    times: dict[int, float]  # the second at which each frame of the source shows, by its number
+    frames: dict[FrameKey, float]  # the second at which each frame of the sources shows
+    times: dict[int, float]  # the same by frame number, for the chosen detection's own file
     size: tuple[int, int]  # the height and width of the picture above the caption
     doubts: list[Doubt]
 
 
-@lru_cache(4)
-def _caption(width: int, lines: tuple[str, str]) -> Pixels:
-    size = max(11, width // 44)
-    image = Image.new("RGB", (width, 2 * round(1.4 * size)))
-    for row, (line, colour) in enumerate(zip(lines, ("white", "#c4c9d0"), strict=True)):
-        draw_text(image, line, (size // 2, round((0.1 + 1.25 * row) * size)), size, colour, width - size)
-    return np.asarray(image)
-
-
-def _captioned(track: InterpolatedTrack, frame: Frame, pixels: Pixels, size: tuple[int, int]) -> Pixels:
-    pixels = pixels if pixels.shape[:2] == size else resize(pixels, *size)
-    pixels = np.pad(pixels, ((0, size[0] % 2), (0, size[1] % 2), (0, 0)), "edge")
-    file = track.file
-    if time := file.time_at(frame.seconds):
-        when = f"{time:%Y-%m-%d %H:%M:%S %z}" + (f"  ({change})" if (change := clock_change(track.first)) else "")
-    else:
-        when = f"{position(frame.number, frame.seconds).partition('.')[0]} into the file"
-    return np.vstack([pixels, _caption(pixels.shape[1], (when, f"{file.camera or file.path.name}  (derived copy)"))])
-
-
-def _runs(times: dict[int, float], doubt_of: Callable[[int], str | None]) -> list[Doubt]:
-    runs = ((doubt, list(numbers)) for doubt, numbers in groupby(times, doubt_of) if doubt)
-    return [Doubt(run[0], run[-1], times[run[0]], times[run[-1]], doubt) for doubt, run in runs]
-
-
+@dataclass(frozen=True)
 class _ClipWriter:
-    """`on_frame` is given the share of the work that is done, and cancels it if it raises."""
-
-    def __init__(
-        self, track: InterpolatedTrack, source: BinaryIO, path: Path, on_frame: Callable[[float], object]
-    ) -> None:
-        self.track, self.source, self.path, self.on_frame = track, source, path, on_frame
-
-    def _report(self, number: int, shares: tuple[float, float]) -> None:
-        self.on_frame(float(np.interp(number, (min(self.track.refs), max(self.track.refs)), shares)))
+    reader: Reader
+    found: Detection
+    sequence: FrameSequence
+    path: Path
+    on_frame: Callable[[float], object]  # it is given the share of the work that is done, and cancels it if it raises
 
     def _frames(self, shares: tuple[float, float]) -> Iterator[TrackedFrame]:
-        for shown in self.track.frames(self.source):
-            self._report(shown.frame.number or 0, shares)
+        for share, shown in self.sequence.frames():
+            self.on_frame(float(np.interp(share, (0, 1), shares)))
             yield shown
 
     def _encode(self, draw: Callable[[TrackedFrame], Pixels], shares: tuple[float, float]) -> Clip:
-        if not (first := next(frames := self._frames(shares), None)):
-            raise UnreadableError("a video in which the sighting cannot be found again")
-        size, times = playable_size(*first.frame.pixels.shape[:2]), dict[int, float]()
-        start = sample_time(first.frame.number or 0, first.frame.seconds)
-        with mp4_writer(self.path, f"the file with the SHA-256 {self.track.file.sha256}") as write:
+        first = next(frames := self._frames(shares))
+        captions, written = Captions(self.reader, self.found, first.frame.pixels.shape), dict[FrameKey, float]()
+        hashes = [str(part[0].file.sha256) for part in self.sequence.parts]
+        with mp4_writer(self.path, f"the file with the SHA-256 {', and that with '.join(hashes)}") as write:
             for shown in chain([first], frames):
-                number, pixels = shown.frame.number or 0, _captioned(self.track, shown.frame, draw(shown), size)
-                times[number] = write(pixels, sample_time(number, shown.frame.seconds) - start)
-        if max(times) < (self.track.last.frame or 0):
-            raise UnreadableError("a video that ends before the sighting does")
-        return Clip(times, size, [])
+                written[shown.key] = write(captions.under(shown, draw(shown)), shown.time)
+        own = {number: time for (content, number), time in written.items() if content == key_of(self.found)[0]}
+        return Clip(written, own, captions.size, [])
 
     def whole_scenes(self) -> Clip:
-        return self._encode(lambda x: x.frame.pixels if x.box is None else outlined(x.frame.pixels, x.box), (0, 1))
+        """Where views borrow their embeddings, as in a store of 0.3.0, each box is checked before it is drawn."""
+        rowids = {view.rowid for part in self.sequence.parts for view in part}
+        borrowed = rowids - self.reader.with_own_thumbnail(rowids)
+        encoder = StoredModel().encoder(self.reader.store) if borrowed else None
+        appearance = Appearance.of(self.reader, self.found, rivals=False)
+
+        def draw(shown: TrackedFrame) -> Pixels:
+            if shown.box is None:
+                return shown.frame.pixels
+            pixels, box = shown.frame.pixels, shown.box.clip(0, shown.frame.pixels.shape[1::-1] * 2)
+            if encoder and not (area(box) and appearance.fits(encoder.embed_boxes(pixels, box[None], quick=True)[0])):
+                return pixels
+            return outlined(pixels, shown.box)
+
+        return self._encode(draw, (0, 1))
 
     def _failing(
-        self, redactor: Redactor, clip: Clip, numbers: Container[int], shares: tuple[float, float]
-    ) -> set[int]:
+        self, redactor: Redactor, clip: Clip, keys: Container[FrameKey], shares: tuple[float, float]
+    ) -> set[FrameKey]:
         """Check those frames of the file, as a player decodes them. Returns the ones in which someone else shows."""
         failing = set()
-        for number, (_, pixels) in zip(clip.times, read_mp4(self.path), strict=True):
-            self._report(number, shares)
-            if number in numbers and not redactor.check(number, pixels[: clip.size[0], : clip.size[1]]):
-                failing.add(number)
+        for index, (key, (_, pixels)) in enumerate(zip(clip.frames, read_mp4(self.path), strict=True)):
+            self.on_frame(float(np.interp(index, (0, len(clip.frames)), shares)))
+            if key in keys and not redactor.check(key, pixels[: clip.size[0], : clip.size[1]]):
+                failing.add(key)
         return failing
+
+    def _runs(self, clip: Clip, doubt_of: Callable[[FrameKey], str | None]) -> Iterator[Doubt]:
+        files = {part[0].file.content: part[0].file for part in self.sequence.parts}
+        for (content, doubt), group in groupby(clip.frames, lambda key: (key[0], doubt_of(key))):
+            keys, file = list(group), files[content]
+            if doubt:
+                first, last = (keys[0][1], keys[-1][1]) if file.fps else (None, None)
+                yield Doubt(first, last, clip.frames[keys[0]], clip.frames[keys[-1]], doubt, file.path.name)
 
     def redacted(self, redactor: Redactor) -> Clip:
         """Write and check it. If the check finds someone, hide them, write it again, and check those frames."""
+        within = set[FrameKey]()
 
         def draw(shown: TrackedFrame) -> Pixels:
-            return redactor.redacted(shown.frame.number or 0, shown.frame.pixels)
+            within.update([shown.key] * shown.within)
+            return redactor.redacted(shown.key, shown.frame.pixels)
 
-        def doubt_of(number: int) -> str | None:
-            doubt = STILL_FOUND if number in failing else redactor.doubt(number)
-            return None if doubt == LOST and not self.track.spans(number) else doubt
+        def doubt_of(key: FrameKey) -> str | None:
+            doubt = STILL_FOUND if key in failing else redactor.doubt(key)
+            return None if doubt == LOST and key not in within else doubt
 
-        redactor.learn_background(self.source, min(self.track.refs), max(self.track.refs), lambda: self.on_frame(0))
+        spans = [(track.file, min(track.refs), max(track.refs)) for track in self.sequence.videos]
+        redactor.learn_background(spans, lambda: self.on_frame(0))
         redactor.watch(self._frames((0, 0.5)))
         clip = self._encode(draw, (0.5, 0.7))
-        if failing := self._failing(redactor, clip, clip.times, (0.7, 0.9)):
+        if failing := self._failing(redactor, clip, clip.frames, (0.7, 0.9)):
             clip = self._encode(draw, (0.9, 1))
             failing = self._failing(redactor, clip, failing, (1, 1))
-        return replace(clip, doubts=_runs(clip.times, doubt_of))
+        return replace(clip, doubts=list(self._runs(clip, doubt_of)))
 
 
 def write_clip(
-    reader: Reader, found: Detection, path: Path, redactor: Redactor | None, on_frame: Callable[[float], object]
+    reader: Reader,
+    found: Detection,
+    path: Path,
+    redactor: Redactor | None,
+    on_frame: Callable[[float], object],
+    parts: Sequence[list[Detection]] | None = None,
 ) -> Clip:
-    """Write the clip of a detection's sighting. Without a `redactor`, it shows whole scenes."""
-    with opened_source(found.file, rehash=False) as source:
-        writer = _ClipWriter(InterpolatedTrack(reader, found, LEAD), source, path, on_frame)
-        return writer.redacted(redactor) if redactor else writer.whole_scenes()
+    """Write the clip of some `parts` of a detection's sighting, or of the part in its own file.
+
+    Without a `redactor`, it shows whole scenes. A file that cannot be used raises `PartError`.
+    """
+    parts = parts or [part for part in reader.parts_of(found) if part[0].file.content == found.file.content]
+    writer = _ClipWriter(reader, found, FrameSequence(reader, found, parts, LEAD), path, on_frame)
+    return writer.redacted(redactor) if redactor else writer.whole_scenes()

@@ -9,15 +9,17 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from abos.export.fonts import draw_text
+from abos.export.disclosures import ending
+from abos.export.fonts import draw_text, wrapped
 from abos.export.mp4 import mp4_writer, read_mp4
-from abos.export.stops import Stop, clock_change
+from abos.export.sequence import LONGEST_PAUSE
+from abos.export.stops import Stop
 from abos_models.pictures import Pixels
 
 FILM = "film.mp4"
 SMALLEST, LARGEST = (640, 480), (1920, 1200)  # width and height
 HELD, STEP = 3.0, 0.2  # seconds for which a card or a still shows, and between its repeated frames
-LONGEST_PAUSE = 2.0  # seconds; a recorder's longer pause is cut to this, and the clip's own clock shows the jump
+MOST_REMARKS = 6  # lines of small print on a card
 CAUTION = "A candidate by appearance, not an identification."
 
 
@@ -26,25 +28,22 @@ def _held(pixels: Pixels) -> Iterator[tuple[float, Pixels]]:
 
 
 def _frames(folder: Path, stop: Stop) -> Iterator[tuple[float, Pixels]]:
-    if stop.files["clip"]:
-        return read_mp4(folder / str(stop.files["clip"]))
+    if stop.clip:
+        return read_mp4(folder / stop.clip)
     return _held(np.asarray(Image.open(folder / str(stop.files["still"]))))
-
-
-def _card_lines(stop: Stop) -> list[str]:
-    change, lost = clock_change(stop.found), stop.found.frame is not None and not stop.files["clip"]
-    lines = [stop.title, stop.where, stop.when, change and f"({change})", stop.gap]
-    lines += [f"There is no clip: the source is {stop.files['source_check']}."] * lost
-    return list(filter(None, lines))
 
 
 def _card(stop: Stop, size: tuple[int, int]) -> Pixels:
     card, unit = Image.new("RGB", size, "#14181d"), min(size[0] // 32, size[1] // 20)
-    title, *lines = _card_lines(stop)
-    top, width = size[1] // 2 - (len(lines) + 3) * unit * 4 // 5, size[0] - 2 * unit
-    draw_text(card, title, (unit, top), unit * 3 // 2, "white", width, centred=True)
-    for row, line in enumerate(lines, 2):
-        draw_text(card, line, (unit, top + row * unit * 8 // 5), unit, "#dfe3e8", width, centred=True)
+    width, small = size[0] - 2 * unit, unit * 7 // 10
+    lines = [(text, unit) for text in (stop.where, stop.when, stop.gap, ending(stop.found.sighting)) if text]
+    remarks = wrapped(" ".join([*stop.losses, *stop.corrections]), small, width)
+    remarks = [*remarks[: MOST_REMARKS - 1], "… see report.pdf"] if remarks[MOST_REMARKS:] else remarks
+    lines = [(stop.title, unit * 3 // 2), *lines, *((text, small) for text in remarks)]
+    top = (size[1] - unit - sum(letters * 8 // 5 for _, letters in lines)) // 2
+    for text, letters in lines:
+        draw_text(card, text, (unit, top), letters, "white" if letters > unit else "#dfe3e8", width, centred=True)
+        top += letters * 8 // 5
     draw_text(card, CAUTION, (unit, size[1] - 2 * unit), unit * 3 // 4, "#a5adb7", width, centred=True)
     return np.asarray(card)
 

@@ -125,6 +125,17 @@ def _line(text: str, size: int, widest: int, keep: Literal["start", "end"]) -> I
     return Image.fromarray(np.frombuffer(raster.render().buffer, np.uint8).reshape(height, -1)[:, :width])
 
 
+def wrapped(text: str, size: int, width: int) -> list[str]:
+    """The text in lines that fit so many pixels. It is broken at spaces alone."""
+    lines: list[str] = []
+    for word in text.split():
+        if lines and _glyphs(legible(longer := f"{lines[-1]} {word}"), size)[1] <= width:
+            lines[-1] = longer
+        else:
+            lines.append(word)
+    return lines
+
+
 def draw_text(
     image: Image.Image,
     text: str,

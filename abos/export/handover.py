@@ -1,6 +1,7 @@
 """The hand-over: chosen candidates in a folder that someone without the store can read, watch and check."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -11,20 +12,22 @@ import numpy as np
 from PIL import Image
 
 from abos.casework import Listed, as_listed, route_of, subject_named
-from abos.export.clips import write_clip
+from abos.export.appearance import checked_views
+from abos.export.clips import Clip, write_clip
 from abos.export.film import write_film
 from abos.export.folder import provenance, write_folder
 from abos.export.own_files import marked_png
 from abos.export.pdf_report import render_pdf
 from abos.export.redaction import FramePeople, redacted
 from abos.export.redactor import Networks, Redactor
-from abos.export.statement import ORIGINALS, REPORT, TO_CHECK, UNCHANGED, Statement
+from abos.export.sequence import PartError
+from abos.export.statement import ORIGINALS, REPORT, TO_CHECK, Statement
 from abos.export.stills import redacted_crop, redacted_still
-from abos.export.stops import route_row, stops_of
+from abos.export.stops import UNCHANGED, route_row, stops_of
 from abos.export.tables import csv_file, entry_and_exit
 from abos.media import decode_thumbnail
 from abos.progress import Progress
-from abos.store import Detection, Marks, Reader, SourceError, original_frames
+from abos.store import Detection, File, Marks, Reader, SourceError, opened_source, original_frames
 from abos.text import Row, iso
 from abos_models.encoder import Encoder
 from abos_models.errors import AbosError
@@ -48,9 +51,13 @@ class ExportOptions:
 class Export:
     """A hand-over that has been written."""
 
-    rows: list[Row] = field(default_factory=list)  # those of candidates.csv
+    rows: list[Row] = field(default_factory=list)  # those of candidates.csv: one for each file of each sighting
     to_check: list[Row] = field(default_factory=list)  # and of frames-to-check.csv
     manifest_sha256: str = ""  # for the receiver, by another route
+
+    @property
+    def sightings(self) -> int:
+        return len({row["sighting_id"] or row["id"] for row in self.rows})
 
     @property
     def unchecked(self) -> list[Row]:
@@ -81,17 +88,17 @@ def _row(found: Listed, check: str, pictured: Detection) -> Row:
         **dict(zip(("first_time", "last_time"), map(iso, entry_and_exit(found)), strict=True)),
         **dict.fromkeys(("clip", "clip_first_frame", "clip_last_frame")),
         "still_frame": pictured.frame,
+        "copies": len(found.copies),
     }
 
 
 class _Meter:
     """Reports progress. A sighting's share of the work goes by its number of views."""
 
-    def __init__(self, chosen: Sequence[Listed], progress: Callable[[Progress], object]) -> None:
-        by_file = sorted(chosen, key=lambda found: (found.file.id, found.frame or 0))  # as they are read
-        views = np.array([0, *(found.sighting.detections if found.sighting else 1 for found in by_file)])
+    def __init__(self, sightings: Sequence[Listed], progress: Callable[[Progress], object]) -> None:
+        views = np.array([0, *(found.sighting.detections if found.sighting else 1 for found in sightings)])
         self.starts, self.progress = views.cumsum() / views.sum() * (1 - FILMING), progress
-        self.items, self.item, self.frames, self.share = len(chosen), 0, 0, 0.0
+        self.items, self.item, self.frames, self.share = len(sightings), 0, 0, 0.0
 
     def tell(self, share: float, detail: str = "") -> None:
         self.share = max(self.share, share)
@@ -103,30 +110,71 @@ class _Meter:
         self.tell(float(np.interp(share, (0, 1), self.starts[self.item : self.item + 2])))
 
 
+def _pictured(reader: Reader, chosen: Sequence[Listed]) -> list[Listed]:
+    """The views that get a still and a row: those chosen of one sighting, and the best in each of its other files."""
+    checked, views = {view.id for view in checked_views(reader, chosen[0])}, list[Listed]()
+    for part in reader.parts_of(chosen[0]):
+        best = max(part, key=lambda view: (view.id in checked, view.confidence))
+        views += [found for found in chosen if found.file.content == best.file.content] or [as_listed(reader, best)]
+    return views
+
+
 class _Filling:
     def __init__(self, reader: Reader, folder: Path, networks: Networks | None, done: Export, meter: _Meter) -> None:
         """Without `networks`, nothing is redacted."""
         self.reader, self.folder, self.networks, self.done, self.meter = reader, folder, networks, done, meter
-        self.clips: dict[tuple[int, int], Row] = {}
+        self.checks: dict[File, str] = {}  # UNCHANGED, or what is wrong with each source
+        (folder / "stills").mkdir(0o700)
 
-    def all_of(self, chosen: Sequence[Listed]) -> dict[int, Row]:
-        """Write the clips and the stills. Returns the rows of candidates.csv, by id."""
-        (self.folder / "stills").mkdir(0o700)
-        rows, listed = dict[int, Row](), {found.id: found for found in chosen}
-        for item, (found, pixels) in enumerate(original_frames(self.reader, list(chosen), rehash=True)):
-            self.meter.item = item
+    def _check(self, file: File) -> str:
+        if file not in self.checks:
             self.meter.frame(0)
+            try:
+                with opened_source(file, rehash=True):
+                    self.checks[file] = UNCHANGED
+            except SourceError as error:
+                self.checks[file] = str(error)
+        return self.checks[file]
+
+    def sighting(self, chosen: Sequence[Listed]) -> list[tuple[Listed, Row]]:
+        """Write the clip and the stills for the chosen ids of one sighting. Returns its rows of candidates.csv."""
+        views, (clip, redactor) = _pictured(self.reader, chosen), self._clip(chosen[0])
+        usable, stills = [view for view in views if self._check(view.file) == UNCHANGED], dict[int, Detection]()
+        for view, pixels in original_frames(self.reader, list(usable), rehash=False):
+            self.meter.frame(1)
             if isinstance(pixels, str):
-                rows[found.id] = _row(listed[found.id], pixels, self.reader.thumbnail_source(found))
-                self._save_still(found, *self._from_thumbnail(found))
-                continue
-            rows[found.id] = _row(listed[found.id], UNCHANGED, found)
+                self.checks[view.file] = pixels
+            else:
+                stills[view.id] = view
+                self._save_still(view, *(redacted_still(redactor, view, pixels) if redactor else (pixels, None)))
+        rows = []
+        for view in views:
+            if view.id not in stills:
+                self._save_still(view, *self._from_thumbnail(view))
+            row = _row(view, self.checks[view.file], stills.get(view.id) or self.reader.thumbnail_source(view))
+            if numbers := [number for content, number in (clip.frames if clip else ()) if content == view.file.content]:
+                first, last = (min(numbers), max(numbers)) if view.file.fps else (None, None)
+                row |= {"clip": f"clips/{chosen[0].id}.mp4", "clip_first_frame": first, "clip_last_frame": last}
+            rows.append((view, row))
+        return rows
+
+    def _clip(self, found: Detection) -> tuple[Clip | None, Redactor | None]:
+        """Write the clip from those of the sighting's files that can be used. Returns it with what redacted it."""
+        path = self.folder / (name := f"clips/{found.id}.mp4")
+        while True:
+            parts = [part for part in self.reader.parts_of(found) if self._check(part[0].file) == UNCHANGED]
             redactor = Redactor(self.networks, self.reader, found) if self.networks else None
-            if found.frame is not None:
-                rows[found.id] |= self._clip(found, redactor)
-            self._save_still(found, *(redacted_still(redactor, pixels) if redactor else (pixels, None)))
-        self.done.to_check.sort(key=lambda row: row["from_seconds"] is not None)  # the stills first
-        return {number: rows[number] for number in listed}
+            if len(parts) < 2 and not any(part[0].file.fps for part in parts):
+                return None, redactor
+            path.parent.mkdir(0o700, exist_ok=True)
+            try:
+                clip = write_clip(self.reader, found, path, redactor, self.meter.frame, parts)
+            except PartError as error:
+                path.unlink(missing_ok=True)
+                self.checks[error.file] = str(error)
+            else:
+                self.done.to_check.extend({"file": name} | vars(doubt) for doubt in clip.doubts)
+                return clip, redactor
 
     def _from_thumbnail(self, found: Detection) -> tuple[Pixels, str | None]:
         pixels = decode_thumbnail(self.reader.thumbnail(found.rowid))
@@ -138,22 +186,8 @@ class _Filling:
         write_atomically(self.folder / (name := f"stills/{found.id}.png"), marked_png(Image.fromarray(pixels)))
         if doubt:
             frames, seconds = dict.fromkeys(("first_frame", "last_frame"), found.frame), ("from_seconds", "to_seconds")
-            self.done.to_check.append({"file": name, **frames, **dict.fromkeys(seconds), "doubt": doubt})
-
-    def _clip(self, found: Detection, redactor: Redactor | None) -> Row:
-        """Write a sighting's clip, and return its columns for the row. Two ids of one sighting share a clip."""
-        if (sighting := (found.file.id, found.row)) not in self.clips:
-            path = self.folder / (name := f"clips/{found.id}.mp4")
-            path.parent.mkdir(0o700, exist_ok=True)
-            try:
-                clip = write_clip(self.reader, found, path, redactor, self.meter.frame)
-            except SourceError as error:
-                path.unlink(missing_ok=True)
-                return {"source_check": str(error)}
-            self.done.to_check.extend({"file": name} | vars(doubt) for doubt in clip.doubts)
-            frames = {"clip_first_frame": min(clip.times), "clip_last_frame": max(clip.times)}
-            self.clips[sighting] = {"clip": name, **frames}
-        return self.clips[sighting]
+            row = {"file": name, **frames, **dict.fromkeys(seconds), "doubt": doubt, "source": found.path.name}
+            self.done.to_check.append(row)
 
 
 def _copy_original(folder: Path, found: Detection, on_part: Callable[[], object]) -> str:
@@ -187,17 +221,23 @@ def export(
             f"nothing has been accepted for {subject.name}" if subject else "give at least one --id, or --subject"
         )
     name, note = (subject.name, subject.note) if subject else (None, None)
-    done, meter = Export(), _Meter(chosen, progress)
+    sightings = defaultdict(list)
+    for found in chosen:
+        sightings[found.row].append(found)
+    done, meter = Export(), _Meter([ids[0] for ids in sightings.values()], progress)
 
     def fill(folder: Path) -> Row:
         networks = None if options.whole_scenes else Networks(encoder())
-        rows = _Filling(reader, folder, networks, done, meter).all_of(chosen)
-        for found in chosen if options.originals else ():
-            same = rows[found.id]["source_check"] == UNCHANGED
-            copying = partial(meter.tell, 1 - FILMING, "the originals")
-            rows[found.id]["original"] = _copy_original(folder, found, copying) if same else None
-        done.rows.extend(rows.values())
-        stops = stops_of(chosen, rows)
+        filling, rows = _Filling(reader, folder, networks, done, meter), dict[int, list[Row]]()
+        for meter.item, (sighting, views) in enumerate(sightings.items()):
+            for view, row in (parts := filling.sighting(views)):
+                if options.originals:
+                    same, copying = row["source_check"] == UNCHANGED, partial(meter.tell, 0, "the originals")
+                    row["original"] = _copy_original(folder, view, copying) if same else None
+            rows[sighting] = [row for _, row in parts]
+            done.rows.extend(rows[sighting])
+        done.to_check.sort(key=lambda row: row["from_seconds"] is not None)  # the stills first
+        stops = stops_of(reader, [views[0] for views in sightings.values()], rows)
         write_film(folder, stops, lambda share: meter.tell(1 - FILMING * (1 - share), "the film"))
         route, found_by = list(map(route_row, stops)), provenance(reader, chosen)
         for file, table in {"candidates.csv": done.rows, "route.csv": route, TO_CHECK: done.to_check}.items():

@@ -6,7 +6,7 @@ from typing import Annotated
 import msgspec
 
 from abos.export.redaction import as_boxes
-from abos.store import Detection, Store
+from abos.store import Detection, File, Store
 from abos_models.errors import AbosError
 from abos_models.pictures import Floats
 
@@ -23,20 +23,21 @@ class HiddenRegion(msgspec.Struct, frozen=True):
             raise ValueError("a region to hide needs an area, and at least one frame")
 
 
-def _key(found: Detection) -> str:
-    return f"hidden_regions {found.file.sha256}"  # by content, so that they outlast a move
+def _key(file: File) -> str:
+    return f"hidden_regions {file.sha256}"  # by content, so that they outlast a move
 
 
-def regions_of(store: Store, found: Detection) -> list[HiddenRegion]:
-    """The regions in a detection's file, oldest first."""
+def regions_of(store: Store, found: Detection | File) -> list[HiddenRegion]:
+    """The regions in a file, or in a detection's, oldest first."""
+    file = found if isinstance(found, File) else found.file
     try:
-        return msgspec.json.decode(store.get(_key(found)) or "[]", type=list[HiddenRegion])
+        return msgspec.json.decode(store.get(_key(file)) or "[]", type=list[HiddenRegion])
     except msgspec.DecodeError as error:
-        raise AbosError(f"the store's list of what to hide in {found.path} is damaged: {error}") from error
+        raise AbosError(f"the store's list of what to hide in {file.path} is damaged: {error}") from error
 
 
 def put_regions(store: Store, found: Detection, regions: Sequence[HiddenRegion]) -> None:
-    store.put(_key(found), msgspec.json.encode(regions).decode())
+    store.put(_key(found.file), msgspec.json.encode(regions).decode())
 
 
 def boxes_at(regions: Sequence[HiddenRegion], frame: int, shape: tuple[int, ...]) -> Floats:

@@ -5,32 +5,47 @@ Only sampled frames have detections. Boxes between them are interpolated linearl
 
 import math
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import BinaryIO
 
 import numpy as np
 
+from abos.export.appearance import alike_views
 from abos.media import Frame, open_video, sample_time
-from abos.store import Detection, Reader, Sightings, embeddings_of
+from abos.store import Detection, File, Reader, Sightings
 from abos_models.pictures import Floats
 
 # Seconds: the longest gap that is interpolated, and how long a box is held beside a longer one.
 LONGEST_STEP, HELD = 1.1, 0.15
-# A view is dropped if its cosine with the chosen one is this far below the model's `same_sighting`.
-UNLIKE_THE_CHOSEN = 0.25
 # Seconds: the longest gap in which the person is looked for, and for how long beyond their first and last views.
 LONGEST_GAP, BEYOND = 4.0, 0.6
 AROUND = 12  # examined frames on each side, in which to look for someone who is hidden now
 
+FrameKey = tuple[int, int]  # a file's content, and a frame's number. That is 0 for a still
+
+
+def key_of(found: Detection) -> FrameKey:
+    return found.file.content or 0, found.frame or 0
+
 
 @dataclass(frozen=True)
 class TrackedFrame:
+    file: File
     frame: Frame
     box: Floats | None  # None where the person is absent, or uncertain
     others: list[Floats]
     expected: Floats | None  # where to look for the person. It is a guess, and reaches further than `box`
     within: bool  # the sighting, and not the lead before or after it
+    shift: float = 0  # the seconds from its file's own time to that of a sequence of files
+
+    @property
+    def key(self) -> FrameKey:
+        return self.file.content or 0, self.frame.number or 0
+
+    @property
+    def time(self) -> float:
+        return sample_time(self.frame.number or 0, self.frame.seconds) + self.shift
 
 
 @dataclass(frozen=True)
@@ -50,22 +65,29 @@ class _Trajectory:
 
 
 class InterpolatedTrack:
-    """A sighting's frames with their boxes. Once it is made, it needs the source file and not the store."""
+    """A sighting's frames in one video, with their boxes. Once it is made, it needs that file and not the store."""
 
     def __init__(
-        self, reader: Reader, found: Detection, lead: float, since: int | None = None, *, one_view: bool = False
+        self,
+        reader: Reader,
+        found: Detection,
+        lead: float,
+        since: int | None = None,
+        *,
+        views: Sequence[Detection] = (),
+        alike: Sequence[Detection] = (),
     ) -> None:
-        """With `lead` seconds around the sighting, or around this `one_view`; or from the frame `since` on."""
+        """With `lead` seconds around these `views`, or around all in the detection's file; or from frame `since` on.
+
+        `alike` are the sighting's `alike_views`, if the caller has them.
+        """
         assert found.file.content
-        views, sightings, self.file = reader.views_of(found), Sightings(reader.store), found.file
-        own, chosen = np.split(embeddings_of(reader.store, [view.rowid for view in (*views, found)]), [-1])
-        alike = own @ sightings.embeddings([found.track_id]).get(found.row, chosen[0])
-        least = reader.store.info().inference.same_sighting
-        sure = ((alike >= least) & (own @ chosen[0] >= least - UNLIKE_THE_CHOSEN)) | [v.id == found.id for v in views]
-        self.views = {view.frame or 0: view for view, trusted in zip(views, sure, strict=True) if trusted}
+        sightings, self.file = Sightings(reader.store), found.file
+        views = views or [view for view in reader.views_of(found) if view.file.content == found.file.content]
+        alike = alike or alike_views(reader, found)
+        self.views = {view.frame or 0: view for view in alike if view.file.content == found.file.content}
         self.path = _Trajectory(list(self.views), np.array([view.box for view in self.views.values()], np.float32))
         self.times = [sample_time(number, view.seconds) for number, view in self.views.items()]
-        views = [found] if one_view else views
         self.first = next(view for view in views if (view.frame or 0) >= (since or 0))
         self.last, self.lead, self.before = views[-1], lead, 0 if since is not None else lead
         span = self.first.frame or 0, self.last.frame or 0
@@ -97,10 +119,12 @@ class InterpolatedTrack:
         before = after if after <= number else self.numbers[max(0, index - 1)]
         box = self._own(frame, before, after) if before <= number <= after else None
         others = [path.at(number) for path in self.others if path.frames[0] <= after and before <= path.frames[-1]]
-        return TrackedFrame(frame, box, others, self._expected(frame), self.spans(number))
+        return TrackedFrame(self.file, frame, box, others, self._expected(frame), self.spans(number))
 
     def _expected(self, frame: Frame) -> Floats | None:
         number = frame.number or 0
+        if not self.views:
+            return None
         now, after = sample_time(number, frame.seconds), bisect_left(self.path.frames, number)
         around = self.times[max(0, after - 1) : after + 1]
         bridged = len(around) == 2 and around[1] - around[0] <= LONGEST_GAP

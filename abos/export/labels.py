@@ -4,14 +4,14 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 from PIL import Image
 
 from abos.casework import route_of
+from abos.export.appearance import checked_views, spread
 from abos.export.folder import write_folder
 from abos.export.handover import Export
 from abos.export.own_files import marked_png
-from abos.export.statement import UNCHANGED
+from abos.export.stops import UNCHANGED
 from abos.store import Detection, Reader, original_frames
 from abos.text import Row
 from abos_models.errors import AbosError
@@ -21,15 +21,16 @@ VIEWS = 12  # the most views of a sighting. More would be near duplicates
 ORIGIN = "The boxes and the sightings are model-labelled, by abos. A reviewer said which sightings show each subject."
 
 
-def _subjects_by_row(reader: Reader, subjects: list[str]) -> tuple[dict[int, int], list[Detection]]:
-    """Each accepted sighting's subject, as a number from 1; and the views to write."""
-    people, views = dict[int, int](), []
+def _labelled(reader: Reader, subjects: list[str]) -> tuple[dict[int, int], list[Detection]]:
+    """The subject of each checked view by its row id, as a number from 1; and the views to write."""
+    rows, people, views = dict[int, int](), dict[int, int](), []
     for person, subject in enumerate(subjects, 1):
         for found in route_of(reader, subject):
-            if (other := people.setdefault(found.row, person)) != person:
+            if (other := rows.setdefault(found.row, person)) != person:
                 raise AbosError(f"id {found.id} is accepted for both {subjects[other - 1]} and {subject}; clear one")
-            own = reader.views_of(found)
-            views += [own[n] for n in np.unique(np.linspace(0, len(own) - 1, VIEWS).round().astype(int))]
+            checked = checked_views(reader, found)
+            people |= {view.rowid: person for view in checked}
+            views += spread(checked, VIEWS)
     if not views:
         raise AbosError("nothing has been accepted yet; `abos mark` and `abos review` do that")
     return people, views
@@ -37,7 +38,7 @@ def _subjects_by_row(reader: Reader, subjects: list[str]) -> tuple[dict[int, int
 
 def export_labels(reader: Reader, subjects: list[str], out: Path, reason: str | None) -> Export:
     """Whole frames, in which everyone else who was detected has a box without an identity."""
-    (people, views), done = _subjects_by_row(reader, subjects), Export()
+    (people, views), done = _labelled(reader, subjects), Export()
     frames = {(view.file.content, view.frame): view for view in views}
 
     def fill(folder: Path) -> Row:
@@ -58,7 +59,7 @@ def export_labels(reader: Reader, subjects: list[str], out: Path, reason: str | 
                 bbox = [x1, y1, round(x2 - x1, 1), round(y2 - y1, 1)]
                 annotation = {"image_id": found.id, "category_id": 1, "bbox": bbox, "area": round(bbox[2] * bbox[3])}
                 annotation |= {"iscrowd": 0, "segmentation": []}  # CVAT requires these, and `licenses`
-                boxes.append({"id": each.id, **annotation, "person_id": people.get(each.row)})
+                boxes.append({"id": each.id, **annotation, "person_id": people.get(each.rowid)})
         content = {"info": {"description": ORIGIN}, "licenses": [], "categories": [{"id": 1, "name": "person"}]}
         write_atomically(
             folder / "annotations.json", json.dumps(content | {"images": images, "annotations": boxes}).encode()

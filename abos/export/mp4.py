@@ -18,8 +18,10 @@ ENCODING["x264-params"] = "cpu-independent=1"  # or the same frames give other b
 MOST_PIXELS, WIDEST, TALLEST = 2560 * 1440, 2560, 2048
 
 
-def playable_size(height: int, width: int) -> tuple[int, int]:
-    scale = min(1, math.sqrt(MOST_PIXELS / (height * width)), WIDEST / width, TALLEST / height)
+def playable_size(height: int, width: int, below: float = 0) -> tuple[int, int]:
+    """`below` is the height of a caption's further lines, as a share of the width."""
+    rows = height + below * width
+    scale = min(1, math.sqrt(MOST_PIXELS / (rows * width)), WIDEST / width, TALLEST / rows)
     return max(1, round(height * scale)), max(1, round(width * scale))
 
 

@@ -9,17 +9,18 @@ from PIL import Image
 
 from abos import __version__
 from abos.casework import coverage_of
+from abos.export.disclosures import ending
 from abos.export.film import FILM
 from abos.export.folder import hashes_in
 from abos.export.manifest import DESCRIPTION, MANIFEST
 from abos.export.pdf import Document
-from abos.export.statement import CAUTION, TO_CHECK, UNCHANGED, WITH_ORIGINALS, Statement
-from abos.export.stops import Stop, clock_correction, corrections
+from abos.export.statement import CAUTION, TO_CHECK, WITH_ORIGINALS, Statement
+from abos.export.stops import Stop, corrections_along
 from abos.store import Reader
 from abos.text import clock, counted, listed
 
 TITLE = "Where a person may appear in recorded footage"
-MOST_SPANS, MOST_SEARCHES, MOST_PICTURES = 100, 10, 6
+MOST_SPANS, MOST_SEARCHES, MOST_PICTURES, MOST_STILLS = 100, 10, 6, 4
 STILL, CROP = 80, 40  # heights in millimetres
 STATES = {
     "indexed": "examined",
@@ -66,19 +67,21 @@ def _query(page: Document, pictures: Sequence[Image.Image], searches: Sequence[d
 
 def _stop(page: Document, folder: Path, stop: Stop) -> None:
     page.heading(stop.title, 1, room=STILL + 40)
-    files, found, correction = stop.files, stop.found, clock_correction(stop.found)
-    lines = [stop.where, stop.when, correction and f"({correction})", stop.gap]
+    files, found, note = stop.files, stop.found, stop.found.note
+    lines = [stop.where, stop.when, stop.gap, ending(found.sighting), *stop.corrections, *stop.losses]
     lines += [found.time_reason and f"There is no time because {found.time_reason}."]
-    lines += [found.note and f"The reviewer's note: {found.note}"]
-    if files["source_check"] != UNCHANGED:
-        lines += [f"The source is {files['source_check']}, so there is no clip, and only a small stored picture."]
-    for line in filter(None, lines):
+    for line in filter(None, [*lines, note and f"The reviewer's note: {note}"]):
         page.paragraph(line, gap=0.5)
     page.ln(1.5)
     page.pictures([Image.open(folder / str(files["still"]))], STILL)
-    names = " and ".join(str(files[kind]) for kind in ("still", "clip") if files[kind])
+    if others := [row for row in stop.parts if row is not files]:
+        shown = others[:: -(-len(others) // MOST_STILLS)]
+        page.pictures([Image.open(folder / str(row["still"])) for row in shown], CROP)
+    sources = list(dict.fromkeys(Path(str(row["path"])).name for row in stop.parts))
+    origin = sources[0] if len(sources) == 1 else f"{len(sources)} files, {sources[0]} to {sources[-1]}"
+    names = " and ".join(map(str, filter(None, [files["still"], stop.clip])))
     rate = f", of which {found.file.fps:g} frames a second were searched" if found.file.fps else ""
-    page.paragraph(f"{names}, from {found.path.name}{rate}.", size=8, faint=True)
+    page.paragraph(" ".join([f"{names}, from {origin}{rate}.", *stop.copies]), size=8, faint=True)
 
 
 def _not_examined(page: Document, reader: Reader) -> None:
@@ -129,7 +132,7 @@ def render_pdf(
         for stop in said.stops:
             _stop(page, folder, stop)
         page.heading("Corrections")
-        for text in corrections(said.stops) or ["No correction was made to the clocks of these sightings."]:
+        for text in corrections_along(said.stops) or ["No correction was made to these sightings, or to their clocks."]:
             page.paragraph(text)
         _not_examined(page, reader)
         page.heading("The method and its limits")

@@ -1,23 +1,25 @@
 """Redaction of a run of frames: a pass that finds everyone, the frames themselves, and a check of the result."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import BinaryIO
+from functools import cache, partial
+from itertools import groupby
 
 import numpy as np
 from numpy.typing import NDArray
 
+from abos.export.appearance import Appearance
 from abos.export.background import Background, Sample, cells_of
-from abos.export.bystanders import CARRIED, Detected, RecallDetector, carried, not_among
+from abos.export.bystanders import CARRIED, RecallDetector, carried, not_among
 from abos.export.hidden_regions import boxes_at, regions_of
-from abos.export.interpolation import TrackedFrame
+from abos.export.interpolation import FrameKey, TrackedFrame
 from abos.export.occlusion import occluded_heads
 from abos.export.ownership import KNOWN, head_of, second_head
 from abos.export.redaction import Figure, FramePeople, Mask, PackedLevels, as_boxes, boxes_mask, outlined, redacted
-from abos.export.subject import Appearance, SubjectFinder
-from abos.media import open_video, sample_time
-from abos.store import Detection, Reader, Sightings
+from abos.export.sequence import opened_part
+from abos.export.subject import SubjectFinder
+from abos.media import Frame, FrameRef, open_video
+from abos.store import Detection, File, Reader, Sightings
 from abos_models.boxes import area, intersection, iou
 from abos_models.encoder import Encoder
 from abos_models.outlines.segmenter import Segmenter, window_of
@@ -39,6 +41,15 @@ def _showing(sharp: Mask, boxes: Floats, least: float) -> Floats:
     return boxes[counts >= least * area(boxes)]
 
 
+def _sampled_frames(file: File, refs: dict[int, FrameRef]) -> Iterator[Frame]:
+    with opened_part(file) as source:
+        video = open_video(source, file.path)
+        if any(ref.pts is None for ref in refs.values()):
+            yield from video.find(refs)
+        else:  # `run` can also seek a frame without a checksum
+            yield from (frame for n, ref in refs.items() if (frame := next(video.run({n: ref}, (n, 0)), None)))
+
+
 class Networks:
     """What redaction runs. One set serves a whole export."""
 
@@ -50,74 +61,76 @@ class Redactor:
     """Shows one detection's person. `watch` goes through the frames first, and `redacted` then gives any of them."""
 
     def __init__(self, networks: Networks, reader: Reader, found: Detection) -> None:
-        self.reader, self.found, self.detector = reader, found, networks.detector
+        self.networks, self.reader, self.found, self.detector = networks, reader, found, networks.detector
         self.finder = SubjectFinder(networks.encoder, networks.segmenter, Appearance.of(reader, found))
         self.regions = regions_of(reader.store, found)
         self.background: Background | None = None
-        self.seen: dict[int, FramePeople] = {}  # by frame number
-        self.sharp: dict[int, PackedLevels] = {}  # which pixels of each redacted frame were left sharp
+        self.seen: dict[FrameKey, FramePeople] = {}
+        self.sharp: dict[FrameKey, PackedLevels] = {}  # which pixels of each redacted frame were left sharp
+        self._regions_in = cache(partial(regions_of, reader.store))
 
-    def learn_background(self, source: BinaryIO, first: int, last: int, on_frame: Callable[[], object]) -> None:
-        """From frames around those two, as far as the recording goes."""
-        file, samples = self.found.file, list[Sample]()
-        assert file.content
-        refs = self.reader.examined(file.content, first, last, round(AROUND * (file.fps or 1)))
-        numbers = np.unique(np.quantile(list(refs), np.linspace(0, 1, SAMPLES), method="nearest")).tolist()
-        video, stored = open_video(source, file.path), Sightings(self.reader.store)
-        if any(refs[number].pts is None for number in numbers):
-            frames = video.find({number: refs[number] for number in numbers})
-        else:  # `run` can also seek a frame without a checksum
-            frames = (frame for n in numbers if (frame := next(video.run({n: refs[n]}, (n, 0)), None)))
-        for frame in frames:
-            pixels, number = frame.pixels, frame.number or 0
-            people = [self.detector.detect(pixels).boxes, stored.detections(file.content, number, number).boxes]
-            objects = as_boxes() if len(samples) % 2 else self.detector.vehicles_and_screens(pixels)
-            faint = as_boxes() if len(samples) % CLOSELY else self.detector.faint(pixels)
-            samples.append(Sample(pixels.shape, cells_of(pixels), np.vstack(people), objects, faint))
-            on_frame()
+    def afresh(self) -> "Redactor":
+        """One for the same person that has watched nothing."""
+        return Redactor(self.networks, self.reader, self.found)
+
+    def learn_background(self, spans: Sequence[tuple[File, int, int]], on_frame: Callable[[], object]) -> None:
+        """From the frames around some spans of frame numbers, as far as their videos go."""
+        refs, samples, stored = dict[tuple[File, int], FrameRef](), list[Sample](), Sightings(self.reader.store)
+        for file, first, last in spans:
+            around = self.reader.examined(file.content or 0, first, last, round(AROUND * (file.fps or 1)))
+            refs |= {(file, number): ref for number, ref in around.items()}
+        keys, picks = list(refs), np.unique(np.linspace(0, len(refs) - 1, SAMPLES if refs else 0).round().astype(int))
+        for file, group in groupby((keys[pick] for pick in picks), lambda key: key[0]):
+            for frame in _sampled_frames(file, {number: refs[file, number] for _, number in group}):
+                pixels, number = frame.pixels, frame.number or 0
+                people = self.detector.detect(pixels).boxes, stored.detections(file.content or 0, number, number).boxes
+                objects = as_boxes() if len(samples) % 2 else self.detector.vehicles_and_screens(pixels)
+                faint = as_boxes() if len(samples) % CLOSELY else self.detector.faint(pixels)
+                samples.append(Sample(pixels.shape, cells_of(pixels), np.vstack(people), objects, faint))
+                on_frame()
         self.background = Background(samples) if samples else None
 
-    def _look(self, number: int, pixels: Pixels, find: Callable[[Detected], FramePeople], stored: Floats) -> Floats:
-        """`stored` are the store's boxes of other people. Returns the bystanders of whom the detector is sure."""
-        seen = find(detected := self.detector.detect(pixels))
+    def _look(self, shown: TrackedFrame, expected: Floats, earlier: Floats) -> Floats:
+        """Find everyone in a frame. Returns the bystanders of whom the detector is sure."""
+        pixels, stored, present = (
+            shown.frame.pixels,
+            as_boxes(shown.others),
+            shown.within and shown.expected is not None,
+        )
+        detected = self.detector.detect(pixels)
+        seen = self.finder.find(pixels, detected, expected, present, earlier)
         if self.background:
             self.background.exclude(pixels, detected.boxes)
         tallest = float((detected.boxes[:, 3] - detected.boxes[:, 1]).max(initial=0))
-        missed = not_among(stored, seen.bystanders)
+        missed, regions = not_among(stored, seen.bystanders), self._regions_in(shown.file)
         # Someone who is tracked but undetected may be just behind the subject, with their head in the same outline.
-        hidden = np.vstack([boxes_at(self.regions, number, pixels.shape), as_boxes(map(head_of, missed))])
-        self.seen[number] = replace(seen, tallest=tallest, missed=missed, hidden=hidden)
+        hidden = np.vstack([boxes_at(regions, shown.key[1], pixels.shape), as_boxes(map(head_of, missed))])
+        self.seen[shown.key] = replace(seen, tallest=tallest, missed=missed, hidden=hidden)
         sure = detected.boxes[detected.sure]
         return sure[(sure[:, None] == seen.bystanders).all(2).any(1)]
 
-    def watch_still(self, pixels: Pixels) -> None:
-        """For a frame on its own."""
-        stored = as_boxes(each.box for each in self.reader.beside(self.found) if each.id != self.found.id)
-        find = partial(self.finder.find, pixels, expected=as_boxes([self.found.box]), present=True, earlier=stored)
-        self._look(self.found.frame or 0, pixels, find, stored)
+    def watch_still(self, view: Detection, pixels: Pixels) -> None:
+        """For one of the sighting's views on its own."""
+        (box,), stored = as_boxes([view.box]), as_boxes(x.box for x in self.reader.beside(view) if x.id != view.id)
+        self._look(TrackedFrame(view.file, Frame(pixels, view.frame), box, list(stored), box, True), box[None], stored)
 
     def watch(self, frames: Iterable[TrackedFrame]) -> None:
         times, last, placed, recent = list[float](), None, -np.inf, list[tuple[float, Floats]]()
         for shown in frames:
-            times.append(now := sample_time(number := shown.frame.number or 0, shown.frame.seconds))
+            times.append(now := shown.time)
             placed = placed if shown.expected is None else now
             guesses = [shown.expected, last.box if last and 0 <= now - placed <= FOLLOWED else None]
-            expected, present = as_boxes(x for x in guesses if x is not None), shown.within and guesses[0] is not None
-            recent, earlier = (
-                [(time, boxes) for time, boxes in recent if now - time <= CARRIED] or recent[-1:],
-                as_boxes(),
-            )
+            expected, earlier = as_boxes(x for x in guesses if x is not None), as_boxes()
+            recent = [(time, boxes) for time, boxes in recent if now - time <= CARRIED] or recent[-1:]
             for _, boxes in reversed(recent):
                 earlier = np.vstack([earlier, not_among(boxes, earlier)])
-            find = partial(self.finder.find, shown.frame.pixels, expected=expected, present=present, earlier=earlier)
-            sure = self._look(number, shown.frame.pixels, find, as_boxes(shown.others))
-            last = self.seen[number].subject
+            sure, last = self._look(shown, expected, earlier), self.seen[shown.key].subject
             # Where the subject was not told from the rest, one of the boxes may be theirs.
             recent.append((now, sure[iou(sure[:, None], expected).max(1, initial=0) < (np.inf if last else KNOWN)]))
         self._carry(times)
         self._hide_double_heads(np.array(times))
-        for (number, seen), heads in zip(self.seen.items(), occluded_heads(times, [*self.seen.values()]), strict=True):
-            self.seen[number] = replace(seen, hidden=np.vstack([seen.hidden, heads]))
+        for (key, seen), heads in zip(self.seen.items(), occluded_heads(times, [*self.seen.values()]), strict=True):
+            self.seen[key] = replace(seen, hidden=np.vstack([seen.hidden, heads]))
 
     def _hide_double_heads(self, times: NDArray[np.float64]) -> None:
         """A head that swells while others are near may be two, of which the one behind has no box. Both are hidden."""
@@ -125,21 +138,21 @@ class Redactor:
         touched = np.array(
             [bool(x.subject and intersection(x.subject.extent, x.everyone[:-1]).any()) for x in self.seen.values()]
         )
-        for (number, seen), now, size in zip(self.seen.items(), times, sizes, strict=True):
+        for (key, seen), now, size in zip(self.seen.items(), times, sizes, strict=True):
             around = np.abs(times - now) <= COMPARED
             if not (seen.subject and touched[around].any()):
                 continue
             whole = sizes[around & (sizes >= np.nanmedian(sizes[around]) / 2)]  # smaller ones are partly covered
             if size > SWOLLEN * np.quantile(whole, 0.3):
-                self.seen[number] = replace(seen, hidden=np.vstack([seen.hidden, seen.subject.head_band]))
+                self.seen[key] = replace(seen, hidden=np.vstack([seen.hidden, seen.subject.head_band]))
 
     def _carry(self, times: list[float]) -> None:
         """Add where undetected people may be. There, the subject keeps the shape that they have when nobody may be."""
         tallest = max((seen.tallest for seen in self.seen.values()), default=0)
         unseen = carried(times, [seen.bystanders for seen in self.seen.values()])
         clear, crowded = dict[float, Figure](), dict[float, Figure]()
-        for (number, seen), now, boxes in zip(self.seen.items(), times, unseen, strict=True):
-            self.seen[number] = seen = replace(seen, tallest=tallest, missed=np.vstack([seen.missed, boxes]))
+        for (key, seen), now, boxes in zip(self.seen.items(), times, unseen, strict=True):
+            self.seen[key] = seen = replace(seen, tallest=tallest, missed=np.vstack([seen.missed, boxes]))
             if seen.subject:
                 (crowded if intersection(seen.subject.box, seen.missed).any() else clear)[now] = seen.subject
         moments = np.array(list(clear))
@@ -147,20 +160,20 @@ class Redactor:
             if abs((nearest := moments[np.abs(moments - now).argmin()]) - now) <= FOLLOWED:
                 figure.keep_shape_of(clear[nearest])
 
-    def redacted(self, number: int, pixels: Pixels) -> Pixels:
+    def redacted(self, key: FrameKey, pixels: Pixels) -> Pixels:
         """A frame as it is handed over, with a line around the subject."""
-        seen = self.seen[number]
+        seen = self.seen[key]
         scene = self.background.place_and_motion(pixels, seen.everyone) if self.background else None
         result, sharp = redacted(pixels, seen, scene)
-        self.sharp[number] = PackedLevels(sharp.view(np.uint8))
+        self.sharp[key] = PackedLevels(sharp.view(np.uint8))
         return outlined(result, seen.subject.extent) if seen.subject else result
 
-    def doubt(self, number: int) -> str | None:
-        return self.seen[number].doubt if self.seen[number].subject else LOST
+    def doubt(self, key: FrameKey) -> str | None:
+        return self.seen[key].doubt if self.seen[key].subject else LOST
 
-    def check(self, number: int, result: Pixels) -> bool:
+    def check(self, key: FrameKey, result: Pixels) -> bool:
         """Run the detector on a redacted frame. Anyone else who shows is hidden from now on, and it returns False."""
-        detected, seen, sharp = self.detector.detect(result), self.seen[number], self.sharp[number].levels() > 0
+        detected, seen, sharp = self.detector.detect(result), self.seen[key], self.sharp[key].levels() > 0
         scale = np.tile(np.divide(sharp.shape[::-1], result.shape[1::-1]), 2).astype(np.float32)
         detected, place, heads = replace(detected, boxes=detected.boxes * scale), sharp, as_boxes()
         if subject := seen.subject:
@@ -168,7 +181,7 @@ class Redactor:
             found = (second_head(box, subject.box) for box in detected.boxes[detected.sure])
             heads = _showing(sharp, as_boxes(head for head in found if head is not None), HEAD_SHOWING)
         in_the_place = _showing(place, detected.boxes, SHOWING)
-        self.seen[number] = replace(
+        self.seen[key] = replace(
             seen, hidden=np.vstack([seen.hidden, heads]), missed=np.vstack([seen.missed, in_the_place])
         )
         if self.background:  # they passed for the place here, so they may in every frame

@@ -9,18 +9,19 @@ from functools import cache
 from importlib.resources import files
 
 import jinja2
-import numpy as np
 from markupsafe import Markup
 
 from abos.casework import Listed, coverage_of, route_of
+from abos.export.appearance import checked_views, spread
+from abos.export.disclosures import ENDINGS, copies, corrections, name_of
 from abos.export.own_files import PAGE_MARK
 from abos.export.row_pictures import RowPictures
 from abos.export.tables import candidate_cells, sighting_cells
 from abos.export.timeline import timeline_of
 from abos.media import media_type, thumbnail
 from abos.search import Candidate, View
-from abos.store import Detection, Marks, Reader, marks_of, original_frames
-from abos.text import clock, inert, position
+from abos.store import Detection, Reader, marks_of, original_frames
+from abos.text import Row, clock, inert, position
 from abos_models.errors import AbosError
 
 MOST_ROWS = 500
@@ -50,13 +51,25 @@ def _data_url(jpeg: bytes) -> str:
 
 def _views(pictures: RowPictures, found: Detection) -> list[tuple[str, str]]:
     """Thumbnails spread over a sighting, as data URLs, each with its time."""
-    own = pictures.reader.views_of(found)
-    spread = [found, *(own[n] for n in np.linspace(0, len(own) - 1, VIEWS - 1).round().astype(int))]
-    views = sorted(set(map(pictures.reader.thumbnail_source, spread)), key=lambda view: view.frame or 0)
+    checked, own = checked_views(pictures.reader, found), pictures.reader.thumbnail_source(found)
+    shown = {own, *spread(checked, VIEWS - 1)}
+    views = [view for view in checked if view in shown] or [own]
     moments = (
         f"{v.time:%H:%M:%S}" if v.time else "" if v.frame is None else position(v.frame, v.seconds) for v in views
     )
     return [(_data_url(pictures.thumbnail(view)), moment) for view, moment in zip(views, moments, strict=True)]
+
+
+def _cells(reader: Reader, row: Listed | Candidate) -> Row:
+    cells, sighting = candidate_cells(row) if isinstance(row, Candidate) else sighting_cells(row), row.sighting
+    several = [part[0].path.name for part in reader.parts_of(row)] if sighting and sighting.files > 1 else []
+    return cells | {
+        "sighting": name_of(row) if sighting else None,
+        "files": ", ".join(several) or None,
+        "ended": ENDINGS[sighting.ended] if sighting and sighting.ended else None,
+        "copies": " ".join(copies(reader, row, named=True)) or None,
+        "corrections": " ".join(corrections(reader, row)) or None,
+    }
 
 
 def render_report(
@@ -64,7 +77,7 @@ def render_report(
 ) -> bytes:
     """`left_out` says what this search or list could not cover, beyond the store's own gaps.
 
-    A report on a `subject` shows no other subject's marks.
+    It shows the marks of its own `subject` alone.
     """
     reader = pictures.reader
     if sum(len(section.rows) for section in sections) > MOST_ROWS:
@@ -76,9 +89,8 @@ def render_report(
             absent[found.id] = pixels
         else:
             scenes[found.id] = _data_url(thumbnail(pictures.scene(found, pixels), SCENE))
-    for name in [subject] if subject else Marks(reader.store).subjects():
-        for mark in marks_of(reader.store, name):
-            marks[mark.row].append(("accepted" if mark.accepted else "rejected", name))
+    for mark in marks_of(reader.store, subject) if subject else ():
+        marks[mark.row].append(("accepted" if mark.accepted else "rejected", subject))
     environment = jinja2.Environment(
         autoescape=True,
         undefined=jinja2.StrictUndefined,
@@ -99,7 +111,7 @@ def render_report(
         hours=coverage_of(reader, MOST_GAPS + 1),
         most_gaps=MOST_GAPS,
         timeline=timeline_of,
-        cells=lambda row: candidate_cells(row) if isinstance(row, Candidate) else sighting_cells(row),
+        cells=lambda row: _cells(reader, row),
         views=lambda row: _views(pictures, row),
         clock=clock,
         data_url=cache(lambda jpeg: _data_url(pictures.crop(jpeg))),

@@ -11,7 +11,7 @@ from abos.export.redactor import AROUND, Networks, Redactor
 from abos.export.stills import redacted_crop, redacted_still
 from abos.media import decode_thumbnail, thumbnail
 from abos.model import StoredModel
-from abos.store import Detection, Reader, SourceError, opened_source
+from abos.store import Detection, Reader, SourceError
 from abos_models.outlines.segmenter import Segmenter
 from abos_models.pictures import Pixels
 
@@ -42,9 +42,9 @@ class RowPictures:
         redactor = Redactor(self._networks, self.reader, found)
         if found.frame is not None:
             if self._background[0] != (period := (found.file.content, (found.seconds or 0) // AROUND)):
-                with suppress(SourceError), opened_source(found.file, rehash=False) as source:
-                    redactor.learn_background(source, found.frame, found.frame, lambda: None)
+                with suppress(SourceError):
+                    redactor.learn_background([(found.file, found.frame, found.frame)], lambda: None)
                 self._background = period, redactor.background
             redactor.background = self._background[1]
-        redactor.watch_still(pixels)
-        return redacted_still(redactor, pixels)[0]
+        redactor.watch_still(found, pixels)
+        return redacted_still(redactor, found, pixels)[0]

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 from PIL import Image, ImageDraw, ImageOps
 
-from abos.export.fonts import draw_text
+from abos.export.disclosures import copies, corrections, name_of
+from abos.export.fonts import draw_text, wrapped
 from abos.export.own_files import marked_png
 from abos.media import thumbnail
 from abos.search import Ambiguity, Answer, Candidate, View
@@ -21,32 +22,35 @@ if TYPE_CHECKING:
 
 MOST_TILES = 1000
 MOST_VIEWS = 3  # of a query
-IDS = '"id 7 in 3" is in sighting 3.'
+IDS = '"id 7 in S3" is a view of sighting S3.'
 WORST = 10
 COLUMNS = 10
 NOBODY = "no candidate", "stands out"
 WIDTH, PICTURE, LINE, GAP, LETTERS = 104, 192, 15, 8, 12
-HEIGHT = PICTURE + 6 * LINE + 2 * GAP
+HEIGHT = PICTURE + 8 * LINE + 2 * GAP
 INK, FAINT, PAPER, QUERY = "#1c2128", "#59636e", "#ffffff", "#e3ecfa"
 
-Tile = tuple[bytes, Sequence[str]]  # a JPEG and the lines under it
+Tile = tuple[bytes, Sequence[str]]  # a JPEG, which may be empty, and the lines under it
 Group = tuple[Sequence[Tile], Sequence[Tile]]  # a query's views, and its candidates
 
 
 def _draw_tile(sheet: Image.Image, left: int, top: int, tile: Tile) -> None:
-    picture = ImageOps.contain(Image.open(io.BytesIO(tile[0])), (WIDTH, PICTURE))
-    sheet.paste(picture, (left + (WIDTH - picture.width) // 2, top + PICTURE - picture.height))
+    if tile[0]:
+        picture = ImageOps.contain(Image.open(io.BytesIO(tile[0])), (WIDTH, PICTURE))
+        sheet.paste(picture, (left + (WIDTH - picture.width) // 2, top + PICTURE - picture.height))
     for row, line in enumerate(tile[1]):
-        corner = left, top + PICTURE + 4 + row * LINE
+        corner = left, top + PICTURE * bool(tile[0]) + 4 + row * LINE
         draw_text(sheet, line, corner, LETTERS, FAINT if row else INK, WIDTH, centred=True, keep="end")
 
 
-def _draw_groups(groups: Sequence[Group], footer: str) -> bytes:
+def _draw_groups(groups: Sequence[Group], *footer: str) -> bytes:
     """A PNG."""
     heights = [max(len(views), -(-len(tiles) // COLUMNS)) * HEIGHT + GAP for views, tiles in groups]
     margin = any(views for views, _ in groups)  # a column for the queries
     columns = max([5, *(min(COLUMNS, len(tiles)) for _, tiles in groups)])
-    sheet = Image.new("RGB", ((columns + margin) * (WIDTH + GAP) + 2 * GAP, sum(heights) + 2 * LINE), PAPER)
+    width = (columns + margin) * (WIDTH + GAP) + 2 * GAP
+    lines = [line for text in footer for line in wrapped(text, LETTERS, width - 2 * GAP)]
+    sheet = Image.new("RGB", (width, sum(heights) + (len(lines) + 1) * LINE), PAPER)
     draw, top = ImageDraw.Draw(sheet), 0
     for (views, tiles), height in zip(groups, heights, strict=True):
         if margin:
@@ -57,15 +61,47 @@ def _draw_groups(groups: Sequence[Group], footer: str) -> bytes:
             row, column = divmod(index, COLUMNS)
             _draw_tile(sheet, 2 * GAP + (column + margin) * (WIDTH + GAP), top + GAP + row * HEIGHT, tile)
         top += height
-    draw_text(sheet, footer, (GAP, top + 4), LETTERS, FAINT, sheet.width - GAP)
+    for row, line in enumerate(lines):
+        draw_text(sheet, line, (GAP, top + 4 + row * LINE), LETTERS, FAINT, width - GAP)
     return marked_png(sheet)
 
 
-def _tile(pictures: "RowPictures", found: Detection, *heading: str) -> Tile:
-    ids = f"id {found.id}" + (f" in {found.sighting_id}" if found.sighting_id else "")
-    when = [f"{time:%Y-%m-%d}", f"{time:%H:%M:%S}"] if (time := found.time) else []
-    when = when or ([] if found.frame is None else [position(found.frame, found.seconds)])
-    return pictures.thumbnail(found), [*heading, ids, *filter(None, [found.camera]), *when, found.path.name]
+class _Tiles:
+    """Makes the rows' tiles, and keeps the numbered notes that they refer to."""
+
+    def __init__(self, pictures: "RowPictures") -> None:
+        self.pictures, self.reader, self._notes = pictures, pictures.reader, dict[str, int]()
+
+    @property
+    def notes(self) -> list[str]:
+        return [f"{number}. {text}" for text, number in self._notes.items()]
+
+    def of(self, found: Detection, *heading: str) -> Tile:
+        ids = f"id {found.id}" + (f" in {name_of(found)}" if found.sighting_id else "")
+        when = [f"{time:%Y-%m-%d}", f"{time:%H:%M:%S}"] if (time := found.time) else []
+        when = when or ([] if found.frame is None else [position(found.frame, found.seconds)])
+        sighting, source = self.reader.sighting(found), self.reader.thumbnail_source(found)
+        notes = [*corrections(self.reader, found), *copies(self.reader, found, named=True)]
+        notes += [f"The picture of id {found.id} is that of id {source.id}, from another frame."] * (
+            source.id != found.id
+        )
+        notes += [f"{name_of(found)} runs through {sighting.files} files."] if sighting and sighting.files > 1 else []
+        numbers = [str(self._notes.setdefault(text, len(self._notes) + 1)) for text in notes]
+        ended = (
+            sighting
+            and sighting.ended
+            and {"recording stopped": "recording ends"}.get(sighting.ended, f"ended: {sighting.ended}")
+        )
+        lines = [
+            *heading,
+            ids,
+            found.camera,
+            *when,
+            found.path.name,
+            ended,
+            numbers and f"see note {', '.join(numbers)}",
+        ]
+        return self.pictures.thumbnail(found), [str(line) for line in lines if line]
 
 
 def _heading(candidate: Candidate) -> str:
@@ -79,25 +115,26 @@ def _check_count(count: int) -> None:
 
 def draw_list(pictures: "RowPictures", rows: Sequence[Detection], title: str) -> bytes:
     _check_count(len(rows))
-    return _draw_groups([([], [_tile(pictures, row) for row in rows])], f"{title}. {IDS}") if rows else b""
+    tiles = _Tiles(pictures)
+    drawn = [tiles.of(row) for row in rows]
+    return _draw_groups([([], drawn)], f"{title}. {IDS}", *tiles.notes) if rows else b""
 
 
 def _taken_as(view: View) -> str:
     return ", ".join(["query", *["upper part"] * bool(view.cut), *["grey"] * view.grey])
 
 
+def _query_tiles(pictures: "RowPictures", answer: Answer) -> list[Tile]:
+    """A query in words has no picture."""
+    views, verdict = answer.query.views[:MOST_VIEWS], NOBODY if answer.nobody_stands_out else ()
+    tiles: list[Tile] = [(pictures.crop(view.jpeg), [_taken_as(view), view.label, *verdict]) for view in views]
+    return tiles or [(b"", ["query", *wrapped(answer.query.label, LETTERS, WIDTH)[: HEIGHT // LINE - 2]])]
+
+
 def draw_sheet(pictures: "RowPictures", answers: list[Answer], ambiguities: Sequence[Ambiguity] = ()) -> bytes:
     _check_count(sum(len(answer.candidates) for answer in answers))
-    groups = [
-        (
-            [
-                (pictures.crop(view.jpeg), [_taken_as(view), view.label, *(NOBODY if answer.nobody_stands_out else ())])
-                for view in answer.query.views[:MOST_VIEWS]
-            ],
-            [_tile(pictures, candidate, _heading(candidate)) for candidate in answer.candidates],
-        )
-        for answer in answers
-    ]
+    tiles = _Tiles(pictures)
+    groups = [(_query_tiles(pictures, x), [tiles.of(row, _heading(row)) for row in x.candidates]) for x in answers]
     choices = [
         (
             [(ambiguity.jpeg, ["query", ambiguity.label, "which person?"])],
@@ -107,7 +144,7 @@ def draw_sheet(pictures: "RowPictures", answers: list[Answer], ambiguities: Sequ
     ]
     footer = f"Candidates for review: rank, similarity, and * if it stands out. {IDS}"
     footer = footer if answers else "Search again with one of these as --box."
-    return _draw_groups([*groups, *choices], footer)
+    return _draw_groups([*groups, *choices], footer, *tiles.notes)
 
 
 def draw_worst(result: "Result") -> bytes:

@@ -7,10 +7,9 @@ from textwrap import fill
 
 from abos.export.film import FILM
 from abos.export.manifest import DESCRIPTION, MANIFEST
-from abos.export.stops import Stop, corrections
+from abos.export.stops import UNCHANGED, Stop, corrections_along
 from abos.text import Row, inert
 
-UNCHANGED = "unchanged"
 TO_CHECK, REPORT, ORIGINALS = "frames-to-check.csv", "report.pdf", "originals"
 
 CAUTION = (
@@ -20,10 +19,10 @@ CAUTION = (
 CONTENTS = {
     REPORT: "begin here: the route with pictures, how it was found, and its limits",
     FILM: "the whole route in order, with a card before each sighting",
-    "route.csv": "the sightings in order of time: camera, entry, exit and the reviewer's note",
-    "candidates.csv": "each one's source file, its SHA-256, and the frames that its clip is made of",
+    "route.csv": "the sightings in order of time: camera, entry, exit, why it ended, notes and corrections",
+    "candidates.csv": "a row for each source file of each: its SHA-256, and the frames that the clip is made of",
     "clips/": "a video of each sighting, with a little time before and after",
-    "stills/": "one picture for each",
+    "stills/": "one picture from each of those files",
     TO_CHECK: "if it is here: where the person could not be told from someone else, or was not seen",
     DESCRIPTION: "the same rows, the model, the searches, how many files were examined, and the head of the log",
     MANIFEST: "the hash of every other file here",
@@ -52,7 +51,7 @@ OBJECTS = {
 }
 SOURCE_CHECK = (
     "source_check says whether the source still had its recorded hash at the time of the export. Where it does not say "
-    f'"{UNCHANGED}", there is no clip, and the still is the thumbnail that was kept when the source was indexed. '
+    f'"{UNCHANGED}", the clip lacks that file, and its still is the thumbnail that was kept when it was indexed. '
     "That may be from a nearby frame, which still_frame gives. Unless whole scenes were asked for, all of it is hidden."
 )
 HOW_TO_CHECK = f"""\
@@ -88,7 +87,7 @@ class Statement:
     @property
     def sources(self) -> dict[str, str]:
         """Each source's name, by its SHA-256."""
-        return {str(stop.files["sha256"]): Path(str(stop.files["path"])).name for stop in self.stops}
+        return {str(row["sha256"]): Path(str(row["path"])).name for stop in self.stops for row in stop.parts}
 
     def readme(self) -> bytes:
         contents = CONTENTS | (
@@ -98,7 +97,7 @@ class Statement:
             *(fill(text, 116) for text in [CAUTION, *[WITH_ORIGINALS] * self.originals]),
             "\n".join(f"{name + ':':<8} {inert(text)}" for name, text in self.heading.items()),
             "\n".join(f"{name:<20} {text}" for name, text in contents.items()),
-            *(fill(inert(text), 116) for text in [*self.treatment, *corrections(self.stops)]),
+            *(fill(inert(text), 116) for text in [*self.treatment, *corrections_along(self.stops)]),
             "\n".join(["The sources:", *(f"    {sha256}  {inert(name)}" for sha256, name in self.sources.items())]),
             fill(SOURCE_CHECK, 116),
             HOW_TO_CHECK,

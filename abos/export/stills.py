@@ -2,28 +2,29 @@
 
 from contextlib import suppress
 
-from abos.export.interpolation import InterpolatedTrack
+from abos.export.interpolation import key_of
 from abos.export.occlusion import OCCLUDED
 from abos.export.ownership import pixels_of
 from abos.export.redaction import Figure, FramePeople, as_boxes, redacted
 from abos.export.redactor import STILL_FOUND, Redactor
-from abos.store import SourceError, opened_source
+from abos.export.sequence import FrameSequence
+from abos.store import Detection, SourceError
 from abos_models.outlines.segmenter import Segmenter
 from abos_models.pictures import Pixels
 
 
-def redacted_still(redactor: Redactor, pixels: Pixels) -> tuple[Pixels, str | None]:
-    """The frame of the redactor's detection, and any doubt about it. In video, the frames around it count too."""
-    found, number = redactor.found, redactor.found.frame or 0
-    if found.frame is not None and number not in redactor.seen:
-        with suppress(SourceError), opened_source(found.file, rehash=False) as source:
-            redactor.learn_background(source, number, number, lambda: None)
-            redactor.watch(InterpolatedTrack(redactor.reader, found, OCCLUDED, one_view=True).frames(source))
-    if number not in redactor.seen:
-        redactor.watch_still(pixels)
+def redacted_still(redactor: Redactor, view: Detection, pixels: Pixels) -> tuple[Pixels, str | None]:
+    """The frame of one of the sighting's views, and any doubt about it. In video, the frames around it count too."""
+    if view.frame is not None and key_of(view) not in redactor.seen:
+        redactor = redactor.afresh()
+        with suppress(SourceError):
+            redactor.learn_background([(view.file, view.frame, view.frame)], lambda: None)
+            redactor.watch(shown for _, shown in FrameSequence(redactor.reader, view, [[view]], OCCLUDED).frames())
+    if (key := key_of(view)) not in redactor.seen:
+        redactor.watch_still(view, pixels)
     for _ in range(2):
-        if redactor.check(number, result := redactor.redacted(number, pixels)):
-            return result, redactor.doubt(number)
+        if redactor.check(key, result := redactor.redacted(key, pixels)):
+            return result, redactor.doubt(key)
     return result, STILL_FOUND
 
 

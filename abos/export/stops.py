@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from pathlib import Path
 
 from abos.casework import Listed, in_order
+from abos.export.disclosures import clock_corrections, copies, corrections, name_of
 from abos.export.tables import entry_and_exit, in_sight
 from abos.media import seconds_between
-from abos.store import Detection
+from abos.store import Reader
 from abos.text import Row, clock, duration
 
-OFFSET_BASIS = "the offset in the sources table that was given when the footage was indexed"
+UNCHANGED = "unchanged"  # a source that still has its recorded hash
 
 
 @dataclass(frozen=True)
@@ -18,9 +20,30 @@ class Stop:
     """One sighting of a route."""
 
     found: Listed
-    files: Row  # its row of candidates.csv
+    parts: list[Row]  # its rows of candidates.csv, in order of time
     title: str
     gap: str | None  # what lies between the stop before and this one
+    clock_corrections: list[str]
+    corrections: list[str]  # those again as sentences, and the reviewer's to the sighting
+    copies: list[str]
+
+    @property
+    def files(self) -> Row:
+        """The row of its chosen view."""
+        return next(row for row in self.parts if row["id"] == self.found.id)
+
+    @property
+    def clip(self) -> str | None:
+        return next((str(row["clip"]) for row in self.parts if row["clip"]), None)
+
+    @property
+    def losses(self) -> list[str]:
+        """Sentences on those of its sources that could not be used."""
+        lost = {Path(str(x["path"])).name: x["source_check"] for x in self.parts if x["source_check"] != UNCHANGED}
+        outcome = "the clip lacks that part" if self.clip else "there is only a small stored picture of that part"
+        if lost and len(self.parts) == 1:
+            return [f"The source is {self.files['source_check']}, so there is only a small stored picture."]
+        return [f"The source {name} is {check}, so {outcome}." for name, check in lost.items()]
 
     @property
     def where(self) -> str:
@@ -35,21 +58,11 @@ class Stop:
         return str(clock(entry)) if entry == left else f"{clock(entry)} to {until}"
 
 
-def clock_change(found: Detection) -> str | None:
-    """What was done to the times of its file, if anything."""
-    offset = found.file.clock_offset
-    return f"clock corrected by {offset:+.10g} s" if offset and found.file.began else None
-
-
-def clock_correction(found: Detection) -> str | None:
-    """The same, with what it rests on."""
-    return (change := clock_change(found)) and f"{change}, which rests on {OFFSET_BASIS}"
-
-
-def corrections(stops: Sequence[Stop]) -> list[str]:
+def corrections_along(stops: Sequence[Stop]) -> list[str]:
     """A sentence for each correction that bears on the route."""
-    texts = ((stop.where, clock_correction(stop.found)) for stop in stops)
-    return list(dict.fromkeys(f"{where}: {text}." for where, text in texts if text))
+    clocks = [f"{stop.where}: {text}." for stop in stops for text in stop.clock_corrections]
+    sightings = ((stop.title, stop.found.sighting.corrections) for stop in stops if stop.found.sighting)
+    return [*dict.fromkeys(clocks), *(f"{title}: {text}" for title, texts in sightings for text in texts)]
 
 
 def _gap(last_seen: datetime | None, entry: datetime | None) -> str | None:
@@ -62,13 +75,13 @@ def _gap(last_seen: datetime | None, entry: datetime | None) -> str | None:
     return f"Gap: {duration(seconds)} since the sighting before."
 
 
-def stops_of(chosen: Sequence[Listed], rows: dict[int, Row]) -> list[Stop]:
-    """The sightings in order of time, each once."""
-    sightings = {(found.file.id, found.row): found for found in in_order(chosen)}.values()
+def stops_of(reader: Reader, sightings: Sequence[Listed], rows: dict[int, list[Row]]) -> list[Stop]:
+    """The sightings in order of time. `rows` are those of candidates.csv, by `Detection.row`."""
     stops, last_seen = [], None
-    for number, found in enumerate(sightings, 1):
-        entry, left = entry_and_exit(found)
-        stops.append(Stop(found, rows[found.id], f"Sighting {number} of {len(sightings)}", _gap(last_seen, entry)))
+    for number, found in enumerate(in_order(sightings), 1):
+        (entry, left), title = entry_and_exit(found), f"Sighting {number} of {len(sightings)} ({name_of(found)})"
+        said = clock_corrections(reader, found), corrections(reader, found), copies(reader, found, named=False)
+        stops.append(Stop(found, rows[found.row], title, _gap(last_seen, entry), *said))
         if left and (last_seen is None or seconds_between(last_seen, left) > 0):
             last_seen = left
     return stops
@@ -76,7 +89,13 @@ def stops_of(chosen: Sequence[Listed], rows: dict[int, Row]) -> list[Stop]:
 
 def route_row(stop: Stop) -> Row:
     """A row of route.csv."""
-    columns = {"camera": "camera", "entry": "first_time", "exit": "last_time"}
+    columns, sighting = {"camera": "camera", "entry": "first_time", "exit": "last_time"}, stop.found.sighting
     columns |= {name: name for name in ("id", "sighting_id", "clip", "still", "time_reason")}
-    remarks = {"note": stop.found.note, "clock_correction": clock_correction(stop.found)}
-    return {name: stop.files[key] for name, key in columns.items()} | remarks
+    return {name: stop.files[key] for name, key in columns.items()} | {
+        "clip": stop.clip,
+        "note": stop.found.note,
+        "clock_correction": "; ".join(stop.clock_corrections) or None,
+        "ended": sighting and sighting.ended,
+        "files": sighting.files if sighting else 1,
+        "corrections": " ".join(sighting.corrections if sighting else ()) or None,
+    }

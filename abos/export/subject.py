@@ -1,16 +1,14 @@
 """Finding the subject in a frame, by position and appearance."""
 
 from collections import deque
-from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
 
+from abos.export.appearance import Appearance
 from abos.export.bystanders import Detected
-from abos.export.interpolation import UNLIKE_THE_CHOSEN
 from abos.export.ownership import ColourModel, pixels_of
 from abos.export.redaction import OWN, PAINT, SURELY_OWN, Figure, FramePeople
-from abos.store import Detection, Reader, Sightings, embeddings_of
 from abos_models.boxes import area, intersection, iou
 from abos_models.encoder import NARROWEST, Encoder
 from abos_models.outlines.segmenter import Segmenter
@@ -26,30 +24,6 @@ LEAST_SHOWN = 0.06  # of the box's area
 CONTESTED = 0.5  # a frame is listed if this share of the subject's outline had to be hidden
 
 MOSTLY_HIDDEN = "someone else may overlap most of the person, and both are hidden there"
-
-
-@dataclass(frozen=True)
-class Appearance:
-    """The embeddings of the subject, and of those who are known to be someone else."""
-
-    chosen: Floats  # of the thumbnail that the reviewer saw
-    sighting: Floats
-    rivals: Floats  # [M, D] of those who share a frame with the subject
-    least: float
-
-    @classmethod
-    def of(cls, reader: Reader, found: Detection) -> "Appearance":
-        sightings, (chosen,) = Sightings(reader.store), embeddings_of(reader.store, [found.rowid])
-        beside = {other.track_id for view in reader.views_of(found) for other in reader.beside(view)}
-        embeddings = sightings.embeddings(beside)
-        own = embeddings.pop(found.row, chosen)
-        rivals = np.array(list(embeddings.values()), np.float32).reshape(-1, len(own))
-        return cls(chosen, own, rivals, reader.store.info().inference.same_sighting)
-
-    def fits(self, embedding: Floats, allowance: float = 0) -> bool:
-        alike, as_chosen = embedding @ self.sighting, embedding @ self.chosen
-        nearest = (self.rivals @ embedding).max(initial=self.least - allowance)
-        return bool(alike >= nearest and as_chosen >= self.least - UNLIKE_THE_CHOSEN)
 
 
 class SubjectFinder:

@@ -49,7 +49,7 @@ def export(
                 reason=reason,
                 progress=progress,
             )
-    loss = "it is left out" if labels else "there is no clip, and a still may be the store's thumbnail"
+    loss = "it is left out" if labels else "there is no clip of that file, and a still may be the store's thumbnail"
     for row in done.unchecked:
         say(f"id {row['id']}: {row['path']} is {row['source_check']}, so {loss}.")
     if names := list(dict.fromkeys(row["file"] for row in done.to_check)):
@@ -58,7 +58,7 @@ def export(
         )
     if originals:
         say(f"The files in {out / 'originals'} are unaltered: they show everyone.")
-    amount = counted(len(done.rows), "frame" if labels else "candidate")
+    amount = counted(len(done.rows), "frame") if labels else counted(done.sightings, "candidate")
     say(f"Exported {amount} to {out}. The manifest's SHA-256 is {done.manifest_sha256}")
     return Exit.IN_PART if done.unchecked else Exit.DONE
 

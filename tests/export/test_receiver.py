@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from fontTools.fontBuilder import FontBuilder
 from fontTools.pens.ttGlyphPen import TTGlyphPen
-from PIL import Image
+from PIL import Image, ImageOps
 from pypdf import PdfReader
 
 import toys
@@ -50,8 +50,8 @@ def test_the_film_and_the_report_give_one_subjects_route_with_its_notes_gaps_and
     for clip in (list(read_mp4(Path("out", name))) for name in clips):
         card, *_ = cards = [pixels for seconds, pixels in film[start:] if seconds < film[start][0] + HELD - 0.01]
         assert np.median(card) < 40 and card.max() > 200
-        shown = Image.fromarray(film[start + len(cards) + 10][1]).crop((32, 0, 608, 480)).resize((192, 158))
-        assert np.abs(np.asarray(shown)[:128] - clip[10][1][:128].astype(int)).mean() < 6
+        padded = np.asarray(ImageOps.pad(Image.fromarray(clip[10][1]), (640, 480)), int)
+        assert np.abs(film[start + len(cards) + 10][1] - padded).mean() < 4
         start += len(cards) + len(clip)
     assert start == len(film) and np.abs(film[0][1] - card.astype(int)).max() > 150
 
@@ -69,10 +69,11 @@ def test_originals_are_unaltered_and_said_to_show_everyone(drive):
 
 
 @pytest.mark.parametrize("size", [(2160, 3840), (3840, 2160), (3000, 4000), (1080, 7680), (4320, 7680)])
-def test_a_large_picture_with_its_caption_stays_within_level_5_1(size):
-    height, width = playable_size(*size)
+@pytest.mark.parametrize("remarks", [0, 8])
+def test_a_large_picture_with_its_caption_stays_within_level_5_1(size, remarks):
+    height, width = playable_size(*size, below=remarks * 1.4 / 64)
     assert width / height == pytest.approx(size[1] / size[0], 0.01) and playable_size(1080, 1920) == (1080, 1920)
-    height += 2 * round(1.4 * (width // 44))
+    height += 2 * round(1.4 * (width // 44)) + remarks * round(1.4 * (width // 64))
     assert height <= 2304 and width <= 4096 and -(-height // 16) * -(-width // 16) * 60 <= 983_040
 
 
@@ -80,7 +81,7 @@ def test_a_clip_of_4k_footage_is_scaled_to_play(toy):
     scene = np.asarray(Image.fromarray(toys.scene({0: (200, 100)}, (1080, 1920))).resize((3840, 2160)))
     abos("index", toys.write_video(Path("v.mp4"), ((n / 10, scene) for n in range(2))), *toy)
     abos("export", "--id", 1, "--out", "out", "--whole-scenes")
-    for name, width in ("clips/1.mp4", 2560), ("film.mp4", 1920):
+    for name, width in ("clips/1.mp4", 2512), ("film.mp4", 1920):
         with av.open(f"out/{name}") as container:
             coding = container.streams.video[0].codec_context
             assert coding.width == width and coding.extradata[3] <= 51  # the level, in the avcC box

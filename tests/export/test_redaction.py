@@ -11,13 +11,15 @@ from PIL import Image
 import footage
 import toys
 from abos import Model
+from abos.export.appearance import Appearance
 from abos.export.background import Background, Sample, cells_of
 from abos.export.bystanders import Detected, RecallDetector, carried
+from abos.export.interpolation import TrackedFrame
 from abos.export.occlusion import occluded_heads
 from abos.export.ownership import ColourModel, pixels_of
 from abos.export.redaction import Figure, FramePeople, as_boxes, boxes_mask, redacted
 from abos.export.redactor import Redactor
-from abos.export.subject import Appearance
+from abos.media import Frame
 from abos_models.boxes import intersection
 from abos_models.encoder import Encoder
 from abos_models.outlines.segmenter import Outline, Segmenter, window_of
@@ -35,7 +37,7 @@ def figure(box, probability=1.0):
 
 def test_a_view_has_to_be_more_like_the_subject_than_like_anyone_beside_them():
     own, rival, stranger = np.eye(3, dtype=np.float32)
-    appearance = Appearance(own, own, rival[None], 0.55)
+    appearance = Appearance(own[None], own[None], rival[None], 0.55)
     assert appearance.fits(0.8 * own + 0.6 * rival) and appearance.fits(0.6 * own + 0.8 * stranger)
     assert not appearance.fits(0.6 * own + 0.8 * rival) and not appearance.fits(0.5 * own + 0.87 * stranger)
 
@@ -213,9 +215,9 @@ def frames_without_a_head(bystanders):
     people = (FramePeople(figure(SUBJECT), as_boxes(bystanders.get(n, []))) for n in range(50))
     redactor.finder = SimpleNamespace(find=lambda *_, **__: next(people))
     redactor.detector = SimpleNamespace(detect=lambda _: sure(SUBJECT))
-    redactor.seen, redactor.sharp, redactor.regions, redactor.background = {}, {}, [], None
-    frames = (SimpleNamespace(number=n, seconds=n / 10, pixels=NOISE[0]) for n in range(50))
-    redactor.watch(SimpleNamespace(frame=x, expected=SUBJECT, within=True, others=[]) for x in frames)
+    redactor.seen, redactor.sharp, redactor._regions_in, redactor.background = {}, {}, lambda _: [], None
+    frames = (Frame(NOISE[0], n, n / 10) for n in range(50))
+    redactor.watch(TrackedFrame(SimpleNamespace(content=1), x, SUBJECT, [], SUBJECT, True) for x in frames)
     sharp = [redacted(NOISE[0], seen)[1] for seen in redactor.seen.values()]
     assert all(each[70:150, 100:140].all() for each in sharp)
     return [n for n, each in enumerate(sharp) if not each[50:64].any()]

@@ -37,24 +37,24 @@ def test_the_report_shows_the_sightings_the_marks_and_all_that_was_not_searched(
     assert Path("r.html").stat().st_mode & 0o077 == 0
     page = opened(browser, "r.html")
     said = HOSTILE, "<u>broken.jpg", "link.mp4", "1 failed", "source file is missing", "nowhere.png could not be used"
-    marked = "accepted for <u>red", "rejected for <u>red", "Not on the timeline"
-    assert [part for part in (*said, *marked) if part not in page.inner_text("body")] == []
-    lane = page.get_by_role("group", name="<i>gate</i>")
-    assert lane.locator("a").count() == 3 and lane.locator("a.accepted").inner_text().endswith("15:00:00")
+    assert [part for part in (*said, "Not on the timeline") if part not in page.inner_text("body")] == []
+    assert "<u>red" not in page.inner_text("body")  # this search is for no subject
+    assert page.get_by_role("group", name="<i>gate</i>").locator("a").count() == 3
     assert page.get_by_role("group", name="raw.h264").count() == 2
-    assert page.locator("li", has_text="accepted for").locator(".views img").count() >= 4
     scene = page.locator(".scene img").first
     small = scene.bounding_box()["width"]
     scene.focus()
     assert scene.bounding_box()["width"] > 3 * small
-    page.emulate_media(media="print")
-    assert lane.locator("a.accepted").evaluate("bar => getComputedStyle(bar).borderTop").startswith("6px solid")
 
     abos("search", "--subject", "<u>red", "--after", "2026-03-14 15:00", "--report", "r.html")
     page = opened(browser, "r.html")
     assert [page.locator(f"#s{n} li").get_attribute("id") for n in (1, 3)] == [f"r1-{first}", f"r3-{other}"]
     assert page.locator("#s2 li").count() == 1 and "0:10.0 to 0:14.0" in page.inner_text("#s2")
     assert "The time filter left out 4 files" in page.inner_text("#unsearched")
-    for command in ["route", "<u>red"], ["list", "--sightings", "--upper", "red"]:
-        abos(*command, "--report", "r.html")
-        assert "accepted for <u>red" in opened(browser, "r.html").inner_text("#s1 li:has(.accepted)")
+    assert "rejected for <u>red" in page.inner_text("#s3") and page.locator("#s1 .views img").count() >= 4
+    page.emulate_media(media="print")
+    bar = page.locator("#s1 a.accepted")
+    assert bar.inner_text().endswith("15:00:00")
+    assert bar.evaluate("bar => getComputedStyle(bar).borderTop").startswith("6px solid")
+    abos("route", "<u>red", "--report", "r.html")
+    assert "accepted for <u>red" in opened(browser, "r.html").inner_text("#s1 li:has(.accepted)")

@@ -1,0 +1,135 @@
+"""A sighting that runs through several videos, or a burst of stills, in all that is handed over."""
+
+import hashlib
+import json
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from test_clips import SHOWN, area_of, clip, table
+from test_receiver import text_of
+
+import toys
+from abos import Case
+from abos.export import captions, sheet
+from abos.export.mp4 import read_mp4
+from conftest import abos
+
+
+def walk(tenth):
+    return toys.scene({0: (10 + 2 * tenth, 6), 1: (150 - tenth, 68)})
+
+
+def indexed(toy, pattern, offset=0):
+    Path("s.csv").write_text(f"path,offset\n{pattern},{offset}\n")
+    abos("index", "in", "--sources", "s.csv", *toy)
+    row = next(row for row in abos("list", "--sightings", "--json").rows if row["box"][1] < 30)
+    abos("mark", "her", "--accept", row["id"])
+    return row
+
+
+@pytest.fixture
+def videos(toy):
+    """Six seconds in three files, with a clock that is 20 s ahead."""
+    for start in 0, 2, 4:
+        frames = ((n / 10, walk(10 * start + n)) for n in range(20))
+        toys.write_video(Path(f"in/gate_20260314_1400{20 + start}.mp4"), frames)
+    return indexed(toy, "{camera}_{start}.mp4", -20)
+
+
+@pytest.fixture
+def written(monkeypatch):
+    """Each line that is drawn in a caption or on a sheet."""
+    lines = []
+    for module in captions, sheet:
+        monkeypatch.setattr(module, "draw_text", lambda _, text, *rest, **more: lines.append(text))
+    return lines
+
+
+def test_a_hand_over_covers_every_video_of_a_sighting(videos, written):
+    sources = sorted(Path("in").iterdir())
+    done = abos("export", "--subject", "her", "--out", "out", "--originals")
+    (stop,), rows, name = table("out/route.csv"), table("out/candidates.csv"), f"S{videos['sighting_id']}"
+    hashes = [hashlib.sha256(path.read_bytes()).hexdigest() for path in sources]
+    assert "Exported 1 candidate" in done.err and [row["sha256"] for row in rows] == hashes
+    assert {(row["clip"], row["clip_first_frame"], row["clip_last_frame"]) for row in rows} == {
+        (stop["clip"], "0", "19")
+    }
+    assert (stop["entry"][11:19], stop["exit"][11:19], stop["files"]) == ("14:00:00", "14:00:05", "3")
+    assert [Path("out", row["original"]).read_bytes() for row in rows] == [path.read_bytes() for path in sources]
+
+    frames = clip(f"out/{stop['clip']}")
+    stills = [np.asarray(Image.open(f"out/{row['still']}")).astype(int) for row in rows]
+    assert list(frames) == [n / 10 for n in range(60)]
+    assert all(area_of(x, 0) > SHOWN and not area_of(x, 1) for x in [*frames.values(), *stills])
+    assert [line[11:19] for line in written if line.startswith("2026")][:6] == [f"14:00:0{n}" for n in range(6)]
+    said = name, "rests on the offset in the sources table", "the recording stopped"
+    assert all(text in " ".join(written) and text in text_of("out/report.pdf") for text in said)
+    assert all(x in Path("out/README.txt").read_text() and x in text_of("out/report.pdf") for x in hashes)
+    assert len(list(read_mp4(Path("out/film.mp4")))) == 15 + 60
+
+
+def test_a_video_that_has_changed_is_left_out_of_the_clip_and_named(videos):
+    middle = Path("in/gate_20260314_140022.mp4")
+    middle.write_bytes(middle.read_bytes() + b"\0")
+    done = abos("export", "--subject", "her", "--out", "out", "--whole-scenes", "--originals", code=3)
+    rows = table("out/candidates.csv")
+    assert [(row["source_check"], bool(row["clip"]), bool(row["original"])) for row in rows] == [
+        ("unchanged", True, True),
+        ("changed", False, False),
+        ("unchanged", True, True),
+    ]
+    assert middle.name in done.err and len(clip(f"out/{table('out/route.csv')[0]['clip']}")) == 40
+    assert f"The source {middle.name} is changed, so the clip lacks that part" in text_of("out/report.pdf")
+
+
+def test_a_burst_of_stills_becomes_a_clip_at_their_own_pace(toy):
+    Path("in").mkdir()
+    for second in range(5):
+        Image.fromarray(walk(5 * second)).save(f"in/gate_20260314_14000{second}.png")
+    indexed(toy, "{camera}_{start}.png")
+    abos("export", "--subject", "her", "--out", "out")
+    rows, frames = table("out/candidates.csv"), clip(f"out/{table('out/route.csv')[0]['clip']}")
+    stills = [np.asarray(Image.open(f"out/{row['still']}")).astype(int) for row in rows]
+    assert [row["time"][17:19] for row in rows] == ["00", "01", "02", "03", "04"] and list(frames) == [0, 1, 2, 3, 4]
+    assert all(area_of(x, 0) > SHOWN and not area_of(x, 1) for x in [*frames.values(), *stills])
+
+
+def test_sheets_reports_and_labels_cover_every_part_and_disclose_corrections_and_copies(videos, toy, written):
+    Path("in/spare").mkdir()
+    Path("in/spare/gate_20260314_140024.mp4").write_bytes(Path("in/gate_20260314_140024.mp4").read_bytes())
+    abos("index", "in", "--sources", "s.csv")
+    abos("route", "her", "--sheet", "s.png", "--report", "r.html", "--whole-scenes")
+    page, drawn = Path("r.html").read_text(), " ".join(written)
+    said = (
+        f"S{videos['sighting_id']}",
+        "corrected by -20 s, which rests on the offset",
+        "spare/gate_20260314_140024.mp4",
+    )
+    assert all(text in page and text in drawn for text in said)
+    assert "recording ends" in drawn and all(text in page for text in ("recording stopped", "14:00:00<", "14:00:05<"))
+    assert len({row["sha256"] for row in Case().export_labels("labels", "her").rows}) == 3
+    abos("list", "--sightings", "--report", "r.html", "--whole-scenes")
+    assert "for her" in page and "for her" not in Path("r.html").read_text()
+
+
+def test_a_view_that_borrows_its_embedding_is_not_labelled_or_outlined_unchecked(toy, written):
+    scenes = ((n / 10, toys.scene({int(n >= 30): (8 + 2 * n, 30)})) for n in range(60))
+    abos("index", toys.write_video(Path("v.mp4"), scenes), *toy)
+    with closing(sqlite3.connect(".abos/abos.sqlite")) as db, db:  # as 0.3.0 may have left it
+        db.executescript("""
+            UPDATE detections SET sighting = 1, stand_in = iif(id = 1, NULL, 1); DELETE FROM sightings WHERE id > 1;
+            DELETE FROM embeddings WHERE detection > 1; DELETE FROM thumbnails WHERE detection > 1;
+            UPDATE sightings SET clearest = 1
+        """)
+    abos("mark", "her", "--accept", 1)
+    abos("export", "--labels", "--out", "labels")
+    assert [box["id"] for box in json.loads(Path("labels/annotations.json").read_text())["annotations"]] == [1]
+    abos("export", "--subject", "her", "--out", "out", "--whole-scenes")
+    yellow = {time: (np.abs(x[24:30] - (255, 212, 0)).max(2) < 90).sum() for time, x in clip("out/clips/1.mp4").items()}
+    assert yellow[1] > 5 and not yellow[4]
+    abos("list", "--sheet", "s.png", "--whole-scenes")
+    assert "The picture of id 9 is that of id 1, from another frame." in " ".join(written)
