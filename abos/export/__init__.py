@@ -25,5 +25,6 @@ if TYPE_CHECKING:
         write_csv,
     )
     from abos.export.timeline import timeline_of
+    from abos.export.wording import ENDINGS
 else:
     __getattr__ = lazy_exports(__name__)

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
-from abos.export.disclosures import clock_change, copies, corrections, ending, name_of
 from abos.export.fonts import draw_text, wrapped
 from abos.export.interpolation import TrackedFrame
 from abos.export.mp4 import playable_size
+from abos.export.wording import clock_change, copies, corrections, ending, name_of
 from abos.store import Detection, Reader
 from abos.text import position
 from abos_models.pictures import Pixels, resize
@@ -34,7 +34,11 @@ class Captions:
 
     def __init__(self, reader: Reader, found: Detection, shape: tuple[int, ...]) -> None:
         self.name, self._last = name_of(found), (("", ""), np.empty(0, np.uint8))
-        remarks = [*corrections(reader, found), *filter(None, [ending(reader.sighting(found))]), *copies(reader, found, named=False)]
+        remarks = [
+            *corrections(reader, found),
+            *filter(None, [ending(reader.sighting(found))]),
+            *copies(reader, found, named=False),
+        ]
         self.size = playable_size(shape[0], shape[1])
         lines = self._lines(remarks)
         self.size = playable_size(shape[0], shape[1], below=len(lines) * LINE / 64)

@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from abos.export.disclosures import ending
 from abos.export.fonts import draw_text, wrapped
 from abos.export.mp4 import mp4_writer, read_mp4
 from abos.export.sequence import LONGEST_PAUSE
 from abos.export.stops import Stop
+from abos.export.wording import ending
 from abos_models.pictures import Pixels
 
 FILM = "film.mp4"

@@ -9,13 +9,13 @@ from PIL import Image
 
 from abos import __version__
 from abos.casework import coverage_of
-from abos.export.disclosures import ending
 from abos.export.film import FILM
 from abos.export.folder import hashes_in
 from abos.export.manifest import DESCRIPTION, MANIFEST
 from abos.export.pdf import Document
 from abos.export.statement import CAUTION, TO_CHECK, WITH_ORIGINALS, Statement
 from abos.export.stops import Stop, corrections_along
+from abos.export.wording import ending
 from abos.store import Reader
 from abos.text import clock, counted, listed
 
@@ -92,9 +92,11 @@ def _not_examined(page: Document, reader: Reader) -> None:
     if coverage.spans:
         page.paragraph("These are the periods that they cover. Nothing before or after them was examined.")
     for span in coverage.spans[:MOST_SPANS]:
-        period = f"{clock(span.start)} to {clock(span.end)}, {'examined' if span.examined else 'NOT examined'}"
-        page.paragraph(f"{span.camera or 'No camera named'}: {period}", size=9, bold=not span.examined, gap=0)
+        period = f"{clock(span.start)} to {clock(span.end)}, {'NOT examined' if not span.examined else span.state}"
+        page.paragraph(f"{span.camera or 'No camera named'}: {period}", size=9, bold=span.state != "examined", gap=0)
     page.ln(2)
+    if any(span.skimmed for span in coverage.spans):
+        page.paragraph("Where a period was skimmed, someone who passed between two examined frames was missed.")
     if coverage.spans[MOST_SPANS:]:
         page.paragraph(f"Only the first {MOST_SPANS} periods are listed. The sender has the rest.")
     if coverage.untimed:

@@ -27,7 +27,7 @@ from abos_models.pictures import Floats, Pixels
 
 AROUND, SAMPLES = 120, 24  # the background is made of this many frames, from so many seconds before and after
 CLOSELY = 11  # one in so many of them is searched closely
-FOLLOWED = 1.0  # seconds for which the subject is followed beyond where the store expects them
+FOLLOWED = 1.0  # seconds for which the subject is followed beyond their sighting
 SWOLLEN, COMPARED = 1.35, 3.0  # a head may be two if it is this much larger than in so many seconds around
 # Paint can look like a person, so the check counts a box only if this share of it is sharp, or of its head.
 SHOWING, HEAD_SHOWING = 0.2, 0.4
@@ -118,7 +118,7 @@ class Redactor:
         times, last, placed, recent = list[float](), None, -np.inf, list[tuple[float, Floats]]()
         for shown in frames:
             times.append(now := shown.time)
-            placed = placed if shown.expected is None else now
+            placed = now if shown.expected is not None or (shown.within and last) else placed
             guesses = [shown.expected, last.box if last and 0 <= now - placed <= FOLLOWED else None]
             expected, earlier = as_boxes(x for x in guesses if x is not None), as_boxes()
             recent = [(time, boxes) for time, boxes in recent if now - time <= CARRIED] or recent[-1:]

@@ -13,11 +13,11 @@ from markupsafe import Markup
 
 from abos.casework import Listed, coverage_of, route_of
 from abos.export.appearance import checked_views, spread
-from abos.export.disclosures import ENDINGS, copies, corrections, name_of
 from abos.export.own_files import PAGE_MARK
 from abos.export.row_pictures import RowPictures
 from abos.export.tables import candidate_cells, sighting_cells
 from abos.export.timeline import timeline_of
+from abos.export.wording import copies, corrections, ending, look_alikes, name_of
 from abos.media import media_type, thumbnail
 from abos.search import Candidate, View
 from abos.store import Detection, Reader, marks_of, original_frames
@@ -66,7 +66,8 @@ def _cells(reader: Reader, row: Listed | Candidate) -> Row:
     return cells | {
         "sighting": name_of(row) if sighting else None,
         "files": ", ".join(several) or None,
-        "ended": ENDINGS[sighting.ended] if sighting and sighting.ended else None,
+        "ended": ending(sighting),
+        "look alike": look_alikes(row),
         "copies": " ".join(copies(reader, row, named=True)) or None,
         "corrections": " ".join(corrections(reader, row)) or None,
     }

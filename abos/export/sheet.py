@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 from PIL import Image, ImageDraw, ImageOps
 
-from abos.export.disclosures import copies, corrections, name_of
 from abos.export.fonts import draw_text, wrapped
 from abos.export.own_files import marked_png
+from abos.export.wording import copies, corrections, look_alikes, name_of
 from abos.media import thumbnail
 from abos.search import Ambiguity, Answer, Candidate, View
 from abos.store import Detection
@@ -86,6 +86,7 @@ class _Tiles:
             source.id != found.id
         )
         notes += [f"{name_of(found)} runs through {sighting.files} files."] if sighting and sighting.files > 1 else []
+        notes += [f"These sightings look alike: {alike}."] if (alike := look_alikes(found)) else []
         numbers = [str(self._notes.setdefault(text, len(self._notes) + 1)) for text in notes]
         ended = (
             sighting

@@ -6,8 +6,8 @@ from datetime import datetime
 from pathlib import Path
 
 from abos.casework import Listed, in_order
-from abos.export.disclosures import clock_corrections, copies, corrections, name_of
 from abos.export.tables import entry_and_exit, in_sight
+from abos.export.wording import clock_corrections, copies, corrections, name_of
 from abos.media import seconds_between
 from abos.store import Reader
 from abos.text import Row, clock, duration

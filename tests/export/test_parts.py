@@ -66,7 +66,7 @@ def test_a_hand_over_covers_every_video_of_a_sighting(videos, written):
     assert list(frames) == [n / 10 for n in range(60)]
     assert all(area_of(x, 0) > SHOWN and not area_of(x, 1) for x in [*frames.values(), *stills])
     assert [line[11:19] for line in written if line.startswith("2026")][:6] == [f"14:00:0{n}" for n in range(6)]
-    said = name, "rests on the offset in the sources table", "the recording stopped"
+    said = name, "rests on the offset in the sources table", "the recording stops"
     assert all(text in " ".join(written) and text in text_of("out/report.pdf") for text in said)
     assert all(x in Path("out/README.txt").read_text() and x in text_of("out/report.pdf") for x in hashes)
     assert len(list(read_mp4(Path("out/film.mp4")))) == 15 + 60
@@ -110,7 +110,7 @@ def test_sheets_reports_and_labels_cover_every_part_and_disclose_corrections_and
         "spare/gate_20260314_140024.mp4",
     )
     assert all(text in page and text in drawn for text in said)
-    assert "recording ends" in drawn and all(text in page for text in ("recording stopped", "14:00:00<", "14:00:05<"))
+    assert "recording ends" in drawn and all(text in page for text in ("recording stops", "14:00:00<", "14:00:05<"))
     assert len({row["sha256"] for row in Case().export_labels("labels", "her").rows}) == 3
     abos("list", "--sightings", "--report", "r.html", "--whole-scenes")
     assert "for her" in page and "for her" not in Path("r.html").read_text()

@@ -1,13 +1,15 @@
 """What is said of a sighting wherever its pictures go: why it ended, its copies, and each correction with its basis."""
 
+from abos.casework import Listed
 from abos.store import Detection, File, Reader, Sighting
 from abos.text import counted, short_path, sighting_name
 
 ENDINGS = {
-    "left": "the person left the camera's view",
-    "hidden": "the person was lost from sight inside the view",
-    "recording stopped": "the recording stopped",
-    "split": "a reviewer split it there",
+    "left": "It ends as the person leaves the picture.",
+    "hidden": "It ends as the person goes out of sight within the picture.",
+    "recording stopped": "It ends because the recording stops; the person may have stayed.",
+    "split": "It ends where a reviewer split it.",
+    None: "Why it ends is not known.",
 }
 
 
@@ -16,7 +18,13 @@ def name_of(found: Detection) -> str:
 
 
 def ending(sighting: Sighting | None) -> str | None:
-    return f"It ends because {ENDINGS[sighting.ended]}." if sighting and sighting.ended else None
+    return ENDINGS[sighting.ended] if sighting and sighting.ended else None
+
+
+def look_alikes(row: Detection) -> str | None:
+    """The sightings that a row of `list --people` stands for, if they are several."""
+    members = row.members if isinstance(row, Listed) else ()
+    return ", ".join(map(name_of, members)) if members[1:] else None
 
 
 def clock_change(file: File) -> str | None:
@@ -51,6 +59,8 @@ def copies(reader: Reader, found: Detection, *, named: bool) -> list[str]:
     sentences = []
     for view in _files_of(reader, found):
         if others := reader.copies_of(view):
-            where = f"as {', '.join(map(short_path, others))}" if named else f"under {counted(len(others), 'other path')}"
+            where = (
+                f"as {', '.join(map(short_path, others))}" if named else f"under {counted(len(others), 'other path')}"
+            )
             sentences.append(f"{view.path.name} is also kept {where}.")
     return sentences
