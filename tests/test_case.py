@@ -99,8 +99,8 @@ def test_detections_are_parallel_arrays(case):
     np.testing.assert_array_equal(found.seconds, np.array([row.seconds for row in rows], float))
     np.testing.assert_allclose(found.boxes, [row.box for row in rows], atol=1e-4)
     np.testing.assert_allclose(found.confidences, [row.confidence for row in rows], atol=1e-6)
-    cosines = {c.id: c.cosine for c in case.search(ids=found.ids[:1], top=100, every_detection=True)}
-    assert dict(zip(found.ids, found.embeddings @ found.embeddings[0], strict=True)) == pytest.approx(cosines, abs=1e-5)
+    cosines = {c.rowid: c.cosine for c in case.search(ids=found.ids[:1], top=100, every_detection=True)}
+    assert found.embeddings @ found.embeddings[0] == pytest.approx([cosines[row.rowid] for row in rows], abs=1e-5)
     case.forget(everything=True)
     assert not len(case.detections()) and case.detections().embeddings.shape == (0, 16)
 

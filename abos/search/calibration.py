@@ -8,13 +8,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from random import Random
 from typing import Literal
 
 import msgspec
 import numpy as np
 
-from abos.search.filters import Scope
 from abos.search.scoring import (
     FEWEST_PEOPLE,
     CameraStatistics,
@@ -31,12 +29,14 @@ from abos.store import (
     Sightings,
     Store,
     embeddings_of,
+    facts_of_rows,
     first_rowid,
     is_grey_detection,
     last_rowid,
     pack,
+    refresh_index,
 )
-from abos_models.false_matches import FEWEST_PAIRS, Strangers, apart, share_above
+from abos_models.false_matches import FEWEST_PAIRS, Strangers, apart, share_above, unseen_look_alikes
 from abos_models.pictures import Floats
 
 FRAMES = 400  # the most frames that are sampled, evenly over the store
@@ -47,10 +47,9 @@ SIGHTING_FRAMES = 32  # views sampled from each sighting
 
 Frames = list[list[SampledDetection]]
 
-# Expected strangers at or below which a row stands out. So one search in five for an absent person has such a row.
+# Expected strangers at or below which a row stands out. At most one search in five for an absent person has one.
 STANDS_OUT = 0.2
-COUNTED = 5000  # detections sampled to estimate how many rows a search has
-LISTED = 10 * COUNTED  # in a store with more detections, the sample is drawn from the range of row ids instead
+LOOK_ALIKE = 0.01  # added to the model's `same_sighting`, for `unseen_look_alikes`
 
 Basis = Literal["footage", "model"]
 
@@ -67,13 +66,24 @@ def _sure(store: Store, frames: Frames) -> list[SampledDetection]:
     return people[:: len(people) // (2 * ROWS) + 1]
 
 
+def _chances(store: Store, frames: Frames) -> float:
+    """How much an average row counts. A visit counts 1, and a fragment as much as fragments' share of the detections.
+
+    Strangers' scores are sampled by the detection, so they are mostly those of whole visits, which score higher.
+    """
+    facts = facts_of_rows(store, [person.row for frame in frames for person in frame])
+    if not facts.fragment.any():
+        return 1
+    # A row is in the sample as often as it has views.
+    return float(np.average(np.where(facts.fragment, facts.fragment.mean(), 1), weights=1 / facts.views))
+
+
 def site_statistics(store: Store, frames: Frames) -> SiteStatistics:
     """The statistics of all cameras together, as yet without the strangers' scores."""
     people = _sure(store, frames)
     count, mean = people_and_mean(store, row_embeddings(store, [(person.rowid, person.track_id) for person in people]))
-    return SiteStatistics(
-        count, pack(mean), sum(is_grey_detection(store, person.rowid) for person in people) / max(1, len(people))
-    )
+    grey = sum(is_grey_detection(store, person.rowid) for person in people) / max(1, len(people))
+    return SiteStatistics(count, pack(mean), grey, _chances(store, frames))
 
 
 def _scorer(
@@ -123,9 +133,13 @@ def measure_strangers(reader: Reader, statistics: CameraStatistics, frames: Fram
 
 
 def calibrate(store: Store) -> None:
-    """Recompute stale camera statistics and the strangers' scores. Needs the writer's lock, and no transaction."""
+    """Bring the FAISS files, the cameras' means and the strangers' scores up to date.
+
+    Needs the writer's lock, and no transaction.
+    """
     if not store.get("model_name"):
         return
+    refresh_index(store)
     cameras, reader, sure = Cameras(store), Reader(store), store.info().inference.sure_confidence
     with suppress(DamageError):  # the next search reports the damage
         with store.transaction():
@@ -149,33 +163,15 @@ class FalseMatchRate:
 
     basis: Basis
     share_above: Callable[[float], float]  # the share of strangers' rows that score above a similarity
-    rows: int  # the number of rows that the search chooses from
+    rows: float  # how many the search chooses from, with fragments counting for less
     grey: bool = False  # it was measured mostly on footage without colour
+    at_least: Callable[[float], float] = lambda _: 0  # strangers, whatever the number of rows
 
     def strangers(self, similarity: float) -> float:
-        return self.rows * self.share_above(similarity)
+        return max(self.rows * self.share_above(similarity), self.at_least(similarity))
 
 
-def _rows(reader: Reader, scope: Scope | None) -> int:
-    """Estimate the rows in scope. A sighting counts once, since its views are not independent chances of a match."""
-    rowids = np.flatnonzero(scope.rowids) if scope else np.array(reader.first_rowids(LISTED), np.int64)
-    too_many = scope is None and len(rowids) == LISTED
-    count = last_rowid(reader.store) if too_many else len(rowids)
-    places = np.array(sorted(Random(0).sample(range(count), min(count, COUNTED))), np.intp)
-    rows = {
-        rowid: sighting
-        for rowid, file, seconds, sighting in reader.sighting_members(
-            (places + 1 if too_many else rowids[places]).tolist()
-        )
-        if scope is None or scope.admits(file, seconds)
-    }
-    firsts = sum(rowid == row for rowid, row in rows.items())  # exactly one detection of each row is its first
-    return max(1, len(set(rows.values())), round(firsts * count / max(1, len(places))))
-
-
-def false_match_rate(
-    reader: Reader, statistics: CameraStatistics, scope: Scope | None, plain: bool
-) -> FalseMatchRate | None:
+def false_match_rate(reader: Reader, statistics: CameraStatistics, rows: int, plain: bool) -> FalseMatchRate | None:
     """From the footage if it has enough people, else from figures stored with the model. None if neither can tell."""
     if not last_rowid(reader.store):
         return None
@@ -184,8 +180,10 @@ def false_match_rate(
     else:  # not calibrated yet
         site = site_statistics(reader.store, frames := sampled_frames(reader))
         known = measure_strangers(reader, CameraStatistics(reader.store, site), frames, plain=True)
-    rows = _rows(reader, scope)
+    chances = max(1, rows * site.chances)
     if known:
-        return FalseMatchRate("footage", known.share_above, rows, site.grey > 0.5)
+        look_alike = reader.store.info().inference.same_sighting + LOOK_ALIKE
+        unseen = partial(unseen_look_alikes, look_alike=look_alike, people=site.people)
+        return FalseMatchRate("footage", known.share_above, chances, site.grey > 0.5, unseen)
     stored = reader.store.info().strangers
-    return FalseMatchRate("model", partial(share_above, stored), rows) if stored else None
+    return FalseMatchRate("model", partial(share_above, stored), chances) if stored else None

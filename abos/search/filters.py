@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from abos.media import MAX_SEAM, Period, Seconds, common_intervals, later, merge_intervals
 from abos.search.options import Filters
-from abos.store import Box, Catalogue, Detection, FileExtent, Files, FileSelection, Reader, last_rowid
+from abos.store import Box, Catalogue, Detection, FileExtent, Files, FileSelection, Reader, Views, last_rowid
 from abos.text import checked_box, duration
 from abos_models.errors import AbosError
 
@@ -63,6 +63,14 @@ class Scope:
 
     def lets_through(self, found: Detection) -> bool:
         return bool(self.rowids[found.rowid]) and self.admits(found.file.id, found.seconds)
+
+    def passing(self, views: Views) -> NDArray[np.bool_]:
+        """`lets_through`, for many detections."""
+        files, owners = np.unique(views.files, return_inverse=True)
+        passing = np.array([self.admits(file, None) for file in files.tolist()], np.bool_)[owners]
+        for index in np.flatnonzero(~passing & ~np.isnan(views.seconds)).tolist():
+            passing[index] = self.admits(int(views.files[index]), float(views.seconds[index]))
+        return passing & self.rowids[views.rowids]
 
     @property
     def gap(self) -> str | None:

@@ -27,12 +27,12 @@ from abos.store import (
     unpack,
 )
 from abos.text import checked_box, format_box
-from abos_models.boxes import iou
 from abos_models.encoder import Encoder, QueryEncoder
 from abos_models.errors import AbosError
 from abos_models.pictures import Floats, Pixels, cut, unit
 
 SOME_VIEWS = 8
+QUICK_WEIGHT = 0.3  # of the quick embedder against the full one, where a picture has been through both
 HALF = 0.25  # a query that lacks this share of the person's height gets partial-body matching
 
 
@@ -53,7 +53,8 @@ class View:
     # Only for a detection in the store:
     found: Detection | None = None
     camera_key: int | None = None
-    track_embedding: Floats | None = None  # of its sighting
+    # More than `embedding` alone, for the default score: its sighting's embedding, or else both embedders' together.
+    whole: Floats | None = None
     frames: Floats | None = None  # the embeddings of a few of its sighting's views
 
     @property
@@ -62,11 +63,6 @@ class View:
 
     def pixels(self) -> Pixels:
         return decode_thumbnail(self.jpeg) if self.crop is None else self.crop
-
-    def shows(self, detection: Detection) -> bool:
-        """Whether the detection is this very picture, found in the gallery."""
-        same = detection.file.sha256 == self.sha256 and detection.frame == self.frame
-        return same and bool(iou(np.array(self.box), np.array(detection.box)) >= 0.5)
 
     def for_log(self) -> dict[str, Any]:
         return {"query": self.label, "sha256": self.sha256, "frame": self.frame, "box": self.box}
@@ -129,14 +125,22 @@ def _locate(picture: Pixels, frame: Floats, drawn: Floats, encoder: Encoder) -> 
     return None if chosen is None else _rounded(chosen)
 
 
+def mixed(full: Floats, quick: Floats) -> Floats:
+    """A cascade's two embedders err less together than either does alone."""
+    return unit(full + np.float32(QUICK_WEIGHT) * (quick - full))
+
+
 def refined(query: Query, full: FullEmbeddings) -> Query:
     """The query, with each stored detection's quick embedding replaced by its full one."""
 
+    def both(view: View, new: Floats) -> View:
+        return replace(view, embedding=new, whole=mixed(new, view.embedding) if view.whole is None else view.whole)
+
     def each(views: Sequence[View]) -> list[View]:
         stored = iter(full.of([view.found.rowid for view in views if view.found]))
-        return [replace(view, embedding=next(stored)) if view.found else view for view in views]
+        return [both(view, next(stored)) if view.found else view for view in views]
 
-    return replace(query, views=each(query.views), rejected=each(query.rejected))
+    return replace(query, views=each(query.views), rejected=each(query.rejected)) if full.in_use else query
 
 
 def view_of(reader: Reader, number: int) -> View:

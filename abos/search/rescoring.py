@@ -42,7 +42,7 @@ class GreyPartialMatcher:
             return [(query.views, None)]
         in_grey = self.encoder().embed_crops([greyed(view.pixels()) for view in query.views])
         views = [
-            replace(view, embedding=x, track_embedding=None, camera_key=None)
+            replace(view, embedding=x, whole=None, camera_key=None)
             for view, x in zip(query.views, in_grey, strict=True)
         ]
         return [(query.views, ~self.grey), (views, self.grey)]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any, overload
 
 from abos.search.calibration import STANDS_OUT, Basis
@@ -22,7 +23,7 @@ class Candidate(Detection):
     query: str
     rank: int
     similarity: float  # by which it is ranked
-    cosine: float  # the plain cosine of its embedding and the query's
+    cosine: float | None  # the plain cosine of its embedding and the query's; None if the query is words
     reranked: bool  # whether `similarity` uses more than that cosine
     strangers: float | None  # the expected number of other people's rows that score at least as high
     strangers_from: Basis | None
@@ -30,6 +31,7 @@ class Candidate(Detection):
     is_query: bool  # the query's own picture, found in the gallery
     beside_query: bool  # it is in one frame with the query, and so is someone else
     repeats: int  # how many other files' sightings of the same static object it represents
+    copies: tuple[Path, ...] = ()  # the other paths that hold its file
 
     @property
     def stands_out(self) -> bool | None:

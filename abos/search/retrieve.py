@@ -1,45 +1,81 @@
-"""Retrieval: a pool of the nearest detections from the index, and a filter for repeats of static objects."""
+"""Retrieval: the nearest rows from the index with their views, and a filter for repeats of static objects."""
 
 import heapq
 from collections import Counter, defaultdict
-from itertools import islice
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from abos.search.filters import Scope
-from abos.store import BATCH, Detection, Reader, Sightings, Vectors
+from abos.store import (
+    Detection,
+    Reader,
+    RowFacts,
+    Sightings,
+    Vectors,
+    Views,
+    embeddings_of,
+    embeddings_of_rows,
+    facts_of_rows,
+    members_of_rows,
+)
 from abos.tracking import is_same_static_object
-from abos_models.pictures import Floats
+from abos_models.pictures import Floats, unit
 
-POOL = 128  # sightings and stills that are scored; or twice as many as are asked for, if that is more
-MOST_VIEWS = 16  # detections per row; with a larger pool, retrieval stops once it has enough rows
+MOST_VIEWS = 500  # of one sighting, spread evenly over it. Someone who sits for a day has a hundred thousand
+
+
+@dataclass(frozen=True)
+class Pool:
+    """R rows, with those N of their views that pass the filters."""
+
+    rows: NDArray[np.int64]  # [R] rising
+    tracks: Floats  # [R, D] each sighting's embedding, or a lone detection's own
+    camera_keys: NDArray[np.int64]  # [R]
+    facts: RowFacts
+    views: Views  # [N]
+    owners: NDArray[np.intp]  # [N] each view's place in `rows`
+    embeddings: Floats  # [N, D]
+
+    def leading(self, values: Floats) -> NDArray[np.intp]:
+        """[R]: the place of each row's best view by `values` [N]. One that borrows its thumbnail is the last resort."""
+        order = np.lexsort([-values, ~self.views.pictured, self.owners])
+        return order[np.unique(self.owners[order], return_index=True)[1]]
 
 
 class Retriever:
-    """Fetches the nearest detections from the index, for the ranking to score."""
+    """Fetches the nearest rows from the index, for the ranking to score. Use it within one transaction."""
 
-    def __init__(self, reader: Reader, scope: Scope | None, *, grouped: bool) -> None:
-        """If `grouped`, the search lists a sighting once, so a pool has to hold enough different sightings."""
-        self.reader, self.scope, self.grouped = reader, scope, grouped
+    def __init__(self, reader: Reader, scope: Scope | None) -> None:
+        self.store, self.scope = reader.store, scope
         self.vectors = Vectors(reader.store, scope.rowids if scope else None)
 
-    def pool(
-        self, forms: list[tuple[Floats, np.ndarray | None]], reviewed: frozenset[int], needed: int
-    ) -> list[Detection]:
-        """The nearest detections that pass the filters and are not `reviewed`: enough for `needed` rows.
+    def nearest(self, vector: Floats) -> Iterator[int]:
+        """The rows that may pass the filters, by the falling product of a vector with their embeddings."""
+        return self.nearest_to_any([(unit(vector).astype(np.float32), None)])
 
-        Each form is a query vector, with flags for the row ids that it may be compared with.
-        """
+    def nearest_to_any(self, forms: Sequence[tuple[Floats, np.ndarray | None]]) -> Iterator[int]:
+        """The same for several unit vectors, each with a mask of the rows that it is compared with."""
         ranked = heapq.merge(*(self.vectors.ranked(*form) for form in forms), key=lambda pair: -pair[1])
-        pool, rows, wanted = list[Detection](), set[tuple[int, int]](), max(POOL, 2 * needed)
-        while len(rows) < wanted and (batch := [rowid for rowid, _ in islice(ranked, BATCH)]):
-            for found in self.reader.detections_of(batch):
-                if (self.scope is None or self.scope.lets_through(found)) and found.row not in reviewed:
-                    pool.append(found)
-                    rows.add((found.file.id, found.row))
-            if len(pool) >= MOST_VIEWS * wanted and len(rows if self.grouped else pool) >= needed:
-                break
-        return pool
+        return (row for row, _ in ranked)
+
+    def views(self, rows: Sequence[int], most: int | None = MOST_VIEWS, including: Sequence[int] = ()) -> Pool:
+        """Those of the rows that have a view which passes the filters, with at most so many views each.
+
+        The row ids in `including` are among the views whatever their number, if they pass.
+        """
+        chosen = [np.array(including, np.int64)]
+        for members in members_of_rows(self.store, rows):
+            members = members[self.scope.rowids[members]] if self.scope else members
+            chosen.append(members[:: -(-len(members) // most) or 1] if most else members)
+        views = Views.of(self.store, np.unique(np.concatenate(chosen)).tolist())
+        views = (views[self.scope.passing(views)] if self.scope else views).once_each()
+        found, firsts, owners = np.unique(views.rows, return_index=True, return_inverse=True)
+        tracks, facts = embeddings_of_rows(self.store, found.tolist()), facts_of_rows(self.store, found.tolist())
+        embeddings = embeddings_of(self.store, views.rowids.tolist()).reshape(-1, self.store.dimensions)
+        return Pool(found, tracks, views.camera_keys[firsts], facts, views, owners, embeddings)
 
 
 class StaticObjects:

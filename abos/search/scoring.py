@@ -14,7 +14,7 @@ import msgspec
 import numpy as np
 
 from abos.search.query import Query, View
-from abos.store import Cameras, DamageError, Detection, Sightings, Store, embeddings_of, mean_from
+from abos.store import Cameras, DamageError, Store, embeddings_of_rows, mean_from
 from abos_models.false_matches import Strangers
 from abos_models.pictures import Floats, unit
 
@@ -23,8 +23,12 @@ HALF_TRUSTED = 8  # with this many people beyond FEWEST_PEOPLE, half of the mean
 ONE_PERSON = 0.05  # added to the model's `same_sighting`: the cosine above which two rows count as one person
 
 TRACK_WEIGHT = 0.6  # of the sighting's embedding in a score
-BEST_VIEW_WEIGHT = 0.3  # of its best view; the rest is the view's own
+BEST_VIEW_WEIGHT = 0.37  # of its best view; the rest is the view's own
 REJECTED_WEIGHT = 0.5  # the penalty, as a share of how much more a row resembles a rejected one than the query
+
+ALIKE = -0.15  # added to the model's `same_sighting`: the similarity from which two rows may well be one person
+NEIGHBOURS_WEIGHT = 0.85  # of the mean score of a row and its look-alikes, against its own score
+ROUNDS = 6
 
 
 class SiteStatistics(msgspec.Struct, frozen=True):
@@ -33,15 +37,14 @@ class SiteStatistics(msgspec.Struct, frozen=True):
     people: float
     mean: bytes
     grey: float = 0  # the share of its detections whose frames have no colour
+    chances: float = 1  # of a false match, for each row. Fragments are many, and seldom score high
     plain: Strangers | None = None  # strangers' scores by the cosine alone
     scored: Strangers | None = None  # and by the default score
 
 
 def row_embeddings(store: Store, sample: Sequence[tuple[int, int | None]]) -> Floats:
     """For pairs of row id and track id: each sighting's embedding once, and each other detection's own."""
-    tracks = Sightings(store).embeddings(track_id for _, track_id in sample)
-    alone = embeddings_of(store, [rowid for rowid, track_id in sample if track_id not in tracks])
-    return np.array([*tracks.values(), *alone], np.float32).reshape(-1, store.dimensions)
+    return embeddings_of_rows(store, list(dict.fromkeys(track_id or rowid for rowid, track_id in sample)))
 
 
 def people_and_mean(store: Store, rows: Floats) -> tuple[float, Floats]:
@@ -89,14 +92,30 @@ class CameraStatistics:
 
     def centred(self, embeddings: Floats, camera_keys: Iterable[int | None]) -> Floats:
         """[N, D] unit vectors, without their cameras' means."""
-        return (
-            unit(embeddings - np.array([self.mean(camera_key) for camera_key in camera_keys])) if self else embeddings
-        )
+        if not self or not len(embeddings):
+            return embeddings
+        keys, places = np.unique([camera_key or 0 for camera_key in camera_keys], return_inverse=True)
+        return unit(embeddings - np.array([self.mean(key or None) for key in keys.tolist()])[places])
 
 
 def track_score(track: Floats, best: Floats, own: Floats) -> Floats:
     """Blend the similarities of a sighting's embedding, of its best view, and of the view itself."""
     return own + np.float32(TRACK_WEIGHT) * (track - own) + np.float32(BEST_VIEW_WEIGHT) * (best - own)
+
+
+def diffused(scores: Floats, centred: Floats, views: np.ndarray, alike: float) -> Floats:
+    """[R] scores, each moved towards those of the rows that look more like it than the query does (graph diffusion).
+
+    Rows of one person then rise or fall together: a bad view is carried by the good ones, and a stranger's lucky view
+    is held back by the others. Unlike query expansion, it leaves someone who is seen only once where they are.
+    """
+    weights = (centred @ centred.T - scores.clip(min=alike)[:, None]).clip(0) * np.sqrt(views, dtype=np.float32)
+    weights += 1e-6 * np.eye(len(scores), dtype=np.float32)  # for the query's own picture, which has no such row
+    weights /= weights.sum(1, keepdims=True)
+    moved = scores
+    for _ in range(ROUNDS):
+        moved = scores + np.float32(NEIGHBOURS_WEIGHT) * (weights @ moved - scores)
+    return moved
 
 
 class Scorer:
@@ -105,9 +124,7 @@ class Scorer:
         self.statistics, self.plain = CameraStatistics(statistics.store, None) if plain else statistics, plain
 
     def _centred(self, views: Sequence[View]) -> Floats:
-        embeddings = [
-            view.embedding if self.plain or view.track_embedding is None else view.track_embedding for view in views
-        ]
+        embeddings = [view.embedding if self.plain or view.whole is None else view.whole for view in views]
         return self.statistics.centred(np.array(embeddings), [view.camera_key for view in views])
 
     def query_vector(self, views: Sequence[View]) -> Floats:
@@ -126,28 +143,12 @@ class Scorer:
         )
         return max(0, float(np.mean([x.mean(0) for x in centred], axis=0) @ self.query_vector(query.views))) ** 0.5
 
-    def tracks(self, rows: Sequence[Detection]) -> dict[int, Floats]:
-        return {} if self.plain else Sightings(self.statistics.store).embeddings(found.track_id for found in rows)
+    def view_scores(self, query_vectors: Floats, embeddings: Floats, camera_keys: Iterable[int | None]) -> Floats:
+        """[N] similarities of single views. `query_vectors` [N, D] has the query's form, colour or grey, for each."""
+        return (self.statistics.centred(embeddings, camera_keys) * query_vectors).sum(1)
 
-    def score(
-        self,
-        query: Query,
-        query_vectors: Floats,
-        rows: Sequence[Detection],
-        embeddings: Floats,
-        tracks: dict[int, Floats],
-    ) -> Floats:
-        """[N] similarities. `query_vectors` [N, D] has the query's form, colour or grey, for each detection."""
-        camera_keys = [found.file.camera_key for found in rows]
-        track_embedding = np.array([tracks.get(found.row, own) for found, own in zip(rows, embeddings, strict=True)])
-        track_embedding = self.statistics.centred(track_embedding, camera_keys)
-        own = (self.statistics.centred(embeddings, camera_keys) * query_vectors).sum(1)
-        groups = np.unique([found.row if found.row in tracks else -found.rowid for found in rows], return_inverse=True)[
-            1
-        ]
-        best = np.full(len(rows), -1, np.float32)
-        np.maximum.at(best, groups, own)
-        scores = track_score((track_embedding * query_vectors).sum(1), best[groups], own)
+    def less_rejected(self, query: Query, scores: Floats, centred: Floats) -> Floats:
+        """[N] scores, lowered where an embedding in `centred` [N, D] is more like a rejected row than the query."""
         if query.rejected and not self.plain:
-            scores -= REJECTED_WEIGHT * ((track_embedding @ self._centred(query.rejected).T).max(1) - scores).clip(0)
-        return scores.clip(-1, 1)
+            return scores - REJECTED_WEIGHT * ((centred @ self._centred(query.rejected).T).max(1) - scores).clip(0)
+        return scores

@@ -206,7 +206,7 @@ def erase(
 
     `detach` is called first, with the contents, to cut the sightings that go on in other files.
     """
-    from abos.store.vectors import discard_index, discard_shards
+    from abos.store.vectors import discard_index, discard_shards, remove_stale_shards
 
     hashes, marks = sorted({file.sha256 for file in files if file.sha256}), Marks(store)
     ends = {parts[start:] for parts in (path_parts(str(file.path)) for file in files) for start in range(len(parts))}
@@ -229,6 +229,7 @@ def erase(
             store.db.execute("DELETE FROM meta WHERE key = 'site'")
         if quick:
             discard_shards(store, rowids)
+            remove_stale_shards(store)
             blank(store, rowids)
             rewrite_small_tables(store)
         else:

@@ -1,138 +1,111 @@
-"""Exact nearest-neighbour search. FAISS proposes candidates from 8-bit codes, and the stored embeddings decide.
+"""Nearest-neighbour search over *rows*: sightings, and detections that are in none. A row has its anchor's row id.
 
-The index has a file (a shard) for each full range of row ids. A damaged or stale shard is rebuilt. FAISS is imported
-late, so a small store never waits for it. Python maps and writes the files, since FAISS cannot open non-ASCII paths on
-Windows.
+FAISS proposes rows from 8-bit codes, and the stored embeddings decide, so the order is exact. The index has a file (a
+shard) for each range of row ids. One that is absent, damaged or stale is built again from the database.
 """
 
 import heapq
+import json
 import math
-import mmap
-import os
-import struct
-import sys
-import time
 import zlib
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import cached_property
 from itertools import islice
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from abos.store.database import VECTORS, DamageError, Store, note_moved_rows, writer_lock
-from abos.store.embeddings import embeddings_of, last_rowid, unpack
-from abos_models.devices import cores
-from abos_models.files import write_atomically
-from abos_models.pictures import Floats
+from abos.store.embeddings import PAGE, embeddings_of, last_rowid, unpack
+from abos.store.faiss_process import start_faiss, with_faiss
+from abos.store.shard_file import Bytes, Contents, Found, ShardFile, encode, search_each
+from abos_models.pictures import Floats, unit
 
-SHARD = 32_768  # row ids in one file
-# Appended to FAISS's bytes: a stamp of the database's state, their CRC-32, the file's date, the quantisation step.
-TRAILER = struct.Struct("<IIqf")
-DEVIATIONS = 5  # standard deviations of quantisation error that a similarity's upper bound allows for
+SHARD = 131_072  # row ids in one file
+FEW = 8192  # row ids. A search builds a shard of fewer in less time than `index` would need to import FAISS
 # A shard is first asked for FIRST results, and each time that they run out, for DEEPER times more.
-FIRST, DEEPER = 64, 16
-BATCH = 128  # row ids scored at a time
+FIRST, DEEPER = 128, 8
+BATCH = 64  # rows scored at a time
 ROUNDING = 1e-5  # float32 error between two ways to sum a product
-_RANGE = "SELECT detection, vector FROM vectors WHERE detection > ? AND detection <= ? ORDER BY detection"
 
-RowIds = NDArray[np.int64]
+_ROW_VECTORS = """
+    SELECT iif(sightings.id, sightings.vector, (SELECT vector FROM vectors WHERE detection = value)),
+        sightings.id AND sightings.vector IS NULL
+    FROM json_each(?) LEFT JOIN sightings ON sightings.id = value ORDER BY key
+"""
+
 Flags = NDArray[np.bool_]
-Proposals = Iterator[tuple[float, int]]  # (minus the similarity's upper bound, row id), best first
+
+
+def embeddings_of_rows(store: Store, rows: Sequence[int]) -> Floats:
+    """[R, D] unit vectors. A sighting that has none yet, as in the middle of an upgrade, has the mean of its views."""
+    embeddings = np.empty((len(rows), store.dimensions), np.float32)
+    for start in range(0, len(rows), PAGE):
+        page, part = list(rows[start : start + PAGE]), embeddings[start : start + PAGE]
+        stored = store.db.execute(_ROW_VECTORS, (json.dumps(page),)).fetchall()
+        ready = [index for index, (_, lacking) in enumerate(stored) if not lacking]
+        part[ready] = unpack(store, [page[index] for index in ready], [stored[index][0] for index in ready])
+        for index in (index for index, (_, lacking) in enumerate(stored) if lacking):
+            views = store.value("SELECT json_group_array(id) FROM detections WHERE sighting = ?", page[index])
+            part[index] = unit(embeddings_of(store, json.loads(views)).sum(0))
+    return embeddings
 
 
 class Shard:
-    """One file of the index. Only `search` may be called from other threads."""
+    """A range of row ids, and its file."""
 
     def __init__(self, store: Store, number: int) -> None:
-        self.store, self.path = store, store.folder / VECTORS.replace("*", f"{number:04}")
-        self.after, self.end = number * SHARD, (number + 1) * SHARD
-        last = store.db.execute(f"{_RANGE} DESC LIMIT 1", (self.after, self.end)).fetchone()
-        self.empty = last is None
-        # The stamp differs for a file from another store, from before an erasure, or from before the last detection.
-        erasures, own = store.get("erasures"), store.get(f"erasures-{number}")
-        self.stamp = zlib.crc32(repr((erasures, last, *filter(None, [own]))).encode())
+        self.store, self.after, self.end = store, number * SHARD, (number + 1) * SHARD
+        query = "SELECT * FROM vectors WHERE detection > ? AND detection <= ? ORDER BY detection DESC LIMIT 1"
+        last = store.db.execute(query, (self.after, self.end)).fetchone()
+        self.size = last[0] - self.after if last else 0
+        # The stamp differs for a file from another store, from before a change, or from before the last detection.
+        state = SHARD, store.get("erasures"), store.get(f"erasures-{number}"), last
+        self.file = ShardFile(_path_of(store, number), zlib.crc32(repr(state).encode()))
 
-    def read(self) -> tuple[RowIds, Floats]:
-        """The shard's row ids and exact embeddings, from the database."""
-        rowids, vectors = zip(*self.store.db.execute(_RANGE, (self.after, self.end)).fetchall(), strict=True)
-        return np.array(rowids, np.int64), unpack(self.store, rowids, vectors)
-
-    def _mapped(self) -> tuple[NDArray[np.uint8], float, int | None] | None:
-        """The mapped file, its quantisation step, and its recorded date if its mtime differs. None if it is unusable.
-
-        Reading every byte twice would double the time of a search, so the checksum is tested only if the mtime changed.
+    def build(self) -> None:
+        """Make the file's bytes from the database, without saving them."""
+        query = """
+            SELECT group_concat(id), group_concat(coalesce(sighting, id)) FROM detections WHERE id > ?1 AND id <= ?2
         """
-        with suppress(OSError, ValueError, struct.error), self.path.open("rb") as file:
-            whole = np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
-            body, (stamp, checksum, date, step) = whole[: -TRAILER.size], TRAILER.unpack(whole[-TRAILER.size :].data)
-            touched = os.fstat(file.fileno()).st_mtime != date
-            if stamp == self.stamp and not (touched and zlib.crc32(body.data) != checksum):
-                return body, step, date if touched else None
-        return None
+        lists = self.store.db.execute(query, (self.after, self.end)).fetchone()
+        rowids, their_rows = (np.fromstring(text, np.int64, sep=",") for text in lists)
+        owners = np.zeros(self.size, np.int64)
+        owners[rowids - self.after - 1] = their_rows
+        # A sighting's anchor may be gone for a while, between examining its frame again and tracking.
+        query = "SELECT json_group_array(id) FROM sightings WHERE id > ? AND id <= ?"
+        sightings = np.array(json.loads(self.store.value(query, self.after, self.end)), np.int64)
+        rows = np.union1d(rowids[rowids == their_rows], sightings)
+        embeddings = embeddings_of_rows(self.store, rows.tolist())
+        self.file.unsaved = with_faiss(encode, rows, embeddings, owners, self.file.stamp)
 
-    def search(self, query: Floats, count: int, among: NDArray[np.uint8] | None) -> tuple[RowIds, Floats, bool] | None:
-        """The best row ids, upper bounds of their similarities, and whether the file needs a `refresh`.
+    def contents(self) -> Contents:
+        if not (contents := self.file.contents()):
+            self.build()
+        return contents or self.contents()
 
-        `among` has a bit for each row id. None if the file cannot be used.
-        """
-        import faiss
 
-        if not (mapped := self._mapped()):
-            return None
-        body, step, date = mapped
-        parameters = faiss.SearchParameters()
-        if among is not None:
-            selector = faiss.IDSelectorBitmap(len(among), faiss.swig_ptr(among))  # the variable keeps it alive
-            parameters.sel = selector
-        try:
-            reader = faiss.ZeroCopyIOReader(faiss.swig_ptr(body), len(body))  # type: ignore[attr-defined]
-            index = faiss.read_index(reader)
-        except RuntimeError:  # damaged with its mtime intact, or written by an incompatible FAISS
-            with suppress(OSError):
-                self.path.unlink()
-            return None
-        threads = faiss.omp_get_max_threads()
-        faiss.omp_set_num_threads(1)  # the parallelism is over shards
-        try:
-            similarities, rowids = index.search(query[None], count, params=parameters)
-        finally:
-            faiss.omp_set_num_threads(threads)
-        real = rowids >= 0  # FAISS pads with -1
-        return rowids[real], similarities[real] + DEVIATIONS * step / 12**0.5, date is not None
-
-    def refresh(self) -> None:
-        """Rebuild the file if it is unusable, and reset its date."""
-        import faiss
-
-        if mapped := self._mapped():
-            date = mapped[2]
-        else:
-            rowids, embeddings = self.read()
-            codes = faiss.IndexScalarQuantizer(
-                embeddings.shape[1], faiss.ScalarQuantizer.QT_8bit_uniform, faiss.METRIC_INNER_PRODUCT
-            )
-            index = faiss.IndexIDMap(codes)
-            index.train(embeddings)
-            index.add_with_ids(embeddings, rowids)
-            body = faiss.serialize_index(index).tobytes()
-            # Earlier than any later write, and even, which every file system can store.
-            date = int(time.time()) // 2 * 2 - 4
-            trailer = TRAILER.pack(self.stamp, zlib.crc32(body), date, np.ptp(embeddings) / 255)
-            write_atomically(self.path, body + trailer)
-        if date:
-            os.utime(self.path, (date, date))
+def _path_of(store: Store, number: int) -> Path:
+    return store.folder / VECTORS.replace("*", f"{number:04}")
 
 
 def full_shards(store: Store) -> int:
     return last_rowid(store) // SHARD
 
 
+def _shards(store: Store, first: int = 0) -> list[Shard]:
+    return [shard for number in range(first, full_shards(store) + 1) if (shard := Shard(store, number)).size]
+
+
 def discard_shards(store: Store, rowids: Iterable[int]) -> None:
-    """Delete and invalidate the shards of some row ids, within the transaction that erases them."""
+    """Delete and invalidate the shards of some row ids, within the transaction that changes them.
+
+    Give every detection that is deleted or changes its sighting, and the anchor of every sighting that changes.
+    """
     for number in {(rowid - 1) // SHARD for rowid in rowids}:
-        Shard(store, number).path.unlink(missing_ok=True)
+        _path_of(store, number).unlink(missing_ok=True)
         store.put(f"erasures-{number}", (store.get(f"erasures-{number}") or 0) + 1)
 
 
@@ -144,82 +117,117 @@ def discard_index(store: Store) -> None:
     note_moved_rows(store)
 
 
+def remove_stale_shards(store: Store) -> None:
+    """Delete the files that no search would use. They may hold embeddings that the database no longer has."""
+    for path in set(store.folder.glob(VECTORS)) - {each.file.path for each in _shards(store) if each.file.contents()}:
+        path.unlink()
+
+
 def refresh_index(store: Store, first: int = 0) -> None:
-    """Rebuild stale shards. Needs the writer's lock. If the disk is full, the next search tries again."""
-    if sys.platform == "darwin" and "torch" in sys.modules:  # their OpenMP runtimes clash
-        return
+    """Build and save stale shards. Needs the writer's lock. If the disk is full, the next search tries again."""
     with suppress(OSError, DamageError):
-        for number in range(first, full_shards(store)):
-            if not (shard := Shard(store, number)).empty:
-                shard.refresh()
-
-
-def _exact(rowids: RowIds, embeddings: Floats, query: Floats, among: Flags | None) -> Proposals:
-    bounds = embeddings @ query + ROUNDING
-    order = np.argsort(-bounds)
-    order = order if among is None else order[among[rowids[order]]]
-    return zip(map(float, -bounds[order]), map(int, rowids[order]), strict=True)
+        for shard in _shards(store, first):
+            if shard.size >= min(FEW, SHARD) and (shard.contents().touched or shard.file.unsaved):
+                shard.file.save()
+                shard.file.unsaved = None
 
 
 class Vectors:
-    """Searches all shards. Use it within one transaction. `among` is a mask of the row ids that may be returned."""
+    """Searches all shards. Use it within one transaction.
+
+    `among` is a mask over the detections' row ids. A row is found only if one of its detections is among them.
+    """
 
     def __init__(self, store: Store, among: Flags | None) -> None:
-        self.store, self.among = store, among
-        *full, newest = (Shard(store, number) for number in range(full_shards(store) + 1))
-        self.full = [shard for shard in full if self._has_any(shard)]
-        self.newest = newest.read() if self._has_any(newest) else None  # quick enough without an index
-        self.stale = False
+        start_faiss()
+        self.store, self.among, self.shards = store, among, _shards(store)
+        self.to_save: set[Shard] = set()
 
-    def _has_any(self, shard: Shard) -> bool:
-        return not shard.empty and (self.among is None or bool(self.among[shard.after + 1 : shard.end + 1].any()))
+    def _contents(self, shard: Shard) -> Contents:
+        if (contents := shard.contents()).touched or shard.file.unsaved:
+            self.to_save.add(shard)
+        return contents
+
+    @cached_property
+    def passing(self) -> Flags | None:
+        """A mask over the row ids, of the rows that may be found. None for all."""
+        if self.among is None:
+            return None
+        passing = np.zeros_like(self.among)
+        for shard in self.shards:
+            if (own := self.among[shard.after + 1 :][: shard.size]).any():
+                passing.put(self._contents(shard).owners[own], True, mode="clip")
+        passing[0] = False
+        return passing
+
+    @cached_property
+    def _counts(self) -> dict[Shard, int]:
+        """The shards that have rows which may be found, and how many."""
+        counts = {}
+        for shard in self.shards:
+            own = None if self.passing is None else np.count_nonzero(self.passing[shard.after + 1 : shard.end + 1])
+            if own != 0:
+                rows = self._contents(shard).rows
+                counts[shard] = rows if own is None else int(own)
+        return counts
+
+    def __len__(self) -> int:
+        return sum(self._counts.values())
 
     def ranked(self, query: Floats, only: Flags | None = None) -> Iterator[tuple[int, float]]:
-        """Row ids and their cosines, best first, lazily. Ties go to the lower row id. `only` narrows `among`."""
-        among = self.among if only is None else only if self.among is None else only & self.among
+        """Rows and their products with a unit vector, best first, lazily. Ties go to the lower row id.
+
+        `only` is a further mask of rows.
+        """
+        among = self.passing if only is None else only if self.passing is None else only & self.passing
         bits = None if among is None else np.packbits(among, bitorder="little")
-        with ThreadPoolExecutor(cores()) as pool:
-            firsts = list(pool.map(lambda shard: shard.search(query, FIRST, bits), self.full))
-        streams = [self._proposals(*pair, query, among, bits) for pair in zip(self.full, firsts, strict=True)]
-        proposals = heapq.merge(*streams, _exact(*self.newest, query, among) if self.newest else ())
+        firsts = with_faiss(search_each, [shard.file for shard in self._counts], query, FIRST, bits)
+        proposals = heapq.merge(
+            *(self._proposals(*pair, query, bits) for pair in zip(self._counts, firsts, strict=True))
+        )
         scored: list[tuple[float, int]] = []
         while True:
             batch = list(islice(proposals, BATCH))
-            if rowids := [rowid for _, rowid in batch]:
-                cosines = (embeddings_of(self.store, rowids) * query).sum(1).clip(-1, 1)
-                for pair in zip((-cosines).tolist(), rowids, strict=True):
+            if rows := [row for _, row in batch]:
+                products = (embeddings_of_rows(self.store, rows) * query).sum(1).clip(-1, 1)
+                for pair in zip((-products).tolist(), rows, strict=True):
                     heapq.heappush(scored, pair)
             while scored and scored[0][0] < (batch[-1][0] if batch else math.inf):  # no later proposal can beat it
-                negated, rowid = heapq.heappop(scored)
-                yield rowid, -negated
+                negated, row = heapq.heappop(scored)
+                yield row, -negated
             if not batch:
                 return
 
+    def _search(self, shard: Shard, query: Floats, count: int, bits: Bytes | None) -> Found:
+        if not (found := with_faiss(shard.file.search, query, count, bits)):
+            shard.build()
+            self.to_save.add(shard)
+            found = with_faiss(shard.file.search, query, count, bits)
+        assert found
+        return found
+
     def _proposals(
-        self,
-        shard: Shard,
-        found: tuple[RowIds, Floats, bool] | None,
-        query: Floats,
-        among: Flags | None,
-        bits: NDArray[np.uint8] | None,
-    ) -> Proposals:
+        self, shard: Shard, first: Found | None, query: Floats, bits: Bytes | None
+    ) -> Iterator[tuple[float, int]]:
+        """Minus the upper bound of a row's similarity, and the row; best first."""
         count, given = FIRST, set()
-        while found:
-            rowids, bounds, touched = found
-            self.stale |= touched
-            for bound, rowid in zip(bounds.tolist(), rowids.tolist(), strict=True):
-                if rowid not in given:
-                    given.add(rowid)
-                    yield -bound - ROUNDING, rowid
-            if len(rowids) < count:
+        rows, bounds = first or self._search(shard, query, count, bits)
+        while True:
+            for bound, row in zip(bounds.tolist(), rows.tolist(), strict=True):
+                if row not in given:
+                    given.add(row)
+                    yield -bound - ROUNDING, row
+            if len(rows) < count:
                 return
             count *= DEEPER
-            found = shard.search(query, count, bits)
-        self.stale = True
-        yield from (pair for pair in _exact(*shard.read(), query, among) if pair[1] not in given)
+            rows, bounds = self._search(shard, query, count, bits)
 
     def save_if_free(self) -> None:
-        """Rebuild any shards that were found stale. Call it after the transaction; it gives way to a writer."""
-        if self.stale:
+        """Save the shards that had to be built. Call it after the transaction; it gives way to a writer."""
+        if self.to_save:
             with suppress(OSError), writer_lock(self.store.folder, 0):
-                refresh_index(self.store)
+                current = {(shard.after, shard.file.stamp) for shard in _shards(self.store)}
+                for shard in self.to_save:
+                    if (shard.after, shard.file.stamp) in current:  # else it may hold what has been forgotten since
+                        shard.file.save()
+                remove_stale_shards(self.store)

@@ -74,7 +74,7 @@ def candidate_json(candidate: "abos.Candidate") -> Row:
         "is_query": candidate.is_query,
         "beside_query": candidate.beside_query,
         "repeats": candidate.repeats,
-        "cosine": round(candidate.cosine, 6),
+        "cosine": None if candidate.cosine is None else round(candidate.cosine, 6),
         "reranked": candidate.reranked,
         "strangers": None if candidate.strangers is None else float(f"{candidate.strangers:.3g}"),
         "strangers_from": candidate.strangers_from,

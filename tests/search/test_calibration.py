@@ -60,7 +60,7 @@ def test_stated_and_observed_rates_agree_in_a_simulated_crowd(toy, stay, uniform
             Query(absent[:1])
         )
     assert by_view.candidates[0].strangers == pytest.approx(stated[0, 0], rel=0.01)
-    assert (searcher.rate.basis, searcher.rate.rows) == ("footage", count("sightings"))
+    assert searcher.rate.basis == "footage" and 480 * 0.9 < searcher.rate.rows <= count("sightings")  # of 480 people
     # The rates allow for look-alikes, of which this crowd has none. So they may state too many, but not too few.
     assert (stated <= 30).sum() / 60 / 30 > 0.2 and all(
         (stated <= rate).sum() / 60 < 1.5 * rate for rate in (0.2, 1, 10)

@@ -30,8 +30,9 @@ def test_only_the_shortlist_is_embedded_fully_and_only_once(gallery):
     assert count("full_embeddings") == 0
     first = abos("search", QUERY, "--json").rows
     assert count("full_embeddings") == Model.load().encoder.info.inference.shortlist < count("detections")
-    with patch.object(OnnxRuntime, "crops", side_effect=AssertionError):
+    with patch.object(OnnxRuntime, "crops", autospec=True, side_effect=OnnxRuntime.crops) as embed:
         assert abos("search", QUERY, "--json").rows == first
+    assert [(len(crops), quick) for (_, crops, quick), _ in embed.call_args_list] == [(1, True)]  # the query
 
 
 def test_rows_depend_neither_on_earlier_searches_nor_on_the_drive(gallery):
@@ -45,11 +46,7 @@ def test_rows_depend_neither_on_earlier_searches_nor_on_the_drive(gallery):
 
 
 def test_the_first_rows_do_not_depend_on_how_many_are_asked_for(gallery):
-    with (
-        patch("abos.search.rank.FIRST_POOL", 8),
-        patch("abos.search.retrieve.POOL", 16),
-        patch("abos.search.retrieve.BATCH", 4),
-    ):
+    with patch.multiple("abos.search.rank", POOL=16, COMPARED_AGAIN=8):
         few, some, every = (abos("search", QUERY, "--json", "--top", top).rows for top in (3, 12, 1000))
     assert few == every[:3] and some == every[:12] and len(every) == count("detections")
     assert (np.diff([row["similarity"] for row in every]) <= 0).all()

@@ -131,7 +131,8 @@ def test_help_loads_nothing_heavy_and_a_cpu_needs_no_torch(drive, toy):
     shutil.rmtree(".abos")
     for arguments in ["index", "drive", *toy, "--device", "cpu"], ["search", "q.png"]:
         modules = imported(*arguments)
-        assert "onnxruntime" in modules and not modules & {"torch", "faiss"}
+        assert "onnxruntime" in modules and "torch" not in modules
+        assert ("faiss.loader" in modules) == (arguments[0] == "search")
     assert not imported("index", "drive", *toy) & {"torch", "cv2", "PIL", "onnxruntime", "av"}  # nothing has changed
 
 

@@ -1,9 +1,10 @@
-"""Stores past the size at which FAISS takes over. Its files are made small here, so that there are many."""
+"""The FAISS index and large stores. Its files are made small here, so that there are many."""
 
 import os
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
-from itertools import islice
 from pathlib import Path
 from unittest.mock import patch
 
@@ -12,13 +13,10 @@ import pytest
 
 import toys
 from abos import Case
-from abos.search.calibration import calibrate, false_match_rate
-from abos.search.scoring import CameraStatistics
+from abos.search.calibration import calibrate
 from abos.store import erasure
 from abos.store.database import open_store
-from abos.store.embeddings import embeddings_of
-from abos.store.reader import Reader
-from abos.store.vectors import Vectors, refresh_index
+from abos.store.vectors import Vectors, embeddings_of_rows, refresh_index
 from abos_models.pictures import unit
 from conftest import abos, count, empty_store, film
 
@@ -40,21 +38,22 @@ def index_files():
 
 @pytest.fixture
 def exact(drive):
-    """The answers without FAISS. From then on the store has a file for every eight people."""
+    """The answers from a single file. From then on the store has a file for every eight detections."""
     for seed in range(6):
         toys.save_scene(drive / f"{seed}.png", toys.crowd(seed), seed)
     toys.write_video(drive / "v.mp4", toys.passers_by())
     Path("s.csv").write_text("path,camera,start\nv.mp4,gate,2026-03-14 15:00:00\n")
     abos("index", drive, "--sources", "s.csv")
     expected = answers()
-    assert all(expected) and not index_files()
+    assert all(expected) and list(index_files()) == ["index-0000.faiss"]
+    Path(".abos/index-0000.faiss").unlink()
     with patch.multiple("abos.store.vectors", SHARD=8, FIRST=2):
         yield expected
 
 
-def test_the_index_answers_as_exact_search_does(exact):
-    assert answers() == exact and len(index_files()) == 6
-    with patch("abos.store.vectors.refresh_index", side_effect=AssertionError):
+def test_many_files_answer_as_one_does_and_are_built_once(exact):
+    assert answers() == exact and len(index_files()) == 7
+    with patch("abos.store.vectors.Shard.build", side_effect=AssertionError):
         assert answers() == exact
     assert {row["seconds"] for row in exact[3]} == {n / 2 for n in (*range(6, 17), 20, 21, 22)}
 
@@ -75,7 +74,7 @@ def test_a_damaged_file_is_made_again(exact, damage):
     if damage == "unreadable":
         os.utime(path, (date, date))
     assert answers() == exact
-    assert path.read_bytes()[:-20] == whole[:-20] and path.stat().st_mtime % 2 == 0
+    assert path.read_bytes()[:-8] == whole[:-8] and path.stat().st_mtime % 2 == 0
 
 
 def test_a_busy_writer_does_not_keep_a_search_from_answering(exact):
@@ -98,42 +97,64 @@ def test_forgetting_leaves_no_code_behind_and_an_earlier_file_is_not_believed(ex
 
 
 def fill(store, embeddings, walk):
-    """One video, with ten people in each frame who stay for `walk` frames."""
+    """One video, with ten people in each frame who stay for `walk` frames. Returns each detection's row."""
     frames = [
         [(30 * place, 0, x) for place, x in enumerate(part)] for part in np.split(embeddings, len(embeddings) // 10)
     ]
     with patch("conftest.track_video"):
         film(store, "crowd.mp4", frames)
     store.db.execute("UPDATE detections SET sighting = id - frame % ? * 10", (walk,))
-
-
-def rows_of(store):
-    with patch("abos.search.scoring.FEWEST_PEOPLE", 0), patch("abos.search.calibration.FEWEST_PEOPLE", 0):
-        return false_match_rate(Reader(store), CameraStatistics.of(store), None, plain=True).rows
+    store.db.execute("""
+        INSERT INTO sightings (id, content, detections, clearest, fixed)
+        SELECT sighting, content, count(*), sighting, 0 FROM detections GROUP BY sighting
+    """)
+    return np.array([0, *(row for (row,) in store.db.execute("SELECT sighting FROM detections ORDER BY id"))])
 
 
 @pytest.mark.parametrize("noise", [0.002, 0.5])  # at the first, 8 bits cannot tell a crowd's members apart
-def test_the_order_is_exact_among_near_copies_and_rows_are_estimated_well(toy, noise):
+def test_sightings_come_in_exact_order_and_pass_a_filter_by_any_of_their_views(toy, noise):
     rng = np.random.default_rng(0)
     crowds = rng.normal(size=(12, 16))
-    with empty_store(toy) as store, patch("abos.store.vectors.SHARD", 2500):
-        fill(store, unit(crowds[rng.integers(12, size=12_000)] + noise * rng.normal(size=(12_000, 16))), walk=6)
+    with empty_store(toy) as store, patch.multiple("abos.store.vectors", SHARD=1250, FEW=1, FIRST=16):
+        looks = np.repeat(crowds[rng.integers(12, size=(100, 1, 10))], 6, axis=1).reshape(-1, 16)
+        owners = fill(store, unit(looks + noise * rng.normal(size=looks.shape)), walk=6)
         refresh_index(store)
-        embeddings = embeddings_of(store, range(1, 12_001))
         for query, share in zip(unit(crowds[:3]).astype(np.float32), (1, 0.3, 0.01), strict=True):
-            among = rng.random(12_001) < share
-            order = np.argsort(-(embeddings * query).sum(1).clip(-1, 1), kind="stable") + 1
+            among = rng.random(len(owners)) < share
+            rows = np.unique(owners[1:][among[1:]])
+            order = np.argsort(-(embeddings_of_rows(store, rows.tolist()) * query).sum(1).clip(-1, 1), kind="stable")
             vectors = Vectors(store, among if share < 1 else None)
-            assert [person for person, _ in islice(vectors.ranked(query), 1500)] == order[among[order]][:1500].tolist()
-            assert not vectors.stale
-        assert rows_of(store) == pytest.approx(2000, rel=0.1)
+            assert [row for row, _ in vectors.ranked(query)] == rows[order].tolist()
+            assert len(vectors) == len(rows) and not vectors.to_save
 
 
 def test_rows_are_counted_rightly_after_most_ids_have_been_forgotten(toy):
     with empty_store(toy) as store:
         store.db.execute("INSERT INTO sqlite_sequence VALUES ('detections', 3000000)")
         fill(store, unit(np.random.default_rng(0).normal(size=(600, 16))), walk=2)
-        assert rows_of(store) == 300
+        assert len(Vectors(store, None)) == 300
+
+
+def test_what_a_search_built_is_not_saved_if_it_was_forgotten_meanwhile(exact):
+    with open_store(Path(".abos").resolve()) as store:
+        with store.transaction("DEFERRED"):
+            vectors = Vectors(store, None)
+            assert len(vectors)
+        abos("forget", "drive/a.png", "--yes")
+        after = index_files()
+        vectors.save_if_free()
+    assert vectors.to_save and index_files() == after
+
+
+def test_beside_torch_on_macos_faiss_runs_in_another_process_and_gives_the_same_rows(exact):
+    program = """
+import sys, abos, abos.store.faiss_process
+abos.store.faiss_process.may_clash = lambda: True
+for _ in range(2):
+    print([row.id for row in abos.Case().search("q.png", top=3)], "faiss" in sys.modules)
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
+    assert (done.stdout, done.stderr) == (f"{[row['id'] for row in exact[0]]} False\n" * 2, "")
 
 
 def test_a_plain_search_and_a_new_file_read_no_table_from_end_to_end(exact, drive, toy):
@@ -191,7 +212,7 @@ def test_a_large_store_forgets_without_being_rewritten_and_no_bytes_stay(toy):
             with open_store(Path(".abos")) as store:
                 assert store.value("PRAGMA integrity_check") == "ok"
                 found = {key for key, _ in Vectors(store, None).ranked(unit(np.ones(16, np.float32)))}
-            assert found == set(Case().detections().ids.tolist()) and Case().subject("her").accepted == [400]
+            assert found == {row.row for row in Case().iter_detections()} and Case().subject("her").accepted == [400]
     abos("forget", "--all", "--yes")
     abos("index", toys.save_scene(Path("new.png"), {0: (20, 20)}))
     assert count("embeddings") == 1 and abos("list", "--json").rows[0]["id"] == 721

@@ -82,7 +82,7 @@ def test_a_track_is_scored_as_a_whole_and_an_id_queries_with_its_whole_track(toy
 def test_a_twin_beside_the_query_is_said_to_be_someone_else_and_comes_last(toy):
     her, odd, stranger = looks(np.random.default_rng(0), 3)
     with empty_store(toy) as store:
-        film(store, "a.mp4", [[(6 * n, 0, her), (200 + 6 * n, 1, her + 0.1 * odd)] for n in range(8)])
+        film(store, "a.mp4", [[(6 * n, 0, her), (40 + 6 * n, 1, her + 0.1 * odd)] for n in range(8)])  # in her steps
         film(store, "b.mp4", [[(6 * n, 0, her + 0.5 * odd), (200 + 6 * n, 2, stranger)] for n in range(8)])
     rows = abos("search", "--id", 1, "--json").rows
     assert [(row["box"][1], row["beside_query"]) for row in rows] == [(0, False), (0, False), (2, False), (1, True)]
