@@ -43,6 +43,7 @@ class SearchOptions:
     ids: Sequence[int] = ()
     vectors: Sequence[Sequence[float] | Floats] = ()
     subject: str | None = None
+    words: str | None = None  # a description, such as "red jacket, backpack"
     box: Sequence[float] | Floats | None = None
     at: float | None = None
     frame: int | None = None
@@ -58,8 +59,10 @@ class SearchOptions:
 
     def check(self) -> None:
         """Refuse options that contradict each other."""
-        if not (self.pictures or self.ids or self.vectors) and self.subject is None:
-            raise AbosError("give a QUERY picture, an --id or a --subject")
+        if self.words is not None:
+            self._check_words(self.words)
+        elif not (self.pictures or self.ids or self.vectors) and self.subject is None:
+            raise AbosError("give a QUERY picture, an --id, a --subject or --words")
         if (self.pictures or self.ids or self.vectors) and self.subject is not None:
             raise AbosError("a --subject is searched for alone; `abos mark` adds to it")
         if any(given is not None for given in (self.box, self.at, self.frame)) and len(self.pictures) != 1:
@@ -74,6 +77,15 @@ class SearchOptions:
             raise AbosError("--min-similarity must be between -1 and 1")
         if self.sort not in ("similarity", "time"):
             raise AbosError("--sort takes similarity or time")
+
+    def _check_words(self, words: str) -> None:
+        from abos_models.words.description import parse
+
+        if self.pictures or self.ids or self.vectors or self.subject is not None or self.combine:
+            raise AbosError("--words are searched for alone; `abos mark` a row that they find to start a --subject")
+        if self.rerank:
+            raise AbosError("the re-ranker compares pictures, so it cannot take --words")
+        parse(words)
 
     @property
     def plain(self) -> bool:

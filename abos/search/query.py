@@ -70,15 +70,18 @@ class View:
 
 @dataclass(frozen=True)
 class Query:
-    """One person to search for, by one or more views."""
+    """One person to search for, by one or more views, or by words alone."""
 
     views: Sequence[View]
     subject: str | None = None
     rejected: Sequence[View] = ()
     reviewed: frozenset[int] = frozenset()  # rows that are marked already, and so are not listed
+    words: str | None = None  # the description, as it was understood
 
     @property
     def label(self) -> str:
+        if self.words:
+            return f'--words "{self.words}"'
         return f"--subject {self.subject}" if self.subject else " + ".join(view.label for view in self.views)
 
     @property

@@ -50,6 +50,7 @@ class Answer:
     query: Query = field(repr=False)
     candidates: list[Candidate]
     unrated: str | None = None  # why some candidates' `strangers` is None, although the store is calibrated
+    notes: Sequence[str] = ()  # the verdict on a search by words, which has no strangers to go by
 
     @property
     def _others(self) -> list[Candidate]:
@@ -65,6 +66,8 @@ class Answer:
     @property
     def verdict(self) -> list[str]:
         """What a reader should know about the candidates as a whole."""
+        if self.query.words:
+            return list(self.notes)
         others = sorted(self._others, key=lambda candidate: candidate.rank)
         standing, bases = [c for c in others if c.stands_out], {c.strangers_from for c in others}
         seen = len(others) < len(self.candidates) or any(view.found for view in self.query.views)
@@ -91,7 +94,8 @@ class Answer:
     def for_log(self) -> dict[str, Any]:
         query, ids = self.query, [candidate.id for candidate in self.candidates]
         marks = {"subject": query.subject, "rejected": [view.found.id for view in query.rejected if view.found]}
-        return {"views": [view.for_log() for view in query.views], "ids": ids} | (marks if query.subject else {})
+        asked = {"words": query.words} if query.words else marks if query.subject else {}
+        return {"views": [view.for_log() for view in query.views], "ids": ids} | asked
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,11 @@ from abos.search.query import Ambiguity, Query, QueryBuilder, QueryLocation, ref
 from abos.search.rank import Searcher, in_time_order
 from abos.search.rescoring import GreyPartialMatcher
 from abos.search.results import Results, Unsearched
+from abos.search.words import WordSearcher
 from abos.store import FullEmbeddings, Reader, Store, audit
 from abos_models.errors import AbosError
+from abos_models.files import sha256_of
+from abos_models.words.vectors import FILE as WORD_VECTORS
 
 # A callback that runs inside the search's transaction, so that it sees the same snapshot of the store.
 Render = Callable[[Reader, Results, list[Ambiguity]], object]
@@ -34,11 +37,16 @@ def run_search(store: Store, model: StoredModel, options: SearchOptions, render:
     with store.transaction("DEFERRED"):
         reader, encoder = Reader(store), partial(model.encoder, store)
         scope = scope_of(reader, options.filters) if options.filters else None
-        reranker = model.reranker(store, options.rerank)
         full = FullEmbeddings(store, lambda crops: encoder().embed_crops(crops))
-        searcher = Searcher(GreyPartialMatcher(reader, encoder), full, scope, options, reranker)
         builder = QueryBuilder(reader, location, encoder)
-        answers = [searcher.answer(refined(query, full)) for query in _queries(reader, options, builder)]
+        searcher: Searcher | WordSearcher
+        if options.words is not None:
+            searcher = WordSearcher(reader, scope, options)
+            answers = [searcher.answer()]
+        else:
+            reranker = model.reranker(store, options.rerank)
+            searcher = Searcher(GreyPartialMatcher(reader, encoder), full, scope, options, reranker)
+            answers = [searcher.answer(refined(query, full)) for query in _queries(reader, options, builder)]
         answers = list(map(in_time_order, answers)) if options.sort == "time" else answers
         results = Results(**vars(Unsearched.of(reader, scope)), answers=answers, failed=builder.failed)
         render(reader, results, builder.ambiguities)
@@ -50,11 +58,17 @@ def run_search(store: Store, model: StoredModel, options: SearchOptions, render:
         failed=[label for label, _ in builder.failed],
         top=options.top,
         filters=options.limits(),
-        rerank=bool(reranker),
         every_detection=options.every_detection,
         plain=options.plain,
-        statistics=searcher.scorer.statistics.sha256,
+        **_method(searcher),
     )
     full.save_if_free()
     searcher.retriever.vectors.save_if_free()
     return results
+
+
+def _method(searcher: Searcher | WordSearcher) -> dict[str, object]:
+    """For the log: what the ranking rested on, beside the store's model."""
+    if isinstance(searcher, WordSearcher):
+        return {"rerank": False, "statistics": None, "word_vectors": sha256_of(WORD_VECTORS)}
+    return {"rerank": bool(searcher.rescorer), "statistics": searcher.scorer.statistics.sha256}
