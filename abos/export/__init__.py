@@ -8,13 +8,14 @@ if TYPE_CHECKING:
     from abos.export.handover import Export, ExportOptions, export
     from abos.export.hidden_regions import HiddenRegion
     from abos.export.labels import export_labels
-    from abos.export.manifest import Verification, verify
+    from abos.export.manifest import MANIFEST, Verification, verify
     from abos.export.outputs import Outputs
     from abos.export.own_files import check_destination
     from abos.export.previews import Previews
     from abos.export.sheet import draw_worst
     from abos.export.tables import (
         candidate_cells,
+        csv_file,
         detection_cells,
         disclosures,
         entry_and_exit,

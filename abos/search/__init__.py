@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from abos.search.calibration import calibrate
     from abos.search.filters import Scope, examined_seconds, scope_of
     from abos.search.options import Filters, SearchOptions
-    from abos.search.query import Ambiguity, QueryBuilder, QueryLocation, View
+    from abos.search.query import Ambiguity, QueryBuilder, QueryLocation, View, subject_query
     from abos.search.query_person import AmbiguousQueryError
     from abos.search.results import Answer, Candidate, Results, Unsearched
     from abos.search.retrieve import StaticObjects

@@ -18,9 +18,11 @@ from werkzeug.wrappers import Response as BaseResponse
 
 import abos
 from abos.export import Previews
+from abos.store import Marks, checked_name
 from abos_cli.output.terminal import say
-from abos_cli.review.api import api
-from abos_cli.review.job import Job
+from abos_cli.review import corrections, handover, lists, pictures, records, subjects
+from abos_cli.review.context import Review
+from abos_cli.review.wording import for_the_page
 from abos_models.errors import AbosError
 
 LOOPBACK = "127.0.0.1"
@@ -50,8 +52,9 @@ def make_app(case: abos.Case, port: int, token: str, reason: str | None, tickets
         mimetypes.add_type(kind, suffix)
     app = Flask(__name__, static_folder="page", static_url_path=f"/{token}")
     app.config["MAX_CONTENT_LENGTH"] = LARGEST_PICTURE
-    app.extensions["job"] = Job()
-    app.register_blueprint(api(case, reason, app.extensions["job"]), url_prefix=f"/{token}/api")
+    app.extensions["review"] = Review(case, reason, Previews(case.folder))
+    for part in subjects, lists, pictures, corrections, handover, records:
+        app.register_blueprint(part.routes, url_prefix=f"/{token}/api")
 
     @app.before_request
     def guard() -> BaseResponse | None:
@@ -78,15 +81,26 @@ def make_app(case: abos.Case, port: int, token: str, reason: str | None, tickets
         response.headers.update(HEADERS)
         return response
 
+    too_large = {"error": f"a picture may be up to {LARGEST_PICTURE // 1_000_000} MB"}
+    app.register_error_handler(413, lambda _: (too_large, 413))
     app.register_error_handler(HTTPException, lambda error: ({"error": error.description}, error.code))
-    app.register_error_handler(AbosError, lambda error: ({"error": str(error)}, 400))
-    app.register_error_handler(OSError, lambda error: ({"error": error.strerror or str(error)}, 500))
+    app.register_error_handler(AbosError, lambda error: ({"error": for_the_page(error)}, 400))
+    app.register_error_handler(OSError, lambda error: ({"error": for_the_page(error)}, 500))
     return app
+
+
+def _start(case: abos.Case, subject: str) -> str:
+    """The part of the address that opens a subject: at its candidates, or under Browse if it is new."""
+    name = checked_name(subject)
+    with Previews(case.folder).reading() as reader:
+        found = Marks(reader.store).find(name)
+    return "#" + urlencode({"subject": found[0], "tab": "search"} if found else {"subject": name, "new": 1})
 
 
 def serve(case: abos.Case, subject: str | None, port: int, browser: bool, reason: str | None) -> None:
     if not case.model:
         raise AbosError(f"nothing has been indexed into {case.folder} yet")
+    start = _start(case, subject) if subject else ""
     try:
         listener = socket.create_server((LOOPBACK, port))
     except OSError as error:
@@ -96,7 +110,6 @@ def serve(case: abos.Case, subject: str | None, port: int, browser: bool, reason
         port, token, ticket = listener.getsockname()[1], secrets.token_urlsafe(24), secrets.token_urlsafe(24)
         app = make_app(case, port, token, reason, {ticket} if browser else set())
         server = make_server(LOOPBACK, port, app, threaded=True, request_handler=_Quiet, fd=listener.fileno())
-        start = f"#{urlencode({'subject': subject})}" if subject else ""
         print(f"http://{LOOPBACK}:{port}/{token}/{start}", flush=True)
         say("The page is at that address, for this machine alone. Ctrl-C ends it; every mark is kept as it is made.")
         if browser:
@@ -104,4 +117,4 @@ def serve(case: abos.Case, subject: str | None, port: int, browser: bool, reason
         try:
             server.serve_forever()
         finally:
-            app.extensions["job"].cancel()
+            app.extensions["review"].jobs.cancel()

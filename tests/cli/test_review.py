@@ -1,28 +1,28 @@
-"""`abos review`: a real server, and a real browser."""
+"""`abos review`: the command, the server's guards, its jobs and its wording."""
 
-import base64
 import http.client
+import json
+import re
 import socket
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from threading import Event
 from urllib.parse import urlsplit
 
-import numpy as np
 import pytest
 from playwright.sync_api import expect
+from review_page import click, marks, name, press, says, shows, visiting
 
-import toys
-from abos import Case, verify
-from abos.export.mp4 import read_mp4
-from abos_cli.review.job import Job
+from abos import Case, Progress
+from abos_cli.review.jobs import Job, Jobs
 from abos_cli.review.server import make_app
+from abos_cli.review.wording import for_the_page
 from abos_models.errors import AbosError
-from conftest import COMMAND, empty_store, film, refused
+from conftest import COMMAND, refused
 
-expect.set_options(timeout=20_000)
+CHANGE = {"id": 1, "was": None, "now": {"accepted": True, "ids": [1]}}
+DECISION = json.dumps({"subject": "x", "create": True, "changes": [CHANGE]}).encode()
 
 
 @contextmanager
@@ -36,152 +36,28 @@ def serving(*arguments):
         assert "Traceback" not in server.stderr.read()
 
 
-@pytest.fixture
-def visit(browser):
-    """Opens an address. No page may fail, or ask anything of another place."""
-    errors, strays = [], []
-
-    def visit(url, **options):
-        page, own = browser.new_page(**options), ("data:", url.partition("#")[0])
-        page.on("pageerror", errors.append)
-        page.on("request", lambda request: request.url.startswith(own) or strays.append(request.url))
-        page.goto(url)
-        expect(page.locator("#detail")).to_have_attribute("aria-busy", "false")
-        return page
-
-    yield visit
-    assert not errors and not strays
-
-
-def press(page, key, then, shows):
-    page.keyboard.press(key)
-    expect(page.locator(then).first).to_contain_text(shows)
-
-
-def name_subject(page, name):
-    page.locator("#naming input").fill(name)
-    page.keyboard.press("Enter")
-    expect(page.locator("#subject")).to_have_value(name)
-
-
-def test_a_whole_case_can_be_worked_by_keyboard_across_a_restart(two_cameras, visit):
-    name = "<b>red</b> & co"
-    with serving() as url:
-        page = visit(url)
-        expect(page.locator(".card")).to_have_count(6)
-        page.select_option("[name=upper]", "green")
-        expect(page.locator("#title")).to_contain_text(":02–")  # noqa: RUF001
-        page.select_option("[name=upper]", "")
-        page.fill("[name=after]", "14:00:09")
-        press(page, "Enter", "#title", "gate · 14:00:10")
-        page.keyboard.press("a")
-        name_subject(page, name)
-        expect(page.locator("#verdict")).to_contain_text("Accepted")
-        page.fill("[name=after]", "")
-        page.locator(".card").first.focus()
-        press(page, "s", ".card", "1. ")
-        expect(page.locator(".card")).to_have_count(5)
-        press(page, "a", "#accepted-count", "2")
-        press(page, "r", "#rejected-count", "1")
-        press(page, "u", "#toast", "Undone")
-        expect(page.locator("#rejected-count")).to_be_empty()
-        press(page, "End", "#title", ":02–")  # noqa: RUF001
-        press(page, "r", "#rejected-count", "1")
-    press(page, "a", "#toast", "has stopped, so that was not done")
-
-    with serving(name, "--reason", "case 12") as url:
-        page = visit(url)
-        expect(page.locator(".card")).to_have_count(3)
-        page.keyboard.press("a")
-        press(page, "a", "#accepted-count", "4")
-        press(page, "3", "#timeline", "14:01:10")
-        assert [lane.locator(".bar").count() for lane in page.locator(".lane").all()] == [2, 2]
-        expect(page.locator("#detail")).to_have_attribute("aria-busy", "false")
-        page.locator("#scrubber").fill("0")
-        expect(page.locator("#moment")).to_have_text("14:00:00")
-        press(page, "p", "#moment", "14:00:02")
-        assert float(page.locator(".own").evaluate("box => box.style.left")[:-1]) > 30
-        page.reload()
-        expect(page.locator(".bar")).to_have_count(4)
-        page.click("#export")
-        page.keyboard.press("Enter")
-        folder = Path(page.locator("#folder").inner_text())
-        assert page.locator("body > header b, #detail b").count() == 0
-    assert verify(folder) and len(list(folder.glob("clips/*.mp4"))) == 4 and folder.parent == Path.cwd()
-    assert [row.id for row in Case().route(name)] == [two_cameras[n]["id"] for n in (0, 2, 3, 5)]
-    assert [(entry["action"], entry["reason"]) for entry in Case().log()][-1] == ("export", "case 12")
-
-
-def test_two_pages_keep_their_own_subjects_and_a_person_can_be_dropped_or_picked(two_cameras, visit):
-    scene = toys.save_scene(Path("both.png"), {0: (20, 20), 1: (120, 40)})
-    with serving() as url:
-        one, other = visit(url), visit(url, viewport={"width": 420, "height": 800}, color_scheme="dark")
-        drop = """content => {
-            const dataTransfer = new DataTransfer();
-            dataTransfer.items.add(new File([Uint8Array.from(atob(content), c => c.charCodeAt(0))], "both.png"));
-            dispatchEvent(new DragEvent("drop", { dataTransfer }));
-        }"""
-        one.evaluate(drop, base64.b64encode(scene.read_bytes()).decode())
-        name_subject(one, "green")
-        one.get_by_label("Person 2").click()
-        expect(one.locator("#title")).to_contain_text(":02–")  # noqa: RUF001
-        expect(one.locator("#query img")).to_be_visible()
-
-        other.locator("#scrubber").fill("6")
-        other.get_by_label("Follow this person instead").click()
-        expect(other.locator("#title")).to_contain_text("gate · 14:00:02")
-        other.click("#reject")
-        name_subject(other, "red")
-        expect(other.locator("#rejected-count")).to_have_text("1")
-        other.select_option("#subject", "green")
-        expect(other.locator(".card").first).to_contain_text("1. ")
-        one.keyboard.press("a")
-        other.locator(".card").nth(1).click()
-        other.click("#accept")
-        for page in one, other:
-            expect(page.locator("#accepted-count")).to_have_text("2")
-        assert other.evaluate("document.documentElement.scrollWidth") <= 420
-        expect(other.locator("#accept")).to_be_in_viewport()
-        one.set_input_files("#file", "s.csv")
-        expect(one.locator("#toast")).to_contain_text("not a picture")
-        one.locator("#pictures button").click()
-        expect(one.locator("#pictures button")).to_have_count(0)
-        press(one, "1", "#title", "gate · 14:00:00")
-        expect(one.locator("#detail")).to_have_attribute("aria-busy", "false")
-        frame = one.locator("#scene .frame").bounding_box()
-        one.mouse.move(frame["x"] + 2, frame["y"] + 0.98 * frame["height"])
-        one.mouse.down()
-        one.mouse.move(frame["x"] + frame["width"] / 3, frame["y"] + 0.6 * frame["height"])
-        one.mouse.up()
-        expect(one.locator(".card")).to_have_count(1)
-    assert [
-        len(ids) for name in ("green", "red") for ids in (Case().subject(name).accepted, Case().subject(name).rejected)
-    ] == [2, 0, 0, 1]
-
-
-def test_five_hundred_rows_are_one_stop_for_tab_and_a_missing_source_is_said(toy, visit):
-    looks = np.random.default_rng(0).normal(size=(500, 16))
-    with empty_store(toy) as store:
-        film(
-            store,
-            "gone.mp4",
-            [[(99 * n, 0, x) for n, x in enumerate(looks[row // 30 :: 10])] * (row % 30 == 0) for row in range(300)],
-        )
-    with serving() as url:
-        page = visit(url)
-        for rows in 400, 500:
-            page.click("#more")
-            expect(page.locator(".card")).to_have_count(rows)
-        expect(page.locator("#scene")).to_contain_text("the source file is missing")
-        page.keyboard.press("End")
-        expect(page.locator(".card").last).to_be_in_viewport()
-        assert page.locator(".card[tabindex='0']").count() == 1
+def test_the_command_opens_a_subject_and_ends_an_export_without_leaving_anything(two_cameras, browser):
+    before, command = set(Path().iterdir()), ExitStack()
+    with command, visiting(browser, command.enter_context(serving("her", "--reason", "case 12"))) as visit:
+        page = visit()
+        shows(page, two_cameras[0])
+        press(page, "a", "r", "a", "a", "5")
+        click(page, "Hand over her…")
+        click(page, "Write the folder")
+        expect(page.locator("#job progress")).to_have_attribute("value", re.compile("."))
+        command.close()
+        assert set(Path().iterdir()) == before
+        press(page, "1", "a")
+        says(page, "Not saved")
+        expect(page.locator("#problems")).to_contain_text("abos review does not answer")
+    assert marks("her") == ({name(two_cameras[n]) for n in (0, 2, 3)}, {name(two_cameras[1])})
+    assert {entry["reason"] for entry in Case().log()[1:]} == {"case 12"}
 
 
 def test_the_server_answers_only_its_own_page(two_cameras):
     with serving() as url:
         address, token = urlsplit(url), urlsplit(url).path.strip("/")
-        own, mark = f"http://{address.netloc}", b'{"subject": "x", "accept": [1]}'
+        own, mark = f"http://{address.netloc}", DECISION
 
         def status(path, body=None, **headers):
             with closing(http.client.HTTPConnection(address.hostname, address.port)) as connection:
@@ -195,13 +71,16 @@ def test_the_server_answers_only_its_own_page(two_cameras):
         assert status(f"/{token}/", Host=f"example.test:{address.port}") == 403
         assert status(f"/{token}/api/small/1", Sec_Fetch_Site="same-site") == 403
         assert {
-            status(f"/{token}/api/mark", mark, **given)
+            status(f"/{token}/api/decide", mark, **given)
             for given in ({}, {"Origin": "http://127.0.0.1:1"}, {"Origin": "null"})
         } == {403}
-        assert {status(f"/{token}/{path}") for path in ("../server.py", "%2e%2e/api.py", "api/small/q.png")} == {404}
-        assert {status(f"/{token}/api/mark", body, Origin=own) for body in (b"{", b'{"subject": 1}', b"\xff")} == {400}
-        assert status(f"/{token}/api/scene/{10**30}") == 400 and not Case().subjects()
-        assert status(f"/{token}/api/mark", mark, Origin=own) == 200
+        assert {status(f"/{token}/{path}") for path in ("../server.py", "%2e%2e/lists.py", "api/small/q.png")} == {404}
+        assert {status(f"/{token}/api/decide", body, Origin=own) for body in (b"{", b'{"subject": 1}', b"\xff")} == {
+            400
+        }
+        assert {status(f"/{token}/api/{x}/{10**30}") for x in ("scene", "frame", "forget", "nearby")} == {400}
+        assert status(f"/{token}/api/verify", b'{"folder": "../drive"}', Origin=own) == 400 and not Case().subjects()
+        assert status(f"/{token}/api/decide", mark, Origin=own) == 200
 
 
 def test_a_browsers_ticket_works_once_and_a_taken_port_is_refused(two_cameras):
@@ -216,41 +95,48 @@ def test_a_browsers_ticket_works_once_and_a_taken_port_is_refused(two_cameras):
         assert "cannot listen on port" in refused("review", "--no-browser", "--port", taken.getsockname()[1])
 
 
-def test_a_clip_is_previewed_as_it_is_handed_over_and_what_is_hidden_there_stays_hidden(two_cameras, visit):
-    def red_in(path):
-        return [(np.abs(x.astype(int) - toys.COLOURS[0]).max(2) < 50).sum() for _, x in read_mp4(Path(path))]
+def test_one_job_runs_at_a_time_and_only_its_own_key_cancels_it():
+    jobs, ending = Jobs(), Event()
 
-    Case().mark("her", accept=[number := two_cameras[0]["id"]])
-    with serving("her") as url:
-        page = visit(url + "&tab=route")
-        page.keyboard.press("h")
-        expect(page.locator("#previewing")).to_be_visible(timeout=120_000)
-        page.wait_for_selector("#previewing .frame[style]")
-        frame = page.locator("#previewing .frame").bounding_box()
-        page.mouse.move(frame["x"] + 1, frame["y"] + 1)
-        page.mouse.down()
-        page.mouse.move(frame["x"] + frame["width"] / 2, frame["y"] + frame["height"] - 1)
-        page.mouse.up()
-        expect(page.locator("#unhide")).to_be_enabled(timeout=120_000)
-        shown = page.request.get(page.locator("video").evaluate("video => video.src")).body()
-    Case().export(subject="her", out="out")
-    assert shown == Path(f"out/clips/{number}.mp4").read_bytes()
-    red = red_in(f"out/clips/{number}.mp4")
-    assert not any(red[:15]) and min(red[26:40]) > 450
-    assert [entry["action"] for entry in Case().log()][-3:] == ["review", "hide", "export"]
+    def work(report):
+        while not ending.wait(0.01):
+            report(Progress(0.5, 1, 1, 1))
+        raise OSError(28, "No space left on device")
+
+    first = jobs.start(Job("export", "First", True), work)
+    with pytest.raises(AbosError, match=r"another task is running \(First\)"):
+        jobs.start(Job("export", "Second", True), work)
+    jobs.cancel(first.key)
+    second = jobs.start(Job("export", "Second", True), work)
+    jobs.cancel(first.key)
+    assert (first.state, second.state) == ("cancelled", "running")
+    ending.set()
+    while second.state == "running":
+        ending.wait()
+    assert (second.state, second.error) == ("failed", "No space left on device")
 
 
-def test_a_job_that_is_cancelled_has_stopped_and_cleared_up_by_the_time_that_is_answered(two_cameras):
-    job, begun, before = Job(), Event(), set(Path().iterdir())
+@pytest.mark.parametrize(
+    "asked",
+    [
+        {"after": "14:02", "before": "14:01"},
+        {"after": "2026-03-14", "before": "2026-03-14"},
+        {"after": "noon"},
+        {"path": "nowhere"},
+        {"region": "9,9,1,1"},
+        {"region": "x"},
+        {"confidence": 2},
+        {"camera": "roof"},
+        {"like": 10**6},
+        {"tab": "search", "subject": "nobody"},
+    ],
+)
+def test_a_refusal_names_no_option_or_command(example_store, asked):
+    client = make_app(Case(), 8, "token", None, set()).test_client()
+    own = {"base_url": "http://127.0.0.1:8", "headers": {"Origin": "http://127.0.0.1:8"}}
+    reply = client.post("/token/api/list", json={"tab": "browse"} | asked, **own)
+    assert reply.status_code == 400 and not re.search(r"--\w|`abos (?!index`)", reply.json["error"]), reply.json
 
-    def export():
-        with job.running() as progress:
-            Case().export([1], "out", progress=lambda now: (progress(now), now.share and begun.set()))
 
-    with ThreadPoolExecutor() as pool:
-        running = pool.submit(export)
-        assert begun.wait(120) and job.share > 0
-        with pytest.raises(AbosError, match="another export"), job.running():
-            pass
-        job.cancel()
-        assert set(Path().iterdir()) == before and "cancelled" in str(running.exception())
+def test_rewording_leaves_a_files_name_alone():
+    assert for_the_page("--path gate--after.mp4 fits no file") == "“File” gate--after.mp4 fits no file"

@@ -1,125 +1,209 @@
-// The chosen sighting: its whole frame, its views, and playing it.
+// The sighting on show: beside the subject, in its frame, view by view; and the buttons that decide on it.
 
-import { $, ask, make, onDrag, placed, send, timeOfDay } from "./common.js";
-import { whenOf, whereOf } from "./rows.js";
+import { at, go, move } from "./address.js";
+import { drawBox, join, split } from "./corrections.js";
+import { acceptAll, editNote, startSubject } from "./decisions.js";
+import { openDialog } from "./dialog.js";
+import { $, button, div, fill, make, paragraph, write } from "./dom.js";
+import { cropOf, framed, onDrag, outline, placed } from "./frame.js";
+import { pillElement, pillsOf } from "./grid.js";
+import { allRows, chosenIndex, NO_ROW, sceneOf, shown, sightingOf } from "./list.js";
+import { awaited } from "./notices.js";
+import { moves, playback, showView, viewIndex } from "./player.js";
+import { preview } from "./preview.js";
+import { markOf } from "./queue.js";
+import { hasSubject, othersOf, subjectName, subjectPictures } from "./store.js";
+import { counted, dotted, momentOf, whenOf, whereOf } from "./text.js";
 
-const STRIP = 10;
-const [scene, canvas, scrubber] = [$("#scene img"), $("#crop canvas"), $("#scrubber")];
-let views = [];
-let size; // of the frame, in its own pixels
-let turn = 0; // counts requests, so that a late response to an earlier one is dropped
-let playing;
+/** @type {Record<string, string>} */
+const ENDINGS = {
+  left: "ends as they leave",
+  hidden: "ends as they are hidden",
+  "recording stopped": "ends as the recording stops",
+  split: "ends at a split",
+};
+const scrubber = /** @type {HTMLInputElement} */ ($("#scrubber"));
 
-export const handlers = { pick: () => {}, region: () => {} };
-export const shownView = () => views[scrubber.valueAsNumber];
+/** Shows another sighting, and keeps the reviewer's place in the list. @param {View} view */
+const peek = (view) => go({ peek: view.id, view: "" });
 
-async function loaded(src) {
-  const image = make("img", { src });
-  await image.decode();
-  return image;
+/** @param {Row} row */
+function facts(row) {
+  const note = markOf(row.row).mark?.note;
+  const others = othersOf(row.row);
+  const extent = row.views > 1 && counted(row.views, "view") + (row.files > 1 ? ` in ${row.files} files` : "");
+  const score = row.similarity === undefined ? "" : `similarity ${row.similarity.toFixed(2)}`;
+  const remarks = [
+    others.length && `Already accepted for ${others.join(" and ")}.`,
+    row.beside_query && "Seen beside the subject, so someone else.",
+    row.repeats && `Never moves; also in ${counted(row.repeats, "other file")}.`,
+    row.missing && "Its file is missing.",
+    ...row.corrections,
+    note && `Note: ${note}`,
+  ].filter(Boolean);
+  return [
+    paragraph(
+      "faint",
+      dotted(
+        extent,
+        row.ended && ENDINGS[row.ended],
+        row.fragment && "a fragment",
+        score,
+        row.strangers && `strangers as high: ${row.strangers}`,
+      ),
+    ),
+    paragraph("faint", dotted(row.path, row.copies.length && `copies: ${row.copies.join(", ")}`, ...row.clock_notes)),
+    remarks.length && paragraph("note warning", remarks.join(" ")),
+  ];
 }
 
-function drawCrop(image, [x1, y1, x2, y2], scale = 1) {
-  const [width, height] = [x2 - x1, y2 - y1];
-  Object.assign(canvas, { height: 640, width: Math.round((640 * width) / height) });
-  const context = Object.assign(canvas.getContext("2d"), { imageSmoothingQuality: "high" });
-  context.drawImage(image, x1 * scale, y1 * scale, width * scale, height * scale, 0, 0, canvas.width, canvas.height);
+/**
+ * @param {Scene | Played} frame
+ * @param {Box | null} box
+ * @param {View} view
+ */
+function sceneElement(frame, box, view) {
+  const others = ("people" in frame ? frame.people : []).filter((person) => person.id !== view.id);
+  const region = at("region").split(",").map(Number);
+  const element = framed(
+    frame,
+    frame.image,
+    region.length === 4 && outline("region", region, frame),
+    box && outline("own", box, frame),
+    ...others.map((person) =>
+      placed(
+        button("", () => peek(person), { className: "box", ariaLabel: `Look at ${person.name}`, title: person.name }),
+        person.box,
+        frame,
+      ),
+    ),
+  );
+  onDrag(element, frame, (drawn) => drawBox(drawn));
+  return element;
 }
 
-function drawFrame(frame, image, box, people) {
-  size = frame;
-  scene.src = image.src;
-  scene.parentElement.style.setProperty("--shape", frame.width / frame.height);
-  [scene.parentElement.hidden, $("#scene p").hidden] = [false, true];
-  const others = people.map((person) => placed(make("button", { className: "box", ariaLabel: "Follow this person instead", onclick: () => handlers.pick(person) }), person.box, frame));
-  $("#scene .boxes").replaceChildren(...(box ? [placed(make("span", { className: "box own" }), box, frame)] : []), ...others);
-  if (box) drawCrop(image, box, image.naturalWidth / frame.width);
+/** @param {NonNullable<ReturnType<typeof shown>>} now */
+function drawPictures({ row, view }) {
+  const [scene, played, [reference]] = [sceneOf(view.id), playback()?.frame, subjectPictures()];
+  const [frame, box] = played ? [played, played.box] : [scene.value, view.box];
+  $("#reference").hidden = !reference;
+  fill("#reference", [reference, subjectName()], () => [
+    reference && make("img", { src: reference, alt: "" }),
+    make("figcaption", {}, subjectName()),
+  ]);
+  fill("#crop", [view.id, row.name, frame], () => [
+    frame
+      ? box
+        ? cropOf(frame, box, row.name)
+        : paragraph("unseen", "Not in sight")
+      : make("img", { src: `api/small/${view.id}`, alt: row.name }),
+    make("figcaption", {}, row.name),
+  ]);
+  fill("#scene", [view.id, frame, scene.error, at("region")], () => [
+    frame ? sceneElement(frame, box, view) : awaited(scene),
+  ]);
+  $("#scene").ariaBusy = String(!frame && !scene.error);
+  write("#moment", momentOf(played ?? view));
 }
 
-function showMoment(place) {
-  scrubber.value = place;
-  $("#moment").textContent = views[place].time ? timeOfDay(views[place].time) : (views[place].at ?? "");
+export function showAllViews() {
+  const sighting = shown()?.reply.value;
+  if (!sighting) return;
+  const figures = sighting.views.map((view, n) => {
+    const pick = () => {
+      dialog.close();
+      showView(n);
+    };
+    const picture = make("img", { src: `api/small/${view.id}`, loading: "lazy", alt: "" });
+    const label = `View ${n + 1}, ${momentOf(view)}`;
+    return make("figure", {}, button(picture, pick, { ariaLabel: label }), make("figcaption", {}, momentOf(view)));
+  });
+  const title = `${sighting.row.name}: ${counted(figures.length, "view")}`;
+  const how = paragraph("hint", "If it turns into someone else, choose their first view, and then “Split”.");
+  const dialog = openDialog(title, [div("thumbnails", ...figures), how], [], "wide");
 }
 
-export function stop() {
-  playing?.abort();
-  playing = undefined;
-  $("#play").firstChild.textContent = "Play ";
+/** @param {NonNullable<ReturnType<typeof shown>>} now */
+function drawViews({ row, reply }) {
+  const [sighting, index, current] = [reply.value, viewIndex(), playback()];
+  $("#player").hidden = $("#views").hidden = !moves(row);
+  write("#play span", current && !current.paused ? "Pause" : "Play");
+  write("#all-views span", `All ${counted(row.views, "view")}`);
+  Object.assign(scrubber, { max: row.views - 1, value: index, ariaValueText: `View ${index + 1} of ${row.views}` });
+  fill("#views", [sighting, reply.error], () => [
+    reply.error && awaited(reply),
+    ...(sighting?.strip ?? []).map(({ place, picture }) =>
+      button(make("img", { src: picture, alt: "" }), () => showView(place), {
+        ariaLabel: `View ${place + 1}`,
+        tabIndex: -1,
+      }),
+    ),
+  ]);
 }
 
-async function showView(place) {
-  const [own, view] = [++turn, views[place]];
-  stop();
-  showMoment(place);
-  const small = await loaded(`api/small/${view.id}`);
-  if (own !== turn) return;
-  drawCrop(small, [0, 0, small.naturalWidth, small.naturalHeight]);
-  try {
-    const frame = await ask(`scene/${view.id}`);
-    const image = await loaded(frame.picture);
-    if (own === turn) drawFrame(frame, image, view.box, frame.people.filter((person) => person.id !== view.id));
-  } catch (error) {
-    if (own !== turn) return;
-    [scene.parentElement.hidden, $("#scene p").hidden] = [true, false];
-    $("#scene p").textContent = `No frame: ${error.message}.`;
+/** The sightings that the chosen row groups as one person. @param {Row | undefined} listed */
+function drawMembers(listed, /** @type {Row} */ row) {
+  const members = (listed?.members?.length ?? 0) > 1 ? (listed?.members ?? []) : [];
+  fill("#members", [listed], () => [
+    members.length && button(`Accept all ${members.length}…`, () => acceptAll(members)),
+    ...members.map((each) =>
+      button(make("img", { src: `api/small/${each.id}`, alt: "", loading: "lazy" }), () => peek(each), {
+        className: "member",
+        ariaLabel: `Look at ${each.name}`,
+        title: dotted(each.name, whereOf(each), whenOf(each)),
+      }),
+    ),
+  ]);
+  for (const [n, element] of $("#members").querySelectorAll(".member").entries()) {
+    element.ariaCurrent = String(members[n].row === row.row);
+    element.setAttribute("data-mark", pillsOf(members[n])[0]?.[0] ?? "");
   }
-  if (own === turn) $("#detail").ariaBusy = "false";
 }
 
-export async function showDetail(row) {
-  const own = ++turn;
-  stop();
-  views = [];
-  Object.assign($("#detail"), { hidden: false, ariaBusy: "true" });
-  $("#title").textContent = `${whereOf(row)} · ${whenOf(row)}`;
-  const facts = [row.entry?.slice(0, 10), row.path, `id ${row.id}`, row.rank && `similarity ${row.similarity.toFixed(2)}`, row.strangers && `strangers as high: ${row.strangers}`];
-  facts.push(row.beside_query && "seen beside the subject, so someone else", row.repeats && `never moves; also in ${row.repeats} more`);
-  $("#facts").textContent = facts.filter((fact) => fact).join(" · ");
-  const answer = await ask(`sighting/${row.id}`);
-  if (own !== turn) return;
-  views = answer.views;
-  scrubber.max = views.length - 1;
-  $("#player").hidden = $("#views").hidden = row.frame === null;
-  const places = new Set(Array.from({ length: STRIP }, (_, n) => Math.round((n * (views.length - 1)) / (STRIP - 1))));
-  $("#views").replaceChildren(...[...places].map((place) => make("img", { src: `api/small/${views[place].id}`, alt: "", onclick: () => showView(place) })));
-  await showView(views.findIndex((view) => view.id === row.id));
+/** @param {Row} row */
+function tools(row) {
+  const like = () => go({ tab: "browse", like: row.id, ...NO_ROW }, ["browse"]);
+  return [
+    button("Note", editNote, { title: "N" }),
+    button("More like this", like),
+    button("Start a subject", startSubject),
+    button("Draw a box", () => drawBox(), { title: "B: a region to keep to, or someone who was missed" }),
+    row.views > 1 && button("Split", split),
+    button("Join", join),
+    moves(row) && button("As handed over", () => preview(row), { title: "H" }),
+  ];
 }
 
-export function step(by) {
-  if (views.length) return showView(Math.max(0, Math.min(views.length - 1, scrubber.valueAsNumber + by)));
+export function drawDetail() {
+  const [now, rows, id] = [shown(), allRows(), at("peek") || at("row")];
+  const index = chosenIndex(rows);
+  const absent = !now && id ? sightingOf(id) : undefined;
+  fill("#no-detail", [absent, absent?.error], () => [absent && awaited(absent)]);
+  [$("#detail").hidden, $("#no-detail").hidden] = [!now, Boolean(now)];
+  document.body.classList.toggle("enlarged", Boolean(now && at("enlarged")));
+  $("#enlarge").ariaPressed = String(Boolean(at("enlarged")));
+  if (!now) return;
+
+  const { row } = now;
+  const [pills, { mark }] = [pillsOf(row), markOf(row.row)];
+  $("#detail").dataset.id = String(row.id);
+  fill("#title", [row], () => [make("b", {}, row.name), ` ${dotted(whereOf(row), whenOf(row))}`]);
+  fill("#pills", [pills.join()], () => pills.map(pillElement));
+  fill("#facts", [row, mark?.note, othersOf(row.row).join()], () => facts(row));
+  const back = index < 0 ? "Back to the list" : `Back to row ${index + 1}`;
+  fill("#aside", [at("peek") && back, index < 0 && rows.length > 0], () => [
+    at("peek")
+      ? button(`← ${back}`, () => move({ peek: "", view: "" }))
+      : index < 0 && rows.length > 0 && make("span", { className: "pill plain" }, "not in this list"),
+  ]);
+  drawPictures(now);
+  drawViews(now);
+  drawMembers(rows[index], row);
+  fill("#tools", [row], () => tools(row));
+  const whom = hasSubject() ? ` for ${subjectName()}` : "…";
+  write("#accept span", `Accept${whom}`);
+  write("#reject span", `Reject${whom}`);
+  $("#clear").toggleAttribute("disabled", !mark);
 }
 
-async function* lines(response) {
-  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  for (let rest = "", part; !(part = await reader.read()).done; ) {
-    const whole = (rest + part.value).split("\n");
-    rest = whole.pop();
-    yield* whole.map((line) => JSON.parse(line));
-  }
-}
-
-export async function play() {
-  if (!views.length || views[0].frame === null) return;
-  if (playing) return showView(scrubber.valueAsNumber);
-  const [own, from] = [++turn, scrubber.valueAsNumber < views.length - 1 ? scrubber.valueAsNumber : 0];
-  playing = new AbortController();
-  $("#play").firstChild.textContent = "Pause ";
-  let start;
-  try {
-    for await (const frame of lines(await send(`play/${views[from].id}`, { signal: playing.signal }))) {
-      const [image, due] = [await loaded(frame.picture), 1000 * (frame.seconds ?? frame.frame / 25)];
-      start = Math.max(start ?? -Infinity, performance.now() - due); // after a stall, do not speed up to catch up
-      await new Promise((resolve) => setTimeout(resolve, Math.min(1000, start + due - performance.now())));
-      if (own !== turn) return;
-      drawFrame(frame, image, frame.box, []);
-      showMoment(views.findLastIndex((view) => view.frame <= frame.frame));
-    }
-  } finally {
-    if (own === turn) await showView(scrubber.valueAsNumber);
-  }
-}
-
-scrubber.oninput = () => step(0);
-$("#play").onclick = play;
-
-onDrag(scene.parentElement, () => size, (box) => handlers.region(box));
+scrubber.oninput = () => showView(scrubber.valueAsNumber);

@@ -1,83 +1,123 @@
-// Handing over: a preview of a clip, in which more can be hidden, and the export.
+// The Hand over tab: writing a subject's hand-over, what became of each, and verifying a folder.
 
-import { $, answerOf, ask, make, onDrag, toast } from "./common.js";
+import { go } from "./address.js";
+import { checkbox, hint, openDialog, reasonField } from "./dialog.js";
+import { bullets, button, div, fill, make, paragraph, table } from "./dom.js";
+import { awaited } from "./notices.js";
+import { saved } from "./queue.js";
+import { ask, replies } from "./server.js";
+import { markedIds, refresh, state, subject, subjectNamed } from "./store.js";
+import { counted, messageOf, secondsOf, sentence } from "./text.js";
 
-// Asks for a long task, and shows its progress until it ends. Cancel and Escape stop it.
-async function withProgress(title, path, body) {
-  const [dialog, bar] = [$("#working"), $("#working progress")];
-  [$("#working h2").textContent, bar.value] = [title, 0];
-  dialog.oncancel = $("#working button").onclick = (event) => (event.preventDefault(), ask("cancel", {}));
-  dialog.showModal();
-  const poll = setInterval(() => ask("progress").then((now) => (bar.value = now.share), () => {}), 400);
+const folders = replies(1, () => /** @type {Promise<{within: string, folders: string[]}>} */ (ask("folders")));
+
+/**
+ * @param {string} name
+ * @param {boolean} labels whether to write training data, instead of a hand-over
+ */
+async function startExport(name, labels) {
+  await saved();
+  const [accepted, reason] = [markedIds(true, subjectNamed(name)), reasonField()];
+  const whole = checkbox("Whole scenes, with nobody hidden");
+  const originals = checkbox("Add the original files, which show everyone");
+  const run = async () => {
+    const choices = { whole_scenes: whole.input.checked, originals: originals.input.checked, labels };
+    await ask("export", { subject: name, accepted, reason: reason.input.value, ...choices });
+    await refresh();
+  };
+  const amount = counted(accepted.length, "accepted sighting");
+  const body = labels
+    ? [
+        paragraph("", `Whole frames of ${amount}, with COCO JSON to train a model on. Nobody is hidden.`),
+        reason.element,
+      ]
+    : [
+        paragraph("", `A film, a report, clips and stills of ${amount}. Everyone else is hidden.`),
+        reason.element,
+        whole.element,
+        originals.element,
+      ];
+  openDialog(labels ? `Training labels of ${name}` : `Hand over ${name}`, body, [{ label: "Write the folder", run }]);
+}
+
+/** @param {string} folder */
+async function verify(folder) {
+  const outcome = make("div", { role: "status" }, paragraph("waiting", "Hashing every file…"));
+  openDialog(`Verify ${folder}`, [outcome]);
   try {
-    return await ask(path, body);
-  } finally {
-    clearInterval(poll);
-    dialog.close();
-  }
-}
-
-const period = (doubt) => (doubt.from_seconds === null ? "" : `, ${doubt.from_seconds.toFixed(1)} to ${doubt.to_seconds.toFixed(1)} s`);
-
-const [video, slider] = [$("#previewing video"), $("#previewing input[type=range]")];
-let clip; // on show: its id, its picture's size, and each frame's number and second
-
-function seek(place) {
-  video.pause();
-  slider.value = place;
-  video.currentTime = clip.seconds[place] + 0.001;
-}
-
-export async function preview(id, place = 0) {
-  $("#previewing").close(); // so that a clip which is out of date is never on show
-  clip = { id, ...(await withProgress("Redacting the clip…", `preview/${id}`, {})) };
-  video.src = `api/preview/${id}?${Date.now()}`;
-  slider.max = clip.frames.length - 1;
-  seek(place);
-  const jump = (doubt) => make("button", { type: "button", onclick: () => seek(clip.frames.indexOf(doubt.first_frame)) }, `Check${period(doubt)}`);
-  $("#previewing ul").replaceChildren(...clip.doubts.map((doubt) => make("li", {}, jump(doubt), ` ${doubt.doubt}`)));
-  $("#unhide").disabled = !clip.hidden;
-  $("#previewing").showModal();
-}
-
-// `box` is in the picture's pixels. Without one, the latest region is taken back.
-async function hide(box) {
-  const [place, reach, [height, width]] = [slider.valueAsNumber, Number($("#previewing select").value), clip.size];
-  const frames = clip.frames.filter((_, n) => Math.abs(clip.seconds[n] - clip.seconds[place]) <= reach);
-  const shares = box?.map((value, n) => Math.max(0, Math.min(1, value / (n % 2 ? height : width))));
-  await ask(`hide/${clip.id}`, { region: box ? { box: shares, first_frame: frames[0], last_frame: frames.at(-1) } : null });
-  await preview(clip.id, place);
-}
-
-onDrag($("#previewing .frame"), () => ({ width: video.videoWidth, height: video.videoHeight }), hide);
-video.onloadedmetadata = () => $("#previewing .frame").style.setProperty("--shape", video.videoWidth / video.videoHeight);
-video.ontimeupdate = () => video.paused || (slider.value = clip.seconds.findLastIndex((second) => second <= video.currentTime));
-video.onpause = () => (slider.value = Math.max(0, clip.seconds.findLastIndex((second) => second <= video.currentTime)));
-video.onerror = () => toast("This browser cannot play H.264 video.", true);
-slider.oninput = () => seek(slider.valueAsNumber);
-$("#play-preview").onclick = () => (video.paused ? video.play() : video.pause());
-$("#hide-all").onclick = () => hide([0, 0, clip.size[1], clip.size[0]]);
-$("#unhide").onclick = () => hide();
-
-export async function handOver(subject) {
-  const form = $("#exporting form");
-  form.reset(); // one export's choice to show everyone must not carry over to the next
-  $("#export-what").textContent = `A film, a report, and a clip and a still of each sighting that is accepted for ${subject.name} (${subject.accepted.length}). Everyone else is hidden.`;
-  if (!(await answerOf($("#exporting")))) return;
-  const { reason, whole, originals } = form.elements;
-  const show = (title, ...lines) => $("#exported form > div").replaceChildren(make("h2", {}, title), ...lines);
-  try {
-    const done = await withProgress("Writing the hand-over…", "export", { subject: subject.name, reason: reason.value, whole_scenes: whole.checked, originals: originals.checked });
-    const doubts = done.to_check.map((each) => make("li", {}, `${each.file}${period(each)}: ${each.doubt}`));
-    show(
-      "The hand-over is written",
-      make("p", {}, make("code", { id: "folder" }, done.folder)),
-      make("p", {}, "Send the manifest's SHA-256 by another route: ", make("code", {}, done.sha256)),
-      ...done.lost.map((text) => make("p", { className: "wrong" }, text)),
-      ...(doubts.length ? [make("b", {}, "Look at these frames before you hand it over"), make("ul", {}, ...doubts)] : []),
-    );
+    const { files, differences, sha256 } = await ask("verify", { folder });
+    const whole = [
+      paragraph("note good", `All ${counted(files, "file")} agree with the manifest.`),
+      paragraph("", "Its SHA-256 is ", make("code", {}, sha256)),
+    ];
+    const altered = [paragraph("note wrong", "It is not as it was exported."), bullets(differences)];
+    outcome.replaceChildren(...(differences.length ? altered : whole));
   } catch (error) {
-    show("Nothing was written", make("p", { className: "wrong" }, error.message));
+    outcome.replaceChildren(paragraph("note wrong", messageOf(error)));
   }
-  $("#exported").showModal();
+}
+
+/** @param {Job} job */
+function outcomeOf({ title, state: ending, result, error }) {
+  const heading = make("h3", {}, title);
+  if (ending === "running")
+    return div("outcome", heading, paragraph("faint", "It is being written. You can go on working."));
+  if (ending === "cancelled")
+    return div("outcome", heading, paragraph("note", "It was cancelled, and nothing was written."));
+  if (ending === "failed")
+    return div("outcome", heading, paragraph("note wrong", `Nothing was written: ${sentence(error ?? "")}`));
+  const doubts = result.to_check.map(
+    (doubt) => `${[doubt.file, secondsOf(doubt)].filter(Boolean).join(", ")}: ${doubt.doubt}`,
+  );
+  return div(
+    "outcome",
+    heading,
+    paragraph("note good", "Written to ", make("code", { className: "folder" }, result.folder)),
+    paragraph("", "Send the manifest's SHA-256 by another route: ", make("code", {}, result.sha256)),
+    result.shows_everyone && paragraph("note warning", "This folder shows other people too."),
+    ...result.lost.map((text) => paragraph("note wrong", text)),
+    doubts.length &&
+      div("note warning", make("b", {}, "Look at these frames before you hand it over"), bullets(doubts)),
+  );
+}
+
+export function drawHandover() {
+  const [name, count] = [subject()?.name, markedIds(true).length];
+  fill("#to-hand-over", [name, count], () => {
+    if (!name || !count)
+      return [paragraph("empty", name ? `Nothing has been accepted for ${name}.` : "Choose a subject first.")];
+    return [
+      paragraph("", `The route of ${name} has ${counted(count, "sighting")}.`),
+      hint("To see a clip as the receiver will, choose its row in the route, and then “As handed over”."),
+      div(
+        "line",
+        button(`Hand over ${name}…`, () => startExport(name, false), { className: "primary" }),
+        button("See the route", () => go({ tab: "route" })),
+        button("Training labels…", () => startExport(name, true)),
+      ),
+    ];
+  });
+  const exports = state.jobs.filter((job) => job.kind === "export");
+  const progress = exports.map((job) => job.key + job.state).join();
+  fill("#exports", [progress], () => exports.toReversed().map(outcomeOf));
+
+  const reply = folders("", progress);
+  fill("#folders", [reply.value, reply.error], () => [
+    awaited(reply),
+    reply.value &&
+      paragraph(
+        "faint",
+        `${reply.value.folders.length ? "The" : "There are no"} exports in ${reply.value.within} `,
+        button("Look again", reply.retry),
+      ),
+    reply.value?.folders.length &&
+      table(
+        "Exports",
+        ["Folder", "Check"],
+        reply.value.folders.map((folder) => [
+          folder,
+          button("Verify", () => verify(folder), { ariaLabel: `Verify ${folder}` }),
+        ]),
+      ),
+  ]);
 }
