@@ -12,7 +12,7 @@ import numpy as np
 
 from abos.media import decode_thumbnail
 from abos.store.database import DamageError, Store
-from abos.store.embeddings import embeddings_of, pack, unpacked
+from abos.store.embeddings import embeddings_of, new_slot, pack, unpacked
 from abos.store.reader import Reader
 from abos_models.pictures import Floats, Pixels
 
@@ -33,8 +33,11 @@ class FullEmbeddings:
         return store.get("model_sha256"), store.get("erasures")
 
     def _kept(self, rowids: Sequence[int]) -> tuple[Floats, np.ndarray]:
-        query = "SELECT value, CAST(vector AS BLOB) FROM json_each(?) LEFT JOIN full_embeddings ON detection = value"
-        rows = self.store.db.execute(f"{query} ORDER BY key", (json.dumps(list(rowids)),))
+        query = """
+            SELECT value, CAST(vector AS BLOB) FROM json_each(?)
+            LEFT JOIN full_embeddings ON detection = value LEFT JOIN slots ON slots.id = slot ORDER BY key
+        """
+        rows = self.store.db.execute(query, (json.dumps(list(rowids)),))
         return unpacked(self.store, [self.new.get(rowid, vector) for rowid, vector in rows])
 
     def of(self, rowids: Sequence[int]) -> Floats:
@@ -55,8 +58,11 @@ class FullEmbeddings:
     def save(self) -> None:
         """Within a transaction. What was erased or replaced meanwhile is left out."""
         if self.state == self._state(self.store):
-            query = "REPLACE INTO full_embeddings SELECT id, ?2 FROM detections WHERE id = ?1"
-            self.store.db.executemany(query, self.new.items())
+            for rowid, vector in self.new.items():
+                if self.store.value("SELECT 1 FROM detections WHERE id = ?", rowid):
+                    self.store.db.execute("DELETE FROM full_embeddings WHERE detection = ?", (rowid,))
+                    slot = new_slot(self.store, vector)
+                    self.store.db.execute("INSERT INTO full_embeddings VALUES (?, ?)", (rowid, slot))
         self.new.clear()
 
     def save_if_free(self) -> None:

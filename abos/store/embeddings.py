@@ -63,6 +63,11 @@ def pack_for(store: Store, rowid: int, embedding: Floats) -> bytes:
     return pack(embedding) if still else pack_view(embedding)
 
 
+def new_slot(store: Store, packed: bytes) -> int:
+    """Append a sighting's or a full embedding to `slots`, and return its id there."""
+    return store.db.execute("INSERT INTO slots VALUES (NULL, ?)", (packed,)).lastrowid or 0
+
+
 def unpacked(store: Store, vectors: Sequence[object]) -> tuple[Floats, NDArray[np.bool_]]:
     """Unit vectors, and whether each is intact. Damage shows in the size of the blob or in the vector's norm."""
     count, blobs = store.dimensions if vectors else 1, [x if isinstance(x, bytes) else b"" for x in vectors]

@@ -2,7 +2,8 @@
 
 SQLite zeroes what it frees, but when it moves rows between pages, copies can stay in the pages' unused parts. So a
 small database is vacuumed. In a large one, the tables of embeddings and thumbnails are only appended to, which moves
-nothing: their erased rows are overwritten in place, and only the small tables are rewritten.
+nothing: their erased rows are overwritten in place, and only the small tables are rewritten. Triggers overwrite
+the `slots` of the sightings and the full embeddings that are deleted.
 """
 
 import hashlib
@@ -27,7 +28,11 @@ LARGE = 2**30  # bytes from which a database is too large to vacuum for each era
 MOST_BLANK = 0.25  # the share of overwritten embeddings at which a vacuum is worth it after all
 BLOBS = {"embeddings": "vector", "single_pass": "vector", "thumbnails": "jpeg"}
 # Tables that are too large to rewrite, and hold no name, picture or embedding.
-NUMBERS = "detections", "detection_paths", "frames"
+NUMBERS = "detections", "detection_paths", "frames", "sightings", "full_embeddings", "links"
+_FREE_SLOTS = """
+    DELETE FROM slots
+    WHERE id NOT IN (SELECT vector FROM sightings WHERE vector NOTNULL UNION ALL SELECT slot FROM full_embeddings)
+"""
 _CLOCKS_OF_NOTHING = """
     DELETE FROM corrections
     WHERE camera NOTNULL AND NOT EXISTS (SELECT 1 FROM files WHERE corrections.camera = files.camera)
@@ -57,7 +62,7 @@ def rewrite_small_tables(store: Store) -> None:
     db, counters = store.db, store.db.execute("SELECT seq, name FROM sqlite_sequence").fetchall()
     tables = db.execute("SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%'").fetchall()
     db.execute("PRAGMA legacy_alter_table = ON")  # so that references stay with the name
-    for table in (name for (name,) in tables if name not in (*BLOBS, *NUMBERS, "log")):
+    for table in (name for (name,) in tables if name not in (*BLOBS, *NUMBERS, "slots", "log")):
         query = "SELECT sql FROM sqlite_master WHERE tbl_name = ? AND sql NOTNULL ORDER BY type != 'table'"
         create, *others = (sql for (sql,) in db.execute(query, (table,)).fetchall())
         copy = f"INSERT INTO {table} SELECT * FROM old_rows"
@@ -69,11 +74,12 @@ def rewrite_small_tables(store: Store) -> None:
 
 
 def _vacuum(store: Store) -> None:
-    if store.get("blank"):
-        with store.transaction():
+    with store.transaction():
+        store.db.execute(_FREE_SLOTS)
+        note_moved_rows(store)
+        if store.get("blank"):
             for table in BLOBS:
                 store.db.execute(f"DELETE FROM {table} WHERE detection NOT IN (SELECT id FROM detections)")
-            note_moved_rows(store)
             store.put("blank", 0)
     # SQLite makes a whole copy on the way, which belongs on the store's own disk and in its private folder.
     # SQL cannot name a folder whose name is not valid text.

@@ -189,7 +189,7 @@ MIGRATIONS = [
     """,
     """
     CREATE TABLE full_embeddings (
-        detection INTEGER PRIMARY KEY REFERENCES detections ON DELETE CASCADE, vector BLOB NOT NULL
+        detection INTEGER PRIMARY KEY REFERENCES detections ON DELETE CASCADE, slot INTEGER NOT NULL
     );
     CREATE TABLE single_pass (
         detection INTEGER PRIMARY KEY REFERENCES detections ON DELETE CASCADE, vector BLOB NOT NULL
@@ -245,6 +245,17 @@ MIGRATIONS = [
     ALTER TABLE sightings ADD COLUMN contents INTEGER NOT NULL DEFAULT 1;
     ALTER TABLE sightings ADD COLUMN fragment INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE sightings ADD COLUMN exit TEXT;
+    CREATE TABLE slots (id INTEGER PRIMARY KEY, vector BLOB NOT NULL);
+    INSERT INTO slots SELECT id, vector FROM sightings WHERE vector NOTNULL ORDER BY id;
+    UPDATE sightings SET vector = id WHERE vector NOTNULL;
+    -- Copies of those vectors may remain in the pages of `sightings`, so the next erasure has to vacuum.
+    REPLACE INTO meta SELECT 'moved', 1 FROM slots LIMIT 1;
+    CREATE TRIGGER sighting_deleted AFTER DELETE ON sightings BEGIN
+        UPDATE slots SET vector = zeroblob(length(vector)) WHERE id = old.vector; END;
+    CREATE TRIGGER sighting_vector_dropped AFTER UPDATE OF vector ON sightings BEGIN
+        UPDATE slots SET vector = zeroblob(length(vector)) WHERE id = old.vector; END;
+    CREATE TRIGGER full_embedding_deleted AFTER DELETE ON full_embeddings BEGIN
+        UPDATE slots SET vector = zeroblob(length(vector)) WHERE id = old.slot; END;
     """,
 ]
 

@@ -127,7 +127,7 @@ SCHEMA = """
     CREATE TABLE thumbnails (detection INTEGER PRIMARY KEY REFERENCES detections ON DELETE CASCADE, jpeg BLOB NOT NULL);
     -- In a cascade, `embeddings` is by the quick embedder. This is by the full one, as far as it has been needed.
     CREATE TABLE full_embeddings (
-        detection INTEGER PRIMARY KEY REFERENCES detections ON DELETE CASCADE, vector BLOB NOT NULL
+        detection INTEGER PRIMARY KEY REFERENCES detections ON DELETE CASCADE, slot INTEGER NOT NULL
     );
     -- The detector's own embeddings of a video's detections, for the tracker.
     CREATE TABLE single_pass (
@@ -161,13 +161,22 @@ SCHEMA = """
         first_frame INTEGER, last_frame INTEGER, first_seconds REAL, last_seconds REAL, detections INTEGER NOT NULL,
         clearest INTEGER NOT NULL,  -- a detection's row id
         fixed INTEGER NOT NULL,  -- a static object: it stays in one place for nearly all of the video
-        vector BLOB,  -- the mean of its embeddings, weighted by their quality. NULL if it has to be tracked again
+        vector BLOB,  -- the id in `slots` of the weighted mean of its embeddings. NULL if it has to be tracked again
         last_content INTEGER,  -- of its last view, if that is another
         contents INTEGER NOT NULL DEFAULT 1,  -- in how many it has views
         fragment INTEGER NOT NULL DEFAULT 0,  -- a glimpse, and too little to be a visit
         exit TEXT  -- 'left' or 'hidden', by its last views; or 'split'
     );
     CREATE INDEX sightings_by_content ON sightings (content);
+    -- Sightings' and full embeddings come and go in any order. Their bytes are kept apart, in a table that is only
+    -- appended to and overwritten, so that they can be erased in place (see `erasure.py`).
+    CREATE TABLE slots (id INTEGER PRIMARY KEY, vector BLOB NOT NULL);
+    CREATE TRIGGER sighting_deleted AFTER DELETE ON sightings BEGIN
+        UPDATE slots SET vector = zeroblob(length(vector)) WHERE id = old.vector; END;
+    CREATE TRIGGER sighting_vector_dropped AFTER UPDATE OF vector ON sightings BEGIN
+        UPDATE slots SET vector = zeroblob(length(vector)) WHERE id = old.vector; END;
+    CREATE TRIGGER full_embedding_deleted AFTER DELETE ON full_embeddings BEGIN
+        UPDATE slots SET vector = zeroblob(length(vector)) WHERE id = old.slot; END;
 
     -- Each camera's statistics, by its key. `people` is NULL while they are stale.
     CREATE TABLE cameras (place INTEGER PRIMARY KEY, people REAL, mean BLOB);

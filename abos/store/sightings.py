@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from abos.store.database import Store, note_moved_rows
-from abos.store.embeddings import pack, unpack
+from abos.store.embeddings import new_slot, pack, unpack
 from abos.store.links import AMONG
 from abos.store.records import Ending
 from abos.store.vectors import discard_shards
@@ -20,8 +20,13 @@ _DECIDED = """
         UNION SELECT detection FROM corrections UNION SELECT other FROM corrections
     )
 """
+_STORED = f"""
+    SELECT sightings.id, content, first_frame, first_seconds, last_content, last_frame, last_seconds,
+        detections, contents, clearest, fixed, fragment, exit, slots.vector
+    FROM sightings LEFT JOIN slots ON slots.id = sightings.vector WHERE sightings.id {AMONG}
+"""
 _PUT = """
-    REPLACE INTO sightings (
+    INSERT INTO sightings (
         id, content, first_frame, first_seconds, last_content, last_frame, last_seconds,
         detections, contents, clearest, fixed, fragment, exit, vector
     ) SELECT ?1, a.content, a.frame, a.seconds, nullif(b.content, a.content), b.frame, b.seconds,
@@ -133,18 +138,19 @@ class Sightings:
 
         Returns whether anything changed.
         """
-        rows = f"SELECT * FROM sightings WHERE id {AMONG}", (json.dumps([*old, *(x.anchor for x in sightings)]),)
-        before = self.db.execute(*rows).fetchall()
-        self.db.execute(f"DELETE FROM sightings WHERE id {AMONG}", (json.dumps(list(old)),))
+        anchors = (json.dumps([*old, *(x.anchor for x in sightings)]),)
+        before = self.db.execute(_STORED, anchors).fetchall()
+        self.db.execute(f"DELETE FROM sightings WHERE id {AMONG}", anchors)
         changed, move = [*old, *alone], f"UPDATE detections SET sighting = ?2 WHERE id {AMONG} AND sighting IS NOT ?2"
         self.db.execute(move, (json.dumps(list(alone)), None))
         for each in sightings:
             self.db.execute(move, (json.dumps(each.rowids), each.anchor))
             views = each.anchor, each.rowids[0], each.rowids[-1], len(each.rowids), each.contents, each.clearest
-            self.db.execute(_PUT, (*views, each.static, each.fragment, each.exit, pack(each.embedding)))
+            slot = new_slot(self.store, pack(each.embedding))
+            self.db.execute(_PUT, (*views, each.static, each.fragment, each.exit, slot))
             changed += each.rowids
         discard_shards(self.store, changed)
-        return before != self.db.execute(*rows).fetchall()
+        return before != self.db.execute(_STORED, anchors).fetchall()
 
     def drop_empty(self, content: int) -> None:
         """Delete the sightings that began in a content, and whose views are all gone."""
@@ -170,7 +176,8 @@ class Sightings:
 
     def embeddings(self, track_ids: Iterable[int | None]) -> dict[int, Floats]:
         """By track id, for the sightings that have one."""
-        query = "SELECT id, vector FROM sightings WHERE id IN (SELECT value FROM json_each(?)) AND vector NOTNULL"
+        vector = "(SELECT slots.vector FROM slots WHERE slots.id = sightings.vector)"
+        query = f"SELECT id, {vector} FROM sightings WHERE id {AMONG} AND vector NOTNULL"
         rows = self.db.execute(query, (json.dumps(list(set(track_ids))),)).fetchall()
         rowids = [rowid for rowid, _ in rows]
         return dict(zip(rowids, unpack(self.store, rowids, [vector for _, vector in rows]), strict=True))

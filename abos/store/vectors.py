@@ -31,9 +31,10 @@ BATCH = 64  # rows scored at a time
 ROUNDING = 1e-5  # float32 error between two ways to sum a product
 
 _ROW_VECTORS = """
-    SELECT iif(sightings.id, sightings.vector, (SELECT vector FROM vectors WHERE detection = value)),
+    SELECT iif(sightings.id, slots.vector, (SELECT vector FROM vectors WHERE detection = value)),
         sightings.id AND sightings.vector IS NULL
-    FROM json_each(?) LEFT JOIN sightings ON sightings.id = value ORDER BY key
+    FROM json_each(?) LEFT JOIN sightings ON sightings.id = value LEFT JOIN slots ON slots.id = sightings.vector
+    ORDER BY key
 """
 
 Flags = NDArray[np.bool_]

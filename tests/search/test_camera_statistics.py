@@ -12,6 +12,8 @@ from abos import Case
 from abos.search.calibration import calibrate
 from conftest import abos, count, empty_store, film, refused
 
+OF_SIGHTINGS = "SELECT slots.vector FROM sightings JOIN slots ON slots.id = sightings.vector"
+
 
 def site(toy, people):
     """Everyone passes three cameras, each of which adds its own cast. A person's boxes have their number as y."""
@@ -56,7 +58,7 @@ def test_forgetting_a_camera_takes_its_mean_and_the_sites(toy):
         means = [
             row[0] for row in db.execute("SELECT mean FROM cameras UNION SELECT value FROM meta WHERE key = 'site'")
         ]
-        vectors = [row[0] for row in db.execute("SELECT vector FROM sightings WHERE content = 1")]
+        vectors = [row[0] for row in db.execute(f"{OF_SIGHTINGS} WHERE content = 1")]
     abos("forget", "0.mp4", "--yes")
     left = Path(".abos/abos.sqlite").read_bytes()
     assert (len(means), sum(mean in left for mean in means), count("cameras")) == (4, 2, 2)
@@ -64,7 +66,7 @@ def test_forgetting_a_camera_takes_its_mean_and_the_sites(toy):
 
 
 @pytest.mark.parametrize(
-    "damage", ["cameras SET mean = x'00'", "meta SET value = 'x' WHERE key = 'site'", "sightings SET vector = x'00'"]
+    "damage", ["cameras SET mean = x'00'", "meta SET value = 'x' WHERE key = 'site'", "slots SET vector = x'00'"]
 )
 def test_damaged_statistics_are_named_and_mended(toy, damage):
     site(toy, 40)

@@ -55,11 +55,11 @@ def test_the_first_rows_do_not_depend_on_how_many_are_asked_for(gallery):
 def test_a_damaged_full_embedding_is_computed_again_and_forgetting_erases_them(gallery):
     before = abos("search", QUERY, "--json").rows
     with closing(sqlite3.connect(".abos/abos.sqlite")) as db, db:
-        db.execute("UPDATE full_embeddings SET vector = zeroblob(512)")
+        db.execute("UPDATE slots SET vector = zeroblob(512)")
     assert abos("search", QUERY, "--json").rows == before
     with patch("abos.store.erasure.can_blank", return_value=True):
         abos("forget", "drive", "--yes")
-    assert count("full_embeddings") == 0
+    assert count("full_embeddings") == count("slots WHERE vector != zeroblob(512)") == 0 < count("slots")
 
 
 def test_a_video_keeps_the_single_pass_of_each_view_and_the_full_embedding_of_the_clearest():

@@ -172,7 +172,7 @@ def test_a_plain_search_and_a_new_file_read_no_table_from_end_to_end(exact, driv
     with closing(connect(".abos/abos.sqlite")) as db:
         asked = {text for text in statements if text.lstrip().startswith(("SELECT", "UPDATE", "DELETE"))}
         steps = {row[3] for text in asked for row in db.execute(f"EXPLAIN QUERY PLAN {text}")}
-    tables = "detections", "embeddings", "detection_paths", "files", "contents", "thumbnails", "sightings"
+    tables = "detections", "embeddings", "detection_paths", "files", "contents", "thumbnails", "sightings", "slots"
     scans = {
         step for step in steps if step.startswith("SCAN") and step.split()[1] in tables and "_with_gaps" not in step
     }
@@ -198,7 +198,8 @@ def test_a_large_store_forgets_without_being_rewritten_and_no_bytes_stay(toy):
         with closing(sqlite3.connect(".abos/abos.sqlite")) as db:
             query = "SELECT vector, substr(jpeg, 201, 16) FROM embeddings NATURAL JOIN thumbnails, detections"
             rows = db.execute(f"{query} WHERE id = detection AND content = ?", (content,)).fetchall()
-            rows += db.execute("SELECT vector FROM sightings WHERE content = ?", (content,)).fetchall()
+            query = "SELECT slots.vector FROM sightings JOIN slots ON slots.id = sightings.vector WHERE content = ?"
+            rows += db.execute(query, (content,)).fetchall()
         return [f"secret-{content - 1}-video".encode(), *(piece for row in rows for piece in row)]
 
     with patch("abos.store.erasure.LARGE", 0), patch("abos.store.vectors.SHARD", 100):
