@@ -33,6 +33,7 @@ class Finding(StoreAccess):
         ids: Iterable[AnyId] = (),
         vectors: Iterable[Sequence[float] | Floats] = (),
         subject: str | None = None,
+        words: str | None = None,
         box: Sequence[float] | Floats | None = None,
         at: float | None = None,
         frame: int | None = None,
@@ -58,7 +59,8 @@ class Finding(StoreAccess):
 
         A query is a path, an open binary file, a PIL image, an RGB array, a detection among `ids`, or an embedding
         among `vectors`. `box`, `at` and `frame`
-        say where the person is in a single picture or video. A `subject` asks with its pictures and marks.
+        say where the person is in a single picture or video. A `subject` asks with its pictures and marks,
+        and `words` with a description such as "red jacket, backpack".
         `sheet` and `report` are files to write, in which `whole_scenes` hides nobody. A query that cannot be used
         raises, unless `skip_unusable` is set: then the others are answered, and the results' `failed` names it.
         """
@@ -67,6 +69,7 @@ class Finding(StoreAccess):
             ids=list(map(id_number, ids)),
             vectors=list(vectors),
             subject=subject,
+            words=words,
             box=box,
             at=at,
             frame=frame,

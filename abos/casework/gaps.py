@@ -10,6 +10,7 @@ from abos.casework.stays import entry_and_exit
 from abos.media import MAX_SEAM, seconds_between
 from abos.search import Candidate
 
+SLACK = 1.0  # seconds by which a recording may outlast a sighting's last view, without being in the gap
 SHOWN = 3  # candidates for each gap
 ASKED = 200  # rows of the one search that serves all gaps, unless it runs out
 
@@ -45,7 +46,7 @@ def _recording(coverage: Coverage, start: datetime, end: datetime) -> dict[str, 
     cameras, length = dict[str, float](), seconds_between(start, end)
     for span in (span for span in coverage.spans if span.examined):
         first, last = max(0, seconds_between(start, span.start)), min(length, seconds_between(start, span.end))
-        if first <= last and first < length and last > 0:
+        if first <= last and first < length - SLACK and last > SLACK:
             name = span.camera or "no camera named"
             cameras[name] = cameras.get(name, 0) + last - first
     return cameras

@@ -40,7 +40,7 @@ from abos.tracking import (
 )
 from abos_models.pictures import Floats, Pixels, unit
 
-FULL_WEIGHT = 0.25  # in a cascade: of a sighting's clearest views by the full embedder, against all by the quick one
+FULL_WEIGHT = 0.5  # in a cascade: of a sighting's clearest views by the full embedder, against all by the quick one
 BLOCK, BLOCKS = 1024, 64  # embeddings that are read at a time, and blocks that are kept
 
 Embed = Callable[[list[Pixels]], Floats]  # the full embedder

@@ -365,18 +365,6 @@ class Reader:
         """
         return [SampledDetection._make((*row[:4], row[4:])) for row in self.db.execute(query, (content, frame, most))]
 
-    def first_rowids(self, count: int) -> list[int]:
-        query = "SELECT json_group_array(id) FROM (SELECT id FROM detections WHERE id > 0 ORDER BY id LIMIT ?)"
-        return json.loads(self.store.value(query, count))
-
-    def sighting_members(self, rowids: Sequence[int]) -> Iterator[tuple[int, int, float | None, int]]:
-        """For each detection under each of its paths: row id, file, seconds, and track id (for a still, its row id)."""
-        query = """
-            SELECT detection, file, seconds, coalesce(sighting, detection) FROM json_each(?)
-            JOIN detections ON detections.id = value JOIN detection_paths ON detection = value
-        """
-        return self.db.execute(query, (json.dumps(rowids),))
-
     def extents(self, selection: FileSelection, videos: bool = True) -> Iterator[FileExtent]:
         """The selected files that are not in the catalogue yet; and with `videos`, the catalogued videos too."""
         clause, parameters = selection.clause()

@@ -1,7 +1,7 @@
 """Sightings in the database. A sighting's `track_id` is the row id of one of its views, its anchor."""
 
 import json
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -191,19 +191,3 @@ class Sightings:
 
     def drop_embeddings(self) -> None:
         self.db.execute("UPDATE sightings SET vector = NULL")
-
-    def beside(self, track_ids: Sequence[int], rowids: Sequence[int]) -> Iterator[tuple[int, int, Floats, Floats]]:
-        """Pairs of detections in one frame, of which the first is in one of the tracks or among the row ids.
-
-        Yields the first's row id, the other's track id or else its row id, and the two boxes.
-        """
-        query = """
-            SELECT a.id, coalesce(b.sighting, b.id), a.x1, a.y1, a.x2, a.y2, b.x1, b.y1, b.x2, b.y2
-            FROM (
-                SELECT id FROM detections WHERE sighting IN (SELECT value FROM json_each(?))
-                UNION SELECT value FROM json_each(?)
-            ) JOIN detections a USING (id)
-            CROSS JOIN detections b ON b.content = a.content AND b.frame IS a.frame AND b.id != a.id
-        """
-        for rowid, other, *boxes in self.db.execute(query, (json.dumps(track_ids), json.dumps(rowids))):
-            yield rowid, other, np.array(boxes[:4], np.float32), np.array(boxes[4:], np.float32)

@@ -42,14 +42,6 @@ from abos_cli.output.rows import (
 )
 from abos_cli.output.terminal import print_json_lines, print_table, say
 
-ENDINGS = {
-    "left": "It ends as the person leaves the picture.",
-    "hidden": "It ends as the person goes out of sight within the picture.",
-    "recording stopped": "It ends because the recording stops; the person may have stayed.",
-    "split": "It ends where a reviewer split it.",
-    None: "Why it ends is not known.",
-}
-
 
 def list_detections(
     sightings: Annotated[
@@ -138,6 +130,8 @@ def show(
         print_table(map(detection_cells, views), needed=["id", "box"])
     sys.stdout.flush()
     if sighting := views[0].sighting:
+        from abos.export import ENDINGS
+
         extent = f"{counted(len(views), 'view')} in {counted(sighting.files, 'file')}"
         kind = "a fragment of" if sighting.fragment else "a sighting of"
         say(f"{sighting_name(views[0].sighting_id or 0)} is {kind} {extent}. {ENDINGS[sighting.ended]}")

@@ -18,6 +18,7 @@ def _details(entry: dict[str, Any]) -> str:
             answered = [
                 (
                     query.get("subject")
+                    or query.get("words")
                     or " + ".join(f"{view['query']} ({view['sha256'][:12]})" for view in query["views"])
                 )
                 + (f": ids {listed(query['ids'])}" if query["ids"] else ": no candidates")

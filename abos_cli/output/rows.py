@@ -71,6 +71,7 @@ def candidate_json(candidate: "abos.Candidate") -> Row:
         "similarity": round(candidate.similarity, 6),
         **detection_json(candidate),
         "sighting": sighting_json(candidate.sighting),
+        "copies": list(map(str, candidate.copies)),
         "is_query": candidate.is_query,
         "beside_query": candidate.beside_query,
         "repeats": candidate.repeats,
