@@ -20,6 +20,7 @@ from abos_cli.review.jobs import Job, Report
 from abos_cli.review.rows import clock_notes, file_json, row_json, span_json
 from abos_cli.review.wording import for_the_page
 from abos_models.files import write_atomically
+from abos_models.words.vocabulary import vocabulary
 
 MOST_ROWS = 5000
 MOST_NAMED = 50  # files, and gaps, that are named beside a list
@@ -58,7 +59,7 @@ class Asked(msgspec.Struct, kw_only=True):
         """What to search with. It is empty for a list that is no search."""
         if self.tab == "search":
             return {"subject": self.subject}
-        return {"ids": [self.like]} if self.like else {}
+        return {"ids": [self.like]} if self.like else {"words": self.words} if self.words.strip() else {}
 
 
 class Saving(Asked):
@@ -113,6 +114,11 @@ def rows() -> Row:
         "remarks": [*map(for_the_page, found.remarks), *clock_notes(found.rows)],
         "timeline": msgspec.to_builtins(timeline_of(found.rows)) if asked.tab == "route" else None,
     }
+
+
+@routes.get("/vocabulary")
+def words() -> Row:
+    return {"kinds": [[kind, list(names)] for kind, names in vocabulary().items()]}
 
 
 @routes.post("/gaps")

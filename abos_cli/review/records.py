@@ -55,7 +55,7 @@ def files() -> Row:
     wanted = request.args.get("find", "").casefold()
     with review().previews.reading() as reader:
         found = [file for file in reader.files() if wanted in short_path(file.path).casefold()]
-    found.sort(key=lambda file: ("failed", "partial", "indexed", "skipped").index(file.outcome))
+    found.sort(key=lambda file: file.outcome not in ("failed", "partial"))
     return {"files": list(map(file_json, islice(found, MOST_SHOWN))), "count": len(found)}
 
 

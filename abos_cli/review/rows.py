@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 import abos
-from abos.export import disclosures, entry_and_exit, how_often, in_sight
+from abos.export import ENDINGS, disclosures, entry_and_exit, how_often, in_sight
 from abos.media import seconds_between
 from abos.store import File
 from abos.text import Row, clock, duration, inert, position, short_path, sighting_name
@@ -32,11 +32,12 @@ def clock_notes(rows: Iterable[abos.Listed | abos.Candidate]) -> list[str]:
 
 def row_json(row: abos.Listed | abos.Candidate) -> Row:
     (entry, left), sighting = entry_and_exit(row), row.sighting
+    stay = seconds_between(entry, left) if entry and left else 0
     cells = view_json(row) | {
         "camera": row.camera,
         "entry": clock(entry),
         "exit": clock(left),
-        "stay": duration(seconds_between(entry, left)) if entry and left and left != entry else None,
+        "stay": duration(stay) if round(stay) else None,
         "in_sight": None if row.frame is None else in_sight(sighting),
         "path": inert(short_path(row.path)),
         "filename": inert(row.path.name),
@@ -45,7 +46,7 @@ def row_json(row: abos.Listed | abos.Candidate) -> Row:
         "clock_notes": clock_notes([row]),
         "views": sighting.detections if sighting else 1,
         "files": sighting.files if sighting else 1,
-        "ended": sighting and sighting.ended,
+        "ending": ENDINGS[sighting.ended] if sighting else None,
         "fragment": bool(sighting and sighting.fragment),
         "corrections": sighting.corrections if sighting else (),
     }

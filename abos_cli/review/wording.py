@@ -10,6 +10,8 @@ REWORDINGS: dict[str, str | Callable[[re.Match[str]], str]] = {
     r"; `abos (list|mark|show)\b[^`]*` (shows|lists) them": "",
     r"`abos mark` and `abos review` do that": "the Accept button does that",
     r"; give the id of the view that is to begin.*": "",
+    r"`abos search --vocabulary` lists the words": "“Which words?” lists them",
+    r"`abos upgrade --model default` (moves it on and keeps its ids and marks).*": r"`abos upgrade` \1",
     r"`abos mark` makes one": "“New subject” makes one",
     r"`abos index --sources`": "`abos index` with a sources table",
     r"`abos index --include-forgotten` brings it back": "`abos index` can be told to bring it back",

@@ -128,6 +128,7 @@ def test_one_job_runs_at_a_time_and_only_its_own_key_cancels_it():
         {"confidence": 2},
         {"camera": "roof"},
         {"like": 10**6},
+        {"words": "xylophone"},
         {"tab": "search", "subject": "nobody"},
     ],
 )

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import pytest
 from playwright.sync_api import expect
 from review_page import answer, click, marks, name, press, says, shows, unnamed_controls, visiting
 
@@ -17,7 +18,7 @@ def test_sightings_are_split_joined_added_and_retimed_with_disclosure_and_undo(b
     with visiting(browser) as visit:
         page, other = visit(), visit()
         shows(page, rows[0])
-        expect(page.locator("#facts")).to_contain_text(f"{before[0]} views · ends as they leave")
+        expect(page.locator("#facts")).to_contain_text(f"{before[0]} views · It ends as the person leaves")
         page.locator("#scrubber").fill("4")
         click(page, "Split")
         answer(page, "two people")
@@ -117,3 +118,25 @@ def test_a_sighting_in_two_files_is_played_and_redacted_whole(browser, toy):
             expect(page.locator("dialog.working")).to_be_visible()
             entries = [entry for entry in Case().log() if entry["action"] == logged]
             assert [entry["sha256"] for entry in entries] == [file.sha256 for file in Case().status()]
+
+
+@pytest.mark.usefixtures("example_store")
+def test_a_subject_starts_from_words(browser):
+    with visiting(browser) as visit:
+        page = visit()
+        page.fill("[name=words]", "red jaket")
+        press(page, "Enter")
+        expect(page.locator("#verdict .wrong")).to_contain_text("jacket")
+        click(page, "Which words?")
+        expect(page.locator("dialog")).to_contain_text("backpack")
+        press(page, "Escape")
+        page.fill("[name=words]", "red jacket")
+        press(page, "Enter")
+        expect(page.locator(".chip")).to_contain_text("looks like red jacket")
+        expect(page.locator("#detail")).to_have_attribute(
+            "data-id", str(best := Case().search(words="red jacket")[0].id)
+        )
+        press(page, "a")
+        answer(page, "red-jacket")
+        says(page, "Saved")
+    assert Case().subject("red-jacket").accepted == [best]

@@ -15,13 +15,6 @@ import { markOf } from "./queue.js";
 import { hasSubject, othersOf, subjectName, subjectPictures } from "./store.js";
 import { counted, dotted, momentOf, whenOf, whereOf } from "./text.js";
 
-/** @type {Record<string, string>} */
-const ENDINGS = {
-  left: "ends as they leave",
-  hidden: "ends as they are hidden",
-  "recording stopped": "ends as the recording stops",
-  split: "ends at a split",
-};
 const scrubber = /** @type {HTMLInputElement} */ ($("#scrubber"));
 
 /** Shows another sighting, and keeps the reviewer's place in the list. @param {View} view */
@@ -46,10 +39,10 @@ function facts(row) {
       "faint",
       dotted(
         extent,
-        row.ended && ENDINGS[row.ended],
         row.fragment && "a fragment",
         score,
         row.strangers && `strangers as high: ${row.strangers}`,
+        row.ending,
       ),
     ),
     paragraph("faint", dotted(row.path, row.copies.length && `copies: ${row.copies.join(", ")}`, ...row.clock_notes)),
@@ -128,7 +121,7 @@ function drawViews({ row, reply }) {
   const [sighting, index, current] = [reply.value, viewIndex(), playback()];
   $("#player").hidden = $("#views").hidden = !moves(row);
   write("#play span", current && !current.paused ? "Pause" : "Play");
-  write("#all-views span", `All ${counted(row.views, "view")}`);
+  write("#all-views span", counted(row.views, "view"));
   Object.assign(scrubber, { max: row.views - 1, value: index, ariaValueText: `View ${index + 1} of ${row.views}` });
   fill("#views", [sighting, reply.error], () => [
     reply.error && awaited(reply),

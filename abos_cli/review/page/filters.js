@@ -57,6 +57,15 @@ function moreFilters() {
   ]);
 }
 
+async function showVocabulary() {
+  const kinds = /** @type {[string, string[]][]} */ ((await ask("vocabulary")).kinds);
+  const rows = kinds.flatMap(([kind, words]) => [make("dt", {}, kind), make("dd", {}, words.join(", "))]);
+  const how = hint(
+    "Put a colour before its garment, and a comma between things. Plurals, common synonyms, “or” and “no hat” work too.",
+  );
+  openDialog("The words that abos knows", [how, make("dl", {}, ...rows)], [], "wide");
+}
+
 function saveList() {
   const asked = { ...question(), top: rowsWanted() };
   const forms = {
@@ -78,8 +87,7 @@ function saveList() {
 
 function drawForm() {
   form.hidden = $("#show-filters").hidden = tab() !== "browse" && tab() !== "search";
-  $("#filters .words").hidden = true;
-  $("#by-person").hidden = tab() !== "browse";
+  $("#filters .words").hidden = $("#by-person").hidden = tab() !== "browse";
   write("#apply", tab() === "search" ? "Search again" : "Show");
   const names = [...new Set([...cameraNames(), at("camera")])].filter(Boolean);
   fill("#filters select", names, () => [
@@ -203,6 +211,7 @@ control("people").onchange = () => {
 $("#show-filters").onclick = () => {
   $("#show-filters").ariaExpanded = String($("#list").classList.toggle("filtering"));
 };
+onClick($("#vocabulary"), showVocabulary);
 onClick($("#more-filters"), moreFilters);
 onClick($("#save-list"), saveList);
 onClick($("#stale"), searchAgain);

@@ -40,5 +40,7 @@ export const sentence = (text) => (/[.!?]$/.test(text) ? text : `${text}.`);
 export const messageOf = (error) => sentence(error instanceof Error ? error.message : String(error));
 
 /** @param {Doubt} doubt */
-export const secondsOf = (doubt) =>
-  doubt.from_seconds === null ? "" : `${doubt.from_seconds.toFixed(1)} to ${doubt.to_seconds.toFixed(1)} s`;
+export function secondsOf({ from_seconds, to_seconds }) {
+  if (from_seconds === null) return "";
+  return `${[...new Set([from_seconds, to_seconds].map((second) => second.toFixed(1)))].join(" to ")} s`;
+}

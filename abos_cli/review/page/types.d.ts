@@ -37,7 +37,7 @@ interface Row extends View {
   clock_notes: string[];
   views: number;
   files: number;
-  ended: string | null;
+  ending: string | null;
   fragment: boolean;
   corrections: string[];
   members?: Row[];
