@@ -1,13 +1,14 @@
 """Check the verdict and the stated rates of strangers: search for each query with its person there, and removed.
 
-usage: python benchmarks/strangers.py BENCHMARK OUT [--across]
+usage: python benchmarks/strangers.py BENCHMARK OUT [--across] [--only verdict|stop]
 
 BENCHMARK and OUT are as for street.py, whose store it shares. With --across, a query is answered from the videos or
 folders that it is not from. Rows that show no labelled person are removed first, since they may show the query's.
+Then a simulated reviewer marks a page of `search --subject` at a time, from the truth, until it says to stop.
 """
 
+import argparse
 import shutil
-import sys
 from collections import Counter, defaultdict
 from pathlib import Path
 
@@ -15,13 +16,14 @@ import numpy as np
 from street import frame_of, read_truth
 
 import abos
-from abos.search.calibration import calibrate
+from abos.search.calibration import ORDINARY, calibrate
 from abos.store.cameras import Cameras
 from abos.store.database import open_store
 from abos.store.vectors import discard_index
 from abos_models.boxes import iou
 
 RATES = 0.1, 0.2, 0.5, 1, 3, 10
+PAGE = 10  # the most rows that the reviewer marks between two searches: the first, and those that stand out
 SHOWS_THEM = 0.3  # IoU with their true box
 
 
@@ -49,10 +51,40 @@ def without(rows: list[int], whole: Path, copy: Path) -> abos.Case:
     return abos.Case(copy)
 
 
-def main(benchmark: Path, out: Path, across: bool) -> None:
-    truth, whole = read_truth(benchmark), abos.Case(out / "store", create=True)
-    whole.index(benchmark / "gallery")
-    shown, absent, present = people_of(whole, benchmark, truth), [], []
+def check_stop(benchmark: Path, case: abos.Case, truth: dict, shown: dict[int, set]) -> None:
+    """Rows that show no labelled person are passed over, as a reviewer who cannot tell would."""
+    sizes, found, rejections = Counter(each.row for each in case.iter_detections()), [], []
+    for person, crop in {query["id"]: crop for crop, query in reversed(truth["queries"].items())}.items():
+        case.mark(name := f"person {person}", picture=benchmark / "queries" / crop)
+        passed, accepted, rejected = set(), [], 0
+        while not (answer := case.search(subject=name, top=len(passed) + PAGE).answers[0]).exhausted:
+            rows = [row for row in answer.candidates if row.row not in passed]
+            if not (rows := rows[:1] + [row for row in rows[1:PAGE] if row.stands_out]) or _is_ordinary(rows[0]):
+                break
+            passed |= {row.row for row in rows if not shown[row.row]}
+            right = [row for row in rows if person in shown[row.row]]
+            wrong = [row.id for row in rows if shown[row.row] and person not in shown[row.row]]
+            if right or wrong:
+                case.mark(name, accept=[row.id for row in right], reject=wrong)
+            accepted, rejected = accepted + [row.row for row in right], rejected + len(wrong)
+        case.forget(subject=name)
+        theirs = sum(sizes[row] for row, who in shown.items() if person in who)
+        found.append(sum(sizes[row] for row in accepted) / theirs)
+        rejections.append(rejected)
+    print(
+        f"On being told to stop, the reviewer has {np.mean(found):.1%} of a person's views, and 95% or more for "
+        f"{np.mean(np.array(found) >= 0.95):.0%} of the people, after {np.mean(rejections):.1f} rejections "
+        f"(at most {max(rejections)})."
+    )
+
+
+def _is_ordinary(row: abos.Candidate) -> bool:
+    """For the first row below those that were passed over, of which the verdict cannot know."""
+    return row.rank > 1 and (row.strangers or 0) >= ORDINARY
+
+
+def check_verdict(benchmark: Path, out: Path, truth: dict, shown: dict[int, set], across: bool) -> None:
+    whole, absent, present = abos.Case(out / "store"), [], []
 
     def search(case: abos.Case, crop: str) -> list[abos.Candidate]:
         own = {frame.split("#")[0].split("/")[0] for frame in truth["queries"][crop]["skip"]}
@@ -83,7 +115,21 @@ def main(benchmark: Path, out: Path, across: bool) -> None:
         print(f"| {title} |", " | ".join(f"{value:.3f}" for value in values), "|")
 
 
+def main() -> None:
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("benchmark", type=Path)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--across", action="store_true")
+    parser.add_argument("--only", choices=("verdict", "stop"))
+    given = parser.parse_args()
+    truth, case = read_truth(given.benchmark), abos.Case(given.out / "store", create=True)
+    case.index(given.benchmark / "gallery")
+    shown = people_of(case, given.benchmark, truth)
+    if given.only != "stop":
+        check_verdict(given.benchmark, given.out, truth, shown, given.across)
+    if given.only != "verdict":
+        check_stop(given.benchmark, case, truth, shown)
+
+
 if __name__ == "__main__":
-    if len(given := [word for word in sys.argv[1:] if word != "--across"]) != 2:
-        sys.exit(__doc__)
-    main(Path(given[0]), Path(given[1]), "--across" in sys.argv)
+    main()

@@ -26,13 +26,14 @@ from abos.store import (
     DamageError,
     Reader,
     SampledDetection,
-    Sightings,
     Store,
     embeddings_of,
+    embeddings_of_rows,
     facts_of_rows,
     first_rowid,
     is_grey_detection,
     last_rowid,
+    members_of_rows,
     pack,
     refresh_index,
 )
@@ -45,10 +46,13 @@ ROWS = 500  # the most sightings or stills that are sampled for one camera; twic
 DIFFERENT = 60  # the fewest distinct pairs of people in one frame, for such pairs to serve as known strangers
 SIGHTING_FRAMES = 32  # views sampled from each sighting
 
-Frames = list[list[SampledDetection]]
+People = list[SampledDetection]
+Frames = list[People]
 
 # Expected strangers at or below which a row stands out. At most one search in five for an absent person has one.
 STANDS_OUT = 0.2
+# Expected strangers from which a row is no more alike than they are; or, among few rows, their share.
+ORDINARY, ORDINARY_SHARE = 2, 0.25
 LOOK_ALIKE = 0.01  # added to the model's `same_sighting`, for `unseen_look_alikes`
 
 Basis = Literal["footage", "model"]
@@ -86,50 +90,64 @@ def site_statistics(store: Store, frames: Frames) -> SiteStatistics:
     return SiteStatistics(count, pack(mean), grey, _chances(store, frames))
 
 
-def _scorer(
-    reader: Reader, statistics: CameraStatistics, frames: Frames, plain: bool
-) -> Callable[[list[SampledDetection], list[SampledDetection]], Floats]:
-    """A function that scores sampled detections as queries against others, the way that a search would."""
-    store, people = reader.store, [person for frame in frames for person in frame]
-    own = embeddings_of(store, [person.rowid for person in people])
-    query_vectors = dict(zip(people, statistics.centred(own, [None] * len(people)), strict=True))
-    tracks, rows = {} if plain else Sightings(store).embeddings(person.track_id for person in people), {}
-    for person, embedding in zip(people, own, strict=True):
-        if person.row not in rows:
-            rowids = reader.spread_over(person.track_id, SIGHTING_FRAMES) if person.track_id else []
-            views = np.vstack(
-                [tracks.get(person.row, embedding), embedding, *(embeddings_of(store, rowids) if rowids else ())]
+class _Sample:
+    """The people in the sampled frames: each detection as a query, and each of their rows with some of its views."""
+
+    def __init__(self, store: Store, frames: Frames) -> None:
+        self.store, self.frames, people = store, frames, [person for frame in frames for person in frame]
+        self.places = {person: place for place, person in enumerate(people)}
+        self.queries = embeddings_of(store, [person.rowid for person in people])
+        self.rows = {person.row: person for person in people}  # each by one of its detections
+        rows = list(self.rows)
+        views = [each[:: -(-len(each) // SIGHTING_FRAMES)] for each in members_of_rows(store, rows)]
+        self.views = embeddings_of(store, np.concatenate(views).tolist())
+        ends = np.cumsum(counts := list(map(len, views))).tolist()
+        self.spans = {row: np.arange(end - count, end) for row, end, count in zip(rows, ends, counts, strict=True)}
+        self.camera_keys = [person.camera_key for person in self.rows.values()]
+        self.view_keys = [key for key, count in zip(self.camera_keys, counts, strict=True) for _ in range(count)]
+        self.tracks, self.tracked = embeddings_of_rows(store, rows), facts_of_rows(store, rows).tracked
+
+    def _scorer(self, statistics: CameraStatistics, plain: bool) -> Callable[[People, People], Floats]:
+        """A function that scores detections as queries against others' rows, the way that a search would."""
+        queries = statistics.centred(self.queries, [None] * len(self.queries))
+        tracks, views = (
+            statistics.centred(self.tracks, self.camera_keys),
+            statistics.centred(self.views, self.view_keys),
+        )
+        numbers = {row: number for number, row in enumerate(self.rows)}
+
+        def score(asking: People, others: People) -> Floats:
+            asked, spans = queries[[self.places[x] for x in asking]], [self.spans[other.row] for other in others]
+            starts, rows = np.cumsum([0, *map(len, spans[:-1])]), [numbers[other.row] for other in others]
+            best = np.maximum.reduceat(asked @ views[np.concatenate(spans)].T, starts, axis=1)
+            return (
+                best if plain else np.where(self.tracked[rows], track_score(asked @ tracks[rows].T, best, best), best)
             )
-            rows[person.row] = statistics.centred(views, [person.camera_key] * len(views))
 
-    def score(queries: list[SampledDetection], others: list[SampledDetection]) -> Floats:
-        stacked = [rows[other.row] for other in others]  # each begins with its sighting's embedding
-        starts = np.cumsum([0, *map(len, stacked[:-1])])
-        cosines = np.array([query_vectors[person] for person in queries]) @ np.vstack(stacked).T
-        whole = cosines[:, starts]
-        cosines[:, starts] = -1
-        best = np.maximum.reduceat(cosines, starts, axis=1)
-        return np.where([other.row in tracks for other in others], track_score(whole, best, best), best)
+        return score
 
-    return score
+    def strangers(self, site: SiteStatistics, plain: bool) -> Strangers:
+        """The distribution of scores between different people."""
+        score = self._scorer(CameraStatistics(self.store, None if plain else site), plain)
+        queries, sure = _sure(self.store, self.frames), self.store.info().inference.sure_confidence
+        queries, rows = queries[:: len(queries) // ROWS + 1], list(self.rows.values())[:: len(self.rows) // ROWS + 1]
+        others = np.array([[person.row] for person in queries]) != [row.row for row in rows]
+        pairs, different = [], set()
+        for frame in (frame for frame in self.frames if len(frame) > 1):
+            usable = apart(np.array([p.box for p in frame])) & np.array([[p.confidence >= sure] for p in frame])
+            pairs += score(frame, frame)[usable].tolist()
+            different |= {frozenset((frame[a].row, frame[b].row)) for a, b in np.argwhere(usable).tolist()}
+        enough = len(pairs) >= FEWEST_PAIRS and len(different) >= DIFFERENT
+        return Strangers.of(score(queries, rows)[others], pairs if enough else [], site.people)
 
 
-def measure_strangers(reader: Reader, statistics: CameraStatistics, frames: Frames, plain: bool) -> Strangers | None:
-    """The distribution of scores between different people. None if the footage has too few people."""
-    if not statistics.site or statistics.site.people <= FEWEST_PEOPLE:
-        return None
-    score = _scorer(reader, CameraStatistics(reader.store, None) if plain else statistics, frames, plain)
-    queries, sure = _sure(reader.store, frames), reader.store.info().inference.sure_confidence
-    rows = list({person.row: person for frame in frames for person in frame}.values())
-    rows = rows[:: len(rows) // (2 * ROWS) + 1]
-    others = np.array([[person.row] for person in queries]) != [row.row for row in rows]
-    pairs, different = [], set()
-    for frame in frames:
-        usable = apart(np.array([p.box for p in frame])) & np.array([[p.confidence >= sure] for p in frame])
-        pairs += score(frame, frame)[usable].tolist()
-        different |= {frozenset((frame[a].row, frame[b].row)) for a, b in np.argwhere(usable).tolist()}
-    enough = len(pairs) >= FEWEST_PAIRS and len(different) >= DIFFERENT
-    return Strangers.of(score(queries, rows)[others], pairs if enough else [], statistics.site.people)
+def measured_site(reader: Reader) -> SiteStatistics:
+    """The statistics of all cameras together. They have the strangers' scores if the footage has enough people."""
+    site = site_statistics(reader.store, frames := sampled_frames(reader))
+    if site.people <= FEWEST_PEOPLE:
+        return site
+    sample = _Sample(reader.store, frames)
+    return msgspec.structs.replace(site, plain=sample.strangers(site, True), scored=sample.strangers(site, False))
 
 
 def calibrate(store: Store) -> None:
@@ -149,11 +167,9 @@ def calibrate(store: Store) -> None:
             rows = row_embeddings(store, cameras.sample(camera_key, ROWS, sure))
             with store.transaction():
                 cameras.put(camera_key, *people_and_mean(store, rows))
-        frames = sampled_frames(reader)
-        statistics = CameraStatistics(store, site := site_statistics(store, frames))
-        plain, scored = (measure_strangers(reader, statistics, frames, plain) for plain in (True, False))
+        site = measured_site(reader)
         with store.transaction():
-            store.put("site", msgspec.msgpack.encode(msgspec.structs.replace(site, plain=plain, scored=scored)))
+            store.put("site", msgspec.msgpack.encode(site))
             store.put("unlearned", 0)
 
 
@@ -167,6 +183,10 @@ class FalseMatchRate:
     grey: bool = False  # it was measured mostly on footage without colour
     at_least: Callable[[float], float] = lambda _: 0  # strangers, whatever the number of rows
 
+    def is_ordinary(self, similarity: float) -> bool:
+        """Whether strangers are to be expected at a similarity."""
+        return self.strangers(similarity) >= min(ORDINARY, ORDINARY_SHARE * self.rows)
+
     def strangers(self, similarity: float) -> float:
         return max(self.rows * self.share_above(similarity), self.at_least(similarity))
 
@@ -175,11 +195,8 @@ def false_match_rate(reader: Reader, statistics: CameraStatistics, rows: int, pl
     """From the footage if it has enough people, else from figures stored with the model. None if neither can tell."""
     if not last_rowid(reader.store):
         return None
-    if site := statistics.site:
-        known = site.plain if plain else site.scored
-    else:  # not calibrated yet
-        site = site_statistics(reader.store, frames := sampled_frames(reader))
-        known = measure_strangers(reader, CameraStatistics(reader.store, site), frames, plain=True)
+    site = statistics.site or measured_site(reader)  # before the first calibration, no mean is taken off
+    known = site.plain if plain or not statistics.site else site.scored
     chances = max(1, rows * site.chances)
     if known:
         look_alike = reader.store.info().inference.same_sighting + LOOK_ALIKE

@@ -6,7 +6,7 @@ import json
 import math
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from pathlib import Path
@@ -16,7 +16,18 @@ from numpy.typing import NDArray
 
 from abos.media import MAX_SEAM, Period, Seconds, common_intervals, later, merge_intervals
 from abos.search.options import Filters
-from abos.store import Box, Catalogue, Detection, FileExtent, Files, FileSelection, Reader, Views, last_rowid
+from abos.store import (
+    Box,
+    Catalogue,
+    Detection,
+    FileExtent,
+    Files,
+    FileSelection,
+    Reader,
+    Views,
+    last_rowid,
+    videos_without,
+)
 from abos.text import checked_box, duration
 from abos_models.errors import AbosError
 
@@ -46,6 +57,8 @@ class Scope:
     listed: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
     # The other files that pass, each with its start time, or None if all of the file passes.
     began: dict[int, datetime | None] = field(default_factory=dict)
+    # Videos that do not pass, by content. If they were indexed side by side with others, the mask may include them.
+    left_out: Sequence[int] = ()
     by_box: bool = False  # whether a region or a confidence narrows the mask within files
     untimed: int = 0  # files that a time filter left out, wholly or in part, because their time is not known
     unplaced: int = 0  # files that a camera filter left out because they have no camera
@@ -114,6 +127,16 @@ class Scope:
             near = [*(catalogue.ends(before=after) if after else ()), *(catalogue.ends(after=before) if before else ())]
             for began in filter(None, (reader.file(file).began for file in near)):
                 self._meets(began, [(0, 0)], *self.period.window(began))
+
+    def consider_videos(self, reader: Reader) -> None:
+        """Add what passes of the catalogued videos. Those far from the period matter only if none is in it."""
+        catalogue = Catalogue(reader.store, self.selection, videos=True)
+        near = catalogue.videos_near(self.period.after, self.period.before)
+        for extent in reader.extents(FileSelection(files=near)) if near else ():
+            self.consider(reader, extent)
+        if not self.covered and (far := set(catalogue.videos_near(None, None)).difference(near)):
+            for extent in reader.extents(FileSelection(files=sorted(far))):
+                self.consider(reader, extent)
 
     def consider(self, reader: Reader, extent: FileExtent) -> None:
         """Add what passes of one file."""
@@ -198,9 +221,15 @@ def scope_of(reader: Reader, filters: Filters) -> Scope:
     period = Period.of(filters.after, filters.before, lambda: _days(reader, selection))
     scope = Scope(period, np.zeros(last_rowid(reader.store) + 1, np.bool_), selection)
     scope.unplaced = files.without_camera(selection.files) if selection.cameras else 0
-    for extent in reader.extents(selection, videos=bool(period)):
+    for extent in reader.extents(selection, videos=False):
         scope.consider(reader, extent)
+    if period:
+        scope.consider_videos(reader)
     scope.consider_catalogue(reader)
+    if period or selection != FileSelection():
+        # Only among few files, since a great many are nearly all stills, and slow to name.
+        few = len(scope.listed) < FEW_FILES
+        scope.left_out = videos_without(reader.store, [*scope.listed.tolist(), *scope.began]) if few else ()
     if region or filters.min_confidence:
         scope.narrow(reader, region, filters.min_confidence or 0)
     return scope

@@ -72,9 +72,10 @@ class Searcher:
             static_objects.is_new(found)
         asked = PoolScorer(query, self.scorer, self.matcher, self.full)
         ranked, repeats = self._ranked(asked, static_objects)
-        if not (rows := [row for row in _falling(ranked[: options.top]) if row.similarity >= options.floor]):
-            return Answer(query, [])
         agreement = self.scorer.agreement(asked.query)  # calibration was measured with single pictures as queries
+        exhausted = self._is_exhausted(ranked, agreement) if query.subject else None
+        if not (rows := [row for row in _falling(ranked[: options.top]) if row.similarity >= options.floor]):
+            return Answer(query, [], exhausted=exhausted)
         whole = any(view.whole is not None for view in query.views)
         adjusted = bool(self.statistics or self.full.in_use or query.rejected or whole)
         candidates = [
@@ -98,7 +99,18 @@ class Searcher:
             for rate in [self.rate if self._is_rated(query, found) else None]
         ]
         way = "by half a body" if query.cut else "without colour"
-        return Answer(query, candidates, f"how strangers score {way} is not known" if self.rate else None)
+        unrated = f"how strangers score {way} is not known" if self.rate else None
+        return Answer(query, candidates, unrated, exhausted=exhausted)
+
+    def _is_exhausted(self, ranked: list[Scored], agreement: float) -> bool | None:
+        """Whether no row is more alike than strangers are. None if the footage has too few people to tell.
+
+        Rows without a rate count too: in grey or by half a body, strangers score even higher than was measured.
+        """
+        scores = [row.score for row in ranked[:COMPARED_AGAIN] if not row.beside_query]
+        if scores and not (self.rate and self.rate.basis == "footage"):
+            return None
+        return not scores or bool(self.rate and self.rate.is_ordinary(max(scores) * agreement))
 
     def _detections(self, rows: list[Scored]) -> list[Detection]:
         return list(self.reader.detections_with(row.id for row in rows))

@@ -51,6 +51,8 @@ class Answer:
     candidates: list[Candidate]
     unrated: str | None = None  # why some candidates' `strangers` is None, although the store is calibrated
     notes: Sequence[str] = ()  # the verdict on a search by words, which has no strangers to go by
+    # For a subject: whether nothing that is left looks more alike than strangers do. None if that is not known.
+    exhausted: bool | None = None
 
     @property
     def _others(self) -> list[Candidate]:
@@ -81,6 +83,13 @@ class Answer:
             notes.append(
                 "No candidate stands out: strangers often score as high, so the person may not be in what was searched."
             )
+        if self.exhausted and self.candidates:
+            notes.append(
+                "Nothing that is left looks more alike than strangers do, so you can stop here. "
+                "A poor view of the subject, or one in other clothes, may still be among the rest."
+            )
+        elif self.exhausted is False and self.nobody_stands_out:
+            notes.append("The first ones still look more alike than most strangers do, so they are worth a look.")
         if "model" in bases:
             notes.append(
                 "This footage has too few people for a verdict on "

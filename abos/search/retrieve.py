@@ -50,7 +50,7 @@ class Retriever:
 
     def __init__(self, reader: Reader, scope: Scope | None) -> None:
         self.store, self.scope = reader.store, scope
-        self.vectors = Vectors(reader.store, scope.rowids if scope else None)
+        self.vectors = Vectors(reader.store, scope.rowids, scope.left_out) if scope else Vectors(reader.store, None)
 
     def nearest(self, vector: Floats) -> Iterator[int]:
         """The rows that may pass the filters, by the falling product of a vector with their embeddings."""

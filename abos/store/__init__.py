@@ -7,7 +7,7 @@ from abos.lazy import lazy_exports
 if TYPE_CHECKING:
     from abos.store.cameras import Cameras, mean_from
     from abos.store.cascade import FullEmbeddings
-    from abos.store.catalogue import MICROSECONDS, UNKNOWN, Catalogue, FileSelection, on_the_clock
+    from abos.store.catalogue import MICROSECONDS, UNKNOWN, Catalogue, FileSelection, on_the_clock, videos_without
     from abos.store.corrections import Corrections, StoredCorrection
     from abos.store.database import (
         DATABASE,

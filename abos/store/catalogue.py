@@ -5,7 +5,7 @@ invalidates them.
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 EPOCH = datetime(1970, 1, 1)
 MICROSECONDS = 1_000_000
+SLACK = 2 * 3600 * MICROSECONDS  # the most by which summer time moves a clock
 UNKNOWN = -(2**62)
 
 
@@ -69,6 +70,21 @@ class Catalogue:
         row = self.store.db.execute(f"SELECT {lists} {self.where}{self._limits(after, before)}", self.parameters)
         return [np.fromstring(text or "", np.int64, sep=",") for text in row.fetchone()]
 
+    def videos_near(self, after: datetime | None, before: datetime | None) -> list[int]:
+        """The videos that may have footage in a period, and those whose frames may lack times. Needs `videos`.
+
+        Without limits it gives them all.
+        """
+        limits = [f"{self._clock(after)} + length * {MICROSECONDS} < {on_the_clock(after)[0] - SLACK}"] if after else []
+        limits += [f"{self._clock(before)} > {on_the_clock(before)[0] + SLACK}"] if before else []
+        query = f"""
+            SELECT json_group_array(id) {self.where} AND examined = 2 AND NOT EXISTS (
+                SELECT 1 FROM contents WHERE contents.id = content AND ({" OR ".join(limits) or 0})
+                AND NOT lapse AND untimed IS NULL AND ending IS NULL AND recorded NOTNULL
+            )
+        """
+        return json.loads(self.store.value(query, *self.parameters))
+
     def untimed(self) -> int:
         return self.store.value(f"SELECT count(*) {self.where} AND clock IS NULL", *self.parameters)
 
@@ -78,3 +94,13 @@ class Catalogue:
         queries = (f"SELECT id, {end}{rest}" for end in ("min", "max"))
         rows = (self.store.db.execute(query, self.parameters).fetchone() for query in queries)
         return [file for file, clock in rows if clock is not None]
+
+
+def videos_without(store: Store, files: Collection[int]) -> list[int]:
+    """The contents of the catalogued videos, except those that one of these files holds."""
+    query = """
+        SELECT json_group_array(content) FROM files WHERE examined = 2 AND place NOTNULL AND NOT EXISTS (
+            SELECT 1 FROM files copy WHERE copy.content = files.content AND +copy.id IN (SELECT value FROM json_each(?))
+        )
+    """
+    return json.loads(store.value(query, json.dumps(list(files))))

@@ -20,9 +20,10 @@ from numpy.typing import NDArray
 from abos.store.database import VECTORS, DamageError, Store, note_moved_rows, writer_lock
 from abos.store.embeddings import PAGE, embeddings_of, last_rowid, unpack
 from abos.store.faiss_process import start_faiss, with_faiss
-from abos.store.shard_file import Bytes, Contents, Found, ShardFile, encode, search_each
+from abos.store.shard_file import Bytes, Found, Parts, ShardFile, encode, search_each
 from abos_models.pictures import Floats, unit
 
+LAYOUT = 2  # of a file
 SHARD = 131_072  # row ids in one file
 FEW = 8192  # row ids. A search builds a shard of fewer in less time than `index` would need to import FAISS
 # A shard is first asked for FIRST results, and each time that they run out, for DEEPER times more.
@@ -63,29 +64,29 @@ class Shard:
         last = store.db.execute(query, (self.after, self.end)).fetchone()
         self.size = last[0] - self.after if last else 0
         # The stamp differs for a file from another store, from before a change, or from before the last detection.
-        state = SHARD, store.get("erasures"), store.get(f"erasures-{number}"), last
+        state = LAYOUT, SHARD, store.get("erasures"), store.get(f"erasures-{number}"), last
         self.file = ShardFile(_path_of(store, number), zlib.crc32(repr(state).encode()))
 
     def build(self) -> None:
         """Make the file's bytes from the database, without saving them."""
-        query = """
-            SELECT group_concat(id), group_concat(coalesce(sighting, id)) FROM detections WHERE id > ?1 AND id <= ?2
-        """
-        lists = self.store.db.execute(query, (self.after, self.end)).fetchone()
-        rowids, their_rows = (np.fromstring(text, np.int64, sep=",") for text in lists)
-        owners = np.zeros(self.size, np.int64)
-        owners[rowids - self.after - 1] = their_rows
+        lists = "group_concat(id), group_concat(coalesce(sighting, id)), group_concat(content)"
+        found = self.store.db.execute(
+            f"SELECT {lists} FROM detections WHERE id > ? AND id <= ?", (self.after, self.end)
+        )
+        rowids, their_rows, contents = (np.fromstring(text, np.int64, sep=",") for text in found.fetchone())
+        members = np.zeros((2, self.size), np.int64)
+        members[:, rowids - self.after - 1] = their_rows, contents
         # A sighting's anchor may be gone for a while, between examining its frame again and tracking.
         query = "SELECT json_group_array(id) FROM sightings WHERE id > ? AND id <= ?"
         sightings = np.array(json.loads(self.store.value(query, self.after, self.end)), np.int64)
         rows = np.union1d(rowids[rowids == their_rows], sightings)
         embeddings = embeddings_of_rows(self.store, rows.tolist())
-        self.file.unsaved = with_faiss(encode, rows, embeddings, owners, self.file.stamp)
+        self.file.unsaved = with_faiss(encode, rows, embeddings, members, self.file.stamp)
 
-    def contents(self) -> Contents:
-        if not (contents := self.file.contents()):
+    def parts(self) -> Parts:
+        if not (parts := self.file.parts()):
             self.build()
-        return contents or self.contents()
+        return parts or self.parts()
 
 
 def _path_of(store: Store, number: int) -> Path:
@@ -120,7 +121,7 @@ def discard_index(store: Store) -> None:
 
 def remove_stale_shards(store: Store) -> None:
     """Delete the files that no search would use. They may hold embeddings that the database no longer has."""
-    for path in set(store.folder.glob(VECTORS)) - {each.file.path for each in _shards(store) if each.file.contents()}:
+    for path in set(store.folder.glob(VECTORS)) - {each.file.path for each in _shards(store) if each.file.parts()}:
         path.unlink()
 
 
@@ -128,7 +129,7 @@ def refresh_index(store: Store, first: int = 0) -> None:
     """Build and save stale shards. Needs the writer's lock. If the disk is full, the next search tries again."""
     with suppress(OSError, DamageError):
         for shard in _shards(store, first):
-            if shard.size >= min(FEW, SHARD) and (shard.contents().touched or shard.file.unsaved):
+            if shard.size >= min(FEW, SHARD) and (shard.parts().touched or shard.file.unsaved):
                 shard.file.save()
                 shard.file.unsaved = None
 
@@ -136,28 +137,34 @@ def refresh_index(store: Store, first: int = 0) -> None:
 class Vectors:
     """Searches all shards. Use it within one transaction.
 
-    `among` is a mask over the detections' row ids. A row is found only if one of its detections is among them.
+    `among` is a mask over the detections' row ids. A row is found only if one of its detections is among them, and
+    is in none of the contents that are `left_out`.
     """
 
-    def __init__(self, store: Store, among: Flags | None) -> None:
+    def __init__(self, store: Store, among: Flags | None, left_out: Sequence[int] = ()) -> None:
         start_faiss()
         self.store, self.among, self.shards = store, among, _shards(store)
+        self.left_out = left_out
         self.to_save: set[Shard] = set()
 
-    def _contents(self, shard: Shard) -> Contents:
-        if (contents := shard.contents()).touched or shard.file.unsaved:
+    def _parts(self, shard: Shard) -> Parts:
+        if (parts := shard.parts()).touched or shard.file.unsaved:
             self.to_save.add(shard)
-        return contents
+        return parts
 
     @cached_property
     def passing(self) -> Flags | None:
         """A mask over the row ids, of the rows that may be found. None for all."""
         if self.among is None:
             return None
-        passing = np.zeros_like(self.among)
+        passing = np.zeros(len(self.among), np.bool_)
+        kept = np.ones(max(self.left_out, default=0) + 2, np.bool_)  # the last stands for all later contents
+        kept[list(self.left_out)] = False
         for shard in self.shards:
             if (own := self.among[shard.after + 1 :][: shard.size]).any():
-                passing.put(self._contents(shard).owners[own], True, mode="clip")
+                parts = self._parts(shard)
+                own = own & kept.take(parts.contents, mode="clip") if self.left_out else own
+                passing.put(parts.owners[own], True, mode="clip")
         passing[0] = False
         return passing
 
@@ -168,7 +175,7 @@ class Vectors:
         for shard in self.shards:
             own = None if self.passing is None else np.count_nonzero(self.passing[shard.after + 1 : shard.end + 1])
             if own != 0:
-                rows = self._contents(shard).rows
+                rows = self._parts(shard).rows
                 counts[shard] = rows if own is None else int(own)
         return counts
 

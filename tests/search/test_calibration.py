@@ -6,15 +6,16 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from abos import Case
 from abos.export.tables import how_often
-from abos.search.calibration import calibrate
+from abos.search.calibration import STANDS_OUT, calibrate
 from abos.search.options import SearchOptions
 from abos.search.query import Query, View
 from abos.search.rank import Searcher
 from abos.search.rescoring import GreyPartialMatcher
 from abos.store.cascade import FullEmbeddings
 from abos.store.reader import Reader
-from abos_models.false_matches import quantiles, share_above
+from abos_models.false_matches import quantiles, share_above, unseen_look_alikes
 from abos_models.pictures import unit
 from conftest import EXAMPLES, abos, count, empty_store, film
 
@@ -109,3 +110,23 @@ def test_with_neither_footage_nor_figures_it_says_that_it_cannot_tell(drive):
     done = abos("search", "q.png", "--json")
     assert {(row["strangers"], row["strangers_from"], row["stands_out"]) for row in done.rows} == {(None, None, None)}
     assert "There is no verdict" in done.err
+
+
+def test_a_subjects_search_says_to_stop_once_her_rows_are_all_marked_and_not_before(example_store):
+    abos("mark", "her", "--picture", EXAMPLES / "query.jpg")
+    hers = [row["id"] for row in abos("search", "--subject", "her", "--json").rows if row["stands_out"]]
+    assert len(hers) == 6
+    for number in hers:
+        assert "can stop" not in abos("search", "--subject", "her").err
+        abos("mark", "her", "--accept", number)
+    for _ in range(3):  # a look-alike or two may be left
+        if "you can stop here" in (done := abos("search", "--subject", "her", "--json", "--top", 1)).err:
+            break
+        abos("mark", "her", "--reject", done.rows[0]["id"])
+    assert [Case().search(subject="her", top=top).answers[0].exhausted for top in (1, 500)] == [True, True]
+    assert Case().search(EXAMPLES / "query.jpg").answers[0].exhausted is None
+
+
+def test_a_few_people_who_are_all_unlike_do_not_rule_out_a_look_alike():
+    few, many = (unseen_look_alikes(0.5, look_alike=0.56, people=people) for people in (12, 500))
+    assert many < 0.01 < STANDS_OUT < few and unseen_look_alikes(0.8, 0.56, 12) < 0.01

@@ -5,6 +5,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from itertools import pairwise
 from pathlib import Path
 from unittest.mock import patch
 
@@ -13,8 +14,9 @@ import pytest
 
 import toys
 from abos import Case
-from abos.search.calibration import calibrate
-from abos.store import erasure
+from abos.search import Filters, calibrate, scope_of
+from abos.search.retrieve import Retriever
+from abos.store import Reader, erasure
 from abos.store.database import open_store
 from abos.store.vectors import Vectors, embeddings_of_rows, refresh_index
 from abos_models.pictures import unit
@@ -244,6 +246,42 @@ def test_filters_lists_and_coverage_are_the_same_from_the_catalogue_as_file_by_f
     with closing(sqlite3.connect(".abos/abos.sqlite")) as db, db:
         db.execute("UPDATE files SET place = NULL")
     assert quick == everything() and len({len(rows) for rows, _ in quick}) > 6
+
+
+def test_a_period_takes_the_same_of_catalogued_videos_as_of_each_by_itself(toy):
+    rng = np.random.default_rng(0)
+    with empty_store(toy) as store:
+        for name in range(8):
+            film(store, f"{name}.mp4", [[(6 * n, 0, rng.normal(size=16))] for n in range(6)])
+        store.db.execute("UPDATE contents SET recorded = '[[0, 3]]', untimed = iif(id = 8, 'no timestamps', NULL)")
+        store.db.execute("UPDATE files SET start = datetime('2026-03-14', (5 * id) || ' hours') WHERE id != 7")
+        calibrate(store)
+    limits = "2026-03-13", "2026-03-14 10:00:01", "2026-03-14 12:30", "2026-03-15 01:00:02Z", "2026-03-18"
+    periods = [{side: limit} for limit in limits for side in ("after", "before")]
+    periods += [{"after": after, "before": before} for after, before in pairwise(limits)]
+
+    def everything():
+        results = (Case().search(ids=[1], top=99, every_detection=True, **period) for period in periods)
+        return [([row.id for row in found], found.remarks, found.uncovered) for found in results]
+
+    quick = everything()
+    with closing(sqlite3.connect(".abos/abos.sqlite")) as db, db:
+        db.execute("UPDATE files SET place = NULL")
+    assert quick == everything() and len({len(ids) for ids, *_ in quick}) > 5
+
+
+def test_videos_that_were_indexed_side_by_side_are_told_apart_before_faiss_is_asked(toy):
+    with empty_store(toy) as store:
+        for name in "abc":
+            film(store, f"{name}.mp4", [[(6 * n, 0, np.ones(16))] for n in range(6)])
+        # As after a skim: the first video has row ids on both sides of the second's.
+        store.db.executescript("""
+            UPDATE detections SET content = 1, frame = frame + 50 WHERE content = 3;
+            UPDATE detection_paths SET file = 1 WHERE file = 3; UPDATE sightings SET content = 1 WHERE content = 3;
+        """)
+        calibrate(store)
+        scope = scope_of(reader := Reader(store), Filters(path=["a.mp4"]))
+        assert scope.rowids[7] and sorted(Retriever(reader, scope).nearest(np.ones(16))) == [1, 13]
 
 
 def test_the_status_of_very_many_files_lists_the_gaps_and_looks_for_a_sample(drive):
