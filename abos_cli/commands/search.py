@@ -33,6 +33,15 @@ from abos_cli.output.terminal import say
 from abos_models.errors import AbosError
 
 
+def _print_vocabulary() -> None:
+    from abos_models.words.vocabulary import vocabulary
+
+    for kind, words in vocabulary().items():
+        print(f"{kind.capitalize()}:")
+        for word, synonyms in words.items():
+            print(f"  {word}" + f" ({', '.join(synonyms)})" * bool(synonyms))
+
+
 def search(
     queries: Annotated[
         list[str] | None, Argument(metavar="[QUERY]...", help="A crop, a scene or a video. - reads one from stdin.")
@@ -50,6 +59,10 @@ def search(
     subject: Annotated[
         str | None, Option(metavar="NAME", help="Ask with all that is accepted for it, and list only the unreviewed.")
     ] = None,
+    words: Annotated[
+        list[str] | None, Option(metavar="TEXT", help='With no picture: "red jacket, black trousers, backpack".')
+    ] = None,
+    vocabulary: Annotated[bool, Option("--vocabulary", help="List what --words takes, and do not search.")] = False,
     combine: Annotated[bool, Option("--combine", help="Treat all queries as views of one person.")] = False,
     rerank: Annotated[
         bool | None,
@@ -81,10 +94,13 @@ def search(
     store: StoreOption = None,
     reason: ReasonOption = None,
 ) -> Exit:
-    """Rank the people in the store by how much they look like a query.
+    """Rank the people in the store by how much they look like a query, or fit some --words.
 
     To find more, `abos mark` the candidates that you accept or reject, and search for that --subject.
     """
+    if vocabulary:
+        _print_vocabulary()
+        return Exit.DONE
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads would spin on the cores that load the model
     queries = expanded(queries or [])
     one_form(json=as_json, csv=as_csv, paths=paths)
@@ -98,6 +114,7 @@ def search(
         *(sys.stdin.buffer if name == "-" else name for name in queries),
         ids=ids_in(ids, "--id"),
         subject=subject,
+        words=", ".join(words) if words else None,
         box=numbers_in(box, "--box"),
         at=at,
         frame=frame,

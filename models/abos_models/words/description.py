@@ -1,10 +1,11 @@
 """Parsing a witness's description, such as "red jacket, dark trousers, no hat". It imports nothing heavy."""
 
 import difflib
+import math
 import re
 import unicodedata
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import groupby, islice, product
 
@@ -13,8 +14,9 @@ from abos_models.words import vocabulary as words
 from abos_models.words.vocabulary import Item, Quality, spellings
 
 LONGEST = 500  # characters
-MOST_ALTERNATIVES = 16  # that the "or"s of one clause may give
+MOST_ALTERNATIVES = 16  # that the "or"s of a description may give
 MOST_FAULTS = 5  # that one refusal names
+TOO_MANY = f'the "or"s give over {MOST_ALTERNATIVES} alternatives; give fewer'
 SEE = "`abos search --vocabulary` lists the words"
 
 Token = Item | Quality | str  # a string is one of ",", "and", "or" and "no"
@@ -39,6 +41,14 @@ class Description:
     @property
     def terms(self) -> list[str]:
         return list(dict.fromkeys(term for x in self.clauses for terms in x.alternatives for term in terms))
+
+    def readings(self) -> Iterator["Description"]:
+        """A description for each way of choosing among the alternatives that are to hold."""
+        choices = (
+            [clause] if clause.negated else [replace(clause, alternatives=(x,)) for x in clause.alternatives]
+            for clause in self.clauses
+        )
+        return map(Description, product(*choices))
 
 
 @dataclass(frozen=True)
@@ -110,7 +120,7 @@ def _clause(phrases: list[_Phrase], negated: bool) -> Clause:
     text = "no " * negated + " or ".join(map(str, phrases))
     alternatives = tuple(terms for phrase in phrases for terms in islice(phrase.alternatives(), MOST_ALTERNATIVES + 1))
     if len(alternatives) > MOST_ALTERNATIVES:
-        raise AbosError(f'"{text}" has over {MOST_ALTERNATIVES} alternatives; give fewer')
+        raise AbosError(TOO_MANY)
     if not all(alternatives):
         raise AbosError(f'"{text}" does not tell people apart; give a colour or a pattern with it')
     return Clause(text, alternatives, negated)
@@ -192,4 +202,6 @@ def parse(text: str) -> Description:
     parts = (list(tokens) for comma, tokens in groupby(_tokens(text), lambda token: token == ",") if not comma)
     if not (clauses := tuple(dict.fromkeys(clause for part in parts for clause in _Parser().clauses(part)))):
         raise AbosError(f'say what the person wears or carries, as in "red jacket, black trousers, backpack". {SEE}')
+    if math.prod(len(clause.alternatives) for clause in clauses if not clause.negated) > MOST_ALTERNATIVES:
+        raise AbosError(TOO_MANY)
     return Description(clauses)

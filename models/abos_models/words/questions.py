@@ -28,7 +28,7 @@ class Question:
     given: str | None = None  # a term without which the question has no answer, as with the colour of a hat
 
 
-COLOURS = {colour.name: colour.name for colour in vocabulary.COLOURS} | {"navy blue": "blue", "light blue": "blue"}
+COLOURS = {colour.name: colour.name for colour in vocabulary.COLOURS} | {"light blue": "blue"}
 SHADES = dict.fromkeys(COLOURS, "")
 SHADES |= dict.fromkeys(("black", "navy blue", "dark grey", "dark green", "dark red", "dark brown"), "dark")
 SHADES |= dict.fromkeys(("white", "beige", "light blue", "light grey"), "light")

@@ -10,11 +10,12 @@ from pathlib import Path
 
 import numpy as np
 
-from abos_models.pictures import Floats
+from abos_models.pictures import Floats, unit
 from abos_models.words.description import Description
-from abos_models.words.vocabulary import needs_colour
+from abos_models.words.vocabulary import VAGUE, needs_colour
 
 FILE = Path(__file__).parent.parent / "weights" / "words.npz"
+VAGUE_FLOOR = 0.25  # the score of a vague term that seems not to hold
 STEP = 0.01  # of a logit, for a numerical gradient
 
 
@@ -43,23 +44,30 @@ class WordVectors:
 
     def similarities(self, description: Description, embeddings: Floats) -> Floats:
         """[N] from 0 to 1: the geometric mean of the clauses' scores, so one that fails cannot be made up for."""
-        return np.exp(self._log_scores(description, self.logits(embeddings)) / len(description.clauses))
+        return np.exp(self._log_scores(description, self.logits(embeddings), VAGUE_FLOOR))
 
-    def query_vector(self, description: Description) -> Floats:
-        """[D] for a vector index: the direction in which an average person's similarity rises fastest."""
+    def query_vectors(self, description: Description) -> list[Floats]:
+        """Each [D], for a vector index: the direction in which an average person's similarity rises fastest.
+
+        "Red or blue" has one for each colour, since their mean would point at neither. A vague term has no floor
+        here: it is flat for an average person, and the index would then ignore the term.
+        """
         moved = self.usual + np.float32(STEP) * np.eye(len(self.terms), dtype=np.float32)
-        slopes = self._log_scores(description, moved) - self._log_scores(description, self.usual[None])
-        return slopes @ self.weights
+        return [
+            unit((self._log_scores(each, moved) - self._log_scores(each, self.usual[None])) @ self.weights)
+            for each in description.readings()
+        ]
 
-    def _log_scores(self, description: Description, logits: Floats) -> Floats:
+    def _log_scores(self, description: Description, logits: Floats, floor: float = 0) -> Floats:
         """[N]. The terms count as independent."""
         chances = dict(zip(self.terms, 1 / (1 + np.exp(-logits.T.astype(np.float64).clip(-20, 20))), strict=True))
+        chances |= {term: floor + (1 - floor) * chances[term] for term in VAGUE if term in chances}
         total = np.zeros(len(logits))
         for clause in description.clauses:
             each = [np.prod([chances[term] for term in terms], axis=0) for terms in clause.alternatives]
             none = np.log1p(-np.array(each)).sum(0)
             total += none if clause.negated else np.log(-np.expm1(none))
-        return total.astype(np.float32)
+        return (total / len(description.clauses)).astype(np.float32)
 
 
 @cache

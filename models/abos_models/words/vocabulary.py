@@ -145,6 +145,8 @@ QUALITIES = (
 WORDS: tuple[Item | Quality, ...] = (*QUALITIES, *ITEMS)
 # The teacher found few true examples of these, or they lie mostly outside a person's box. Results come with a warning.
 WEAK = _split("pushchair, trolley, suitcase, skateboard, box, shopping bag, beanie, hood, hoodie, boots")
+# Witnesses and cameras both confuse these kinds of top, so one counts for less than its colour.
+VAGUE = _split("t-shirt, button-up shirt, jumper, hoodie, jacket, coat")
 ATTRIBUTIVE = "long sleeves", "short sleeves", "sleeveless top", "hood"  # before a top, they describe it
 NEGATIONS = _split("no, not, without")
 # They carry no meaning of their own, so that a description can be a sentence.
