@@ -28,11 +28,9 @@ from abos.store import (
     Sightings,
     Store,
     audit,
-    borrowers,
     checked_name,
     damaged_rowids,
     discard_index,
-    end_borrowing,
     erase,
     files_to_erase,
     mend,
@@ -99,19 +97,19 @@ def _embed_again(
 
 def _embed_borrowers(store: Store, encoder: Encoder, progress: Callable[[Progress], object]) -> None:
     """Give each view that borrows another's embedding and thumbnail its own, since it may show someone else."""
-    reader, done, waiting = Reader(store), 0, borrowers(store.db)
+    reader, done, waiting = Reader(store), 0, Sightings(store).borrowers()
     for start in range(0, len(waiting), BORROWERS):
         found = list(reader.detections_of(waiting[start : start + BORROWERS]))
         for rowids, embeddings, crops in _from_source(reader, found, encoder):
             with store.transaction():
                 for rowid, embedding, crop in zip(rowids, embeddings, crops, strict=True):
                     mend(store, rowid, embedding, webp_thumbnail(crop))
-                    end_borrowing(store.db, rowid)
+                    Sightings(store).end_borrowing(rowid)
                 discard_index(store)
                 Cameras(store).forget_all()
             done = min(done + len(rowids), len(waiting))
             progress(Progress(done / len(waiting), done, len(waiting), done))
-    if left := len(borrowers(store.db)):
+    if left := len(Sightings(store).borrowers()):
         notes.info(
             f"{counted(left, 'view')} still borrow a nearby view's picture; upgrade again with their files there."
         )

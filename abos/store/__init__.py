@@ -51,7 +51,7 @@ if TYPE_CHECKING:
         Rules,
         rehearsal,
     )
-    from abos.store.legacy import borrowers, end_borrowing, still_is_unchanged
+    from abos.store.legacy import still_is_unchanged
     from abos.store.links import Link, Links
     from abos.store.marks import Marks, SubjectPicture, checked_name, checked_note, marks_of
     from abos.store.originals import SourceError, opened_source, original_frames

@@ -281,15 +281,6 @@ def still_is_unchanged(stored_rotation: int | None, rotation: int, colour_correc
     return stored_rotation == rotation or (stored_rotation is None and not rotation and not colour_corrected)
 
 
-def borrowers(db: sqlite3.Connection) -> list[int]:
-    """The row ids of the views that format 5 did not embed, and that borrow a nearby view's embedding and thumbnail."""
-    return [rowid for (rowid,) in db.execute("SELECT id FROM detections WHERE stand_in NOTNULL")]
-
-
-def end_borrowing(db: sqlite3.Connection, rowid: int) -> None:
-    db.execute("UPDATE detections SET stand_in = NULL WHERE id = ?", (rowid,))
-
-
 def may_mix_people(db: sqlite3.Connection, track_id: int | None) -> bool:
     """Whether a sighting is from the tracker of formats 1 and 2, which could join several people and left no vector."""
     return bool(db.execute("SELECT 1 FROM sightings WHERE id = ? AND vector IS NULL", (track_id,)).fetchone())

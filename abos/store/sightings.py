@@ -120,6 +120,13 @@ class Sightings:
         query = f"{same.format('id')} UNION {same.format('sighting')} UNION {same.format('part')}"
         return {rowid for (rowid,) in self.db.execute(query, (json.dumps(list(rowids)),))}
 
+    def borrowers(self) -> list[int]:
+        """The views that 0.3.0 did not embed, and that borrow a nearby view's embedding and thumbnail."""
+        return [rowid for (rowid,) in self.db.execute("SELECT id FROM detections WHERE stand_in NOTNULL")]
+
+    def end_borrowing(self, rowid: int) -> None:
+        self.db.execute("UPDATE detections SET stand_in = NULL WHERE id = ?", (rowid,))
+
     def decided(self) -> set[int]:
         """The rows that a reviewer has marked or corrected."""
         return {row for (row,) in self.db.execute(_DECIDED)}
