@@ -135,20 +135,67 @@ def _has_transient(now: Cells, one: Cells, other: Cells, likely: bool = False, p
     return False
 
 
+def _is_still(one: Cells, other: Cells) -> bool:
+    return not _solid(_changed_in_shade(one, other)).any()
+
+
+class _Probes:
+    """Chooses among the probes, the frames halfway between two samples.
+
+    One is taken if it shows something that the samples do not account for, such as someone who passes quickly. It is
+    also taken where motion begins or ends in a still scene: that visitor may be in only one sample, and hidden in it.
+    """
+
+    def __init__(self, fps: float) -> None:
+        self.samples, self.halves, self.spans = map(RateSampler, (fps, 2 * fps, 1 / FULL_PASS_INTERVAL))
+        self.sample: tuple[int, Cells] = -1, np.empty(0, np.uint8)  # the latest, with its number
+        self.probe: tuple[Decoded, Cells] | None = None  # since that sample
+        self.doubtful: Decoded | None = None  # the probe before that sample, if it is wanted should the motion end
+        self.latest, self.was_still = self.sample[1], False  # the latter from the probe before to that sample
+        self.judged = -1  # the number of the frame up to which every verdict is in
+
+    def see(self, decoded: Decoded, cells: Cells) -> list[Decoded]:
+        """Give it every frame. Returns the probes that it has just decided to take."""
+        halfway, self.latest, taken = self.halves.takes(decoded.sample_time), cells, []
+        if self.samples.takes(decoded.sample_time):
+            taken = self.end()
+            self.was_still = bool(self.probe and _is_still(self.probe[1], cells))
+            if self.spans.takes(decoded.sample_time):  # a span's worker sees nothing beyond its first and last frames
+                self.doubtful, self.was_still = None, False
+            self.judged = self.sample[0] if self.doubtful else decoded.number
+            self.sample, self.probe = (decoded.number, cells), None
+        elif halfway:
+            taken = [self.doubtful] if self.doubtful and _is_still(self.sample[1], cells) else []
+            self.probe, self.doubtful = (decoded, cells), None
+        return taken
+
+    def end(self) -> list[Decoded]:
+        """The verdict on the present probe, with the latest frame as the sample after it."""
+        self.doubtful = None
+        if not self.probe:
+            return []
+        decoded, frames = self.probe[0], (self.probe[1], self.sample[1], self.latest)
+        if not _has_transient(*frames, likely=True, probe=True):
+            return []
+        if self.was_still or _has_transient(*frames, probe=True):
+            return [decoded]
+        self.doubtful = decoded
+        return []
+
+
 class FrameSelector:
     """Selects the first frame in each 1/fps of a second, and three kinds of frame in between.
 
     Those are the first after a scene cut, as in footage that switches between cameras; one with a transient, something
-    that its neighbours lack, as in a time-lapse; and a probe, the frame halfway between two samples, if it shows
-    something that those two do not account for, such as someone who passes quickly.
+    that its neighbours lack, as in a time-lapse; and some of the `_Probes`.
 
-    Outside a time-lapse it remembers nothing from before the last regular frame, so the spans of a video give the same
-    frames as one pass does.
+    Outside a time-lapse it remembers nothing across the start of a span, so the spans of a video give the same frames
+    as one pass does.
     """
 
     def __init__(self, fps: float, also: Container[int | None]) -> None:
         self.sampler, self.also = RateSampler(fps), also
-        self.probes = RateSampler(2 * fps) if LOWEST_RATE <= fps < 1 / SHORTEST_VISIT else None
+        self.probes = _Probes(fps) if LOWEST_RATE <= fps < 1 / SHORTEST_VISIT else None
         # Frames between regular ones: all, those that changed, and those with a sudden transient.
         self.between = self.changes = self.sudden = 0
         self.lapsed = False  # it has looked like a time-lapse, so any transient is likely to be someone
@@ -162,27 +209,17 @@ class FrameSelector:
         if not self.probes:
             yield from ((decoded, due) for decoded, _, due in self._judged(stream) if due is not None)
             return
-        samples, latest = RateSampler(self.sampler.fps), None
-        selected: dict[int, tuple[Decoded, bool]] = {}  # since the last sample. They wait for the verdict on the probe
-        before, probe = np.empty(0, np.uint8), None
-
-        def until(after: Cells) -> list[tuple[Decoded, bool]]:
-            if probe and _has_transient(probe[1], before, after, probe=True):
-                selected[probe[0].number] = probe[0], True
-            return [selected.pop(number) for number in sorted(selected)]
-
+        # Selected frames wait here for the verdicts on earlier probes, the last of which comes a sample later.
+        selected, judged = dict[int, tuple[Decoded, bool]](), -1
         for decoded, cells, due in self._judged(stream):
             if due is not None:
                 selected[decoded.number] = decoded, due
-            if cells is None:
-                continue
-            halfway, latest = self.probes.takes(decoded.sample_time), cells
-            if samples.takes(decoded.sample_time):
-                yield from until(cells)
-                before, probe = cells, None
-            elif halfway:
-                probe = decoded, cells
-        yield from () if latest is None else until(latest)
+            if cells is not None:
+                selected |= {probe.number: (probe, True) for probe in self.probes.see(decoded, cells)}
+            if judged < (judged := self.probes.judged):
+                yield from [selected.pop(number) for number in sorted(selected) if number <= judged]
+        selected |= {probe.number: (probe, True) for probe in self.probes.end()}
+        yield from (selected[number] for number in sorted(selected))
 
     def _judged(self, stream: Iterable[Decoded]) -> Iterator[tuple[Decoded, Cells | None, bool | None]]:
         """Every frame with its cells, and None if it is not selected. A transient comes again, without cells."""

@@ -56,6 +56,35 @@ def test_someone_in_view_for_a_third_of_a_second_is_in_a_selected_frame(rate, ga
     assert len(seconds) == 8 + 3 and seconds == sorted(seconds)
 
 
+def selected(frames, first=0):
+    """Of frames that come ten a second, the numbers of those that the default rate examines."""
+    shown = (DisplayTransform(*frames[0].shape[1::-1]),) * 2
+    pictures = enumerate((av.VideoFrame.from_ndarray(pixels, "rgb24") for pixels in frames), first)
+    stream = (Decoded(picture, shown, number, number / 10, number / 10) for number, picture in pictures)
+    return [decoded.number for decoded, _ in FrameSelector(2, ()).of(stream)]
+
+
+def walk(length, *visits):
+    def at(number):
+        here = any(number in visit for visit in visits)
+        return toys.scene({0: (20 + 4 * (number % 35), 30)} if here else {})
+
+    return list(map(at, range(length)))
+
+
+@pytest.mark.parametrize(("visit", "probes"), [(range(12, 17), [13]), (range(14, 20), [18]), (range(7, 34), [8, 33])])
+def test_a_visit_gets_a_second_look_where_it_begins_and_ends(visit, probes):
+    """The first two are in one sample only, where the visitor might be behind a post."""
+    assert selected(walk(45, visit)) == sorted([*range(0, 45, 5), *probes])
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_span_selects_the_frames_of_one_pass(seed):
+    start, length = np.random.default_rng(seed).integers((8, 4), (22, 12))
+    frames = walk(40, range(start, start + length))
+    assert selected(frames[:21], 280)[:-1] + selected(frames[20:], 300) == selected(frames, 280)
+
+
 def test_someone_in_a_deep_shadow_of_a_bright_scene_is_a_change():
     def shaded(pixels):
         pixels = pixels.copy()
@@ -125,7 +154,7 @@ def test_each_video_track_is_read_with_its_own_times_and_sightings(toy):
     abos("index", "v.mkv", *toy)
     rows = abos("list", "--sightings", "--json").rows
     stays = [[row["sighting"][key] for key in ("first_frame", "first_seconds", "last_seconds")] for row in rows]
-    assert stays == [[0, 0, 1.5], [60, 2, 3.5]]
+    assert stays == [[0, 0, 1.8], [60, 2, 3.5]]
     abos("export", "--id", rows[1]["id"], "--out", "out", "--whole-scenes")
     shown = toys.scene({0: (10 + round(30 * rows[1]["seconds"]), 20)}, seed=1)
     assert np.abs(Image.open(f"out/stills/{rows[1]['id']}.png") - shown.astype(int)).mean() < 3
