@@ -96,7 +96,7 @@ class Cluster(Workers):
         if not gpus + cpus:
             raise AbosError(f"the Ray cluster has no {'GPU' if device == 'cuda' else 'CPU'} to work on")
         super().__init__(lambda: _RemoteRuntime(model.info, self._ask), gpus + cpus)
-        self.fewest_spans = 2
+        self.fewest_spans, self.resources = 2, resources  # as they were last seen
         weights = checkpoint and gpus and ray.put(checkpoint.read_bytes())
         self.model = _Model(__version__, model.key, model.info, ray.put(model.graphs), weights)
         self.task = ray.remote(max_retries=RETRIES, max_calls=0)(_work)
@@ -124,24 +124,30 @@ class Cluster(Workers):
                 task = self.task.options(num_gpus=gpu / PER_GPU).remote(self.model, gpu, *arguments)
                 if self._finishes(task, "GPU" if gpu else "CPU"):
                     return ray.get(task)
-                if not gpu:
+                gpu = gpu and bool(self.resources.get("GPU"))
+                if not (gpu or self.resources.get("CPU")):
                     raise AbosError("the Ray cluster has lost all its workers; run this again to go on")
-                gpu = False
         except ray.exceptions.RayError as error:
             raise AbosError(f"the Ray cluster failed: {_first_line(getattr(error, 'cause', error))}") from error
         finally:
             self.free.put(gpu)
 
     def _finishes(self, task: Any, resource: str) -> bool:
-        """Wait for a task. False if the cluster loses all of that resource, where Ray itself would wait for ever."""
+        """Wait for a task. False if the cluster loses a machine meanwhile, which may have been running it.
+
+        Ray itself would wait some minutes for a machine that fell silent, and for ever once none is left.
+        """
         import ray
 
+        most = self.resources.get(resource, 0)
         while not ray.wait([task], timeout=1)[0]:
             if self.stop.is_set():
                 raise CancelledError
-            if not ray.cluster_resources().get(resource):
+            self.resources = ray.cluster_resources()
+            if not (now := self.resources.get(resource, 0)) or now < most:
                 ray.cancel(task)
                 return False
+            most = now
         return True
 
 

@@ -78,6 +78,13 @@ def test_a_cluster_makes_the_store_that_one_process_does(cluster, footage):
     assert done.code == 2 and "cannot join" in done.err and "Traceback" not in done.err
 
 
+def test_a_cluster_skims_as_one_process_does(cluster, footage):
+    abos(*footage[0], "--skim", "--store", "alone", code=3)
+    done = spawn(*footage[0], "--skim", cluster.option, env=cluster.env)
+    assert done.code == 3 and "Only skimmed: 2 videos" in done.err, done.err
+    assert everything(".abos") == everything("alone")
+
+
 def test_sigterm_has_its_usual_exit_code(cluster, footage):
     with subprocess.Popen([*COMMAND, *footage[0], cluster.option], env=cluster.env, stderr=subprocess.PIPE) as run:
         while run.poll() is None and not count("detections"):
