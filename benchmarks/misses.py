@@ -22,6 +22,7 @@ from typing import Any
 
 import av
 import numpy as np
+from timing import heading, row
 
 import abos
 from abos_models.boxes import iou
@@ -101,7 +102,7 @@ def missed(
 
 def print_table(out: Path, clips: list[Path], trial: Trial, seed: int = 0, model: str | None = None) -> None:
     out.mkdir(parents=True, exist_ok=True)
-    print("| film | found | missed, by their frames | cost | the reference's cost |\n|---|---|---|---|---|")
+    heading("film", "found", "missed, by their frames", "cost", "the reference's cost")
     for clip, light in ((clip, light) for clip in clips for light in LIGHTS):
         name = f"{clip.stem}-{light}-{seed}{'-skim' * trial.skim}"
         if not (video := out / f"{name}.mp4").exists():
@@ -111,8 +112,7 @@ def print_table(out: Path, clips: list[Path], trial: Trial, seed: int = 0, model
         found, cost = index(video, out / name, model=model, skim=trial.skim)
         lost, wanted = missed(reference, found, trial.shortest * trial.reference_fps)
         frames = ", ".join(f"{views[0].frame}-{views[-1].frame}" for views in lost)
-        cells = f"{clip.name}, {light}", f"{wanted - len(lost)} of {wanted}", frames, cost, full_cost
-        print("|", " | ".join(cells), "|", flush=True)
+        row(f"{clip.name}, {light}", f"{wanted - len(lost)} of {wanted}", frames, cost, full_cost)
 
 
 if __name__ == "__main__":
