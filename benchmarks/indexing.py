@@ -9,6 +9,8 @@ from inputs import Inputs
 from PIL import Image
 from timing import ABOS, Cost, cost, heading, in_turns, median, output, row
 
+from abos.store.schema import SCHEMA
+
 UNCHANGED = 100_000  # files
 
 
@@ -83,7 +85,7 @@ def many_files(inputs: Inputs) -> Path:
             (parent / f"{number:06}.jpg").write_bytes(content + str(number).encode())
         output(*ABOS, "index", folder / "tree", "--store", folder / "store")
 
-    return inputs.kept("many-files", make, of_model=True)
+    return inputs.kept("many-files", make, SCHEMA)
 
 
 def unchanged(inputs: Inputs) -> None:

@@ -30,10 +30,9 @@ class Inputs:
     peer: Path
     videos: list[Path]
 
-    def kept(self, name: str, make: Callable[[Path], object], of_model: bool = False) -> Path:
-        """A folder that `make` fills. One that is `of_model` is made again for another model or store format."""
-        key = hashlib.sha256((SCHEMA + Checkpoint.find("default").sha256).encode()).hexdigest()[:8]
-        folder = self.work / (f"stores-{key}" if of_model else "") / name
+    def kept(self, name: str, make: Callable[[Path], object], made_from: str = "") -> Path:
+        """A folder that `make` fills. It is made again if what it is `made_from` changes, such as the schema."""
+        folder = self.work / (made_from and hashlib.sha256(made_from.encode()).hexdigest()[:8]) / name
         if not (done := folder.with_name(f"{name}.done")).exists():
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir(parents=True)
@@ -54,7 +53,7 @@ class Inputs:
     @cached_property
     def seed(self) -> Path:
         """A store of the gallery."""
-        return self.kept("seed", lambda folder: output(*ABOS, "index", self.gallery, "--store", folder), of_model=True)
+        return self.kept("seed", lambda folder: output(*ABOS, "index", self.gallery, "--store", folder), SCHEMA)
 
     @cached_property
     def query(self) -> Path:
@@ -91,7 +90,7 @@ class Inputs:
             output(*ABOS, "index", footage, "--sources", footage / "sources.csv", "--store", folder)
             mark(folder, scale)
 
-        return self.kept(f"case-{scale}", make, of_model=True)
+        return self.kept(f"case-{scale}", make, SCHEMA + Checkpoint.find("default").sha256)
 
     def labelled(self, scale: int) -> Path:
         """Every fourth examined frame of that case as a COCO data set, in which a sighting is a person."""

@@ -65,7 +65,7 @@ class Indexer:
         self.store.commit_lazily()  # a power cut may lose the last frames, which the next run adds again
         waiting = side_by_side(waiting, self.file_rules) if self.options.skim else waiting
         work = workloads(waiting, None if self.options.skim else self.options.fps, self.store.info().inference)
-        before, frames, erasures = list(accumulate(work, initial=0)), 0, self.store.get("erasures")
+        before, frames = list(accumulate(work, initial=0)), 0
         progress(Progress(share := 0.0, 0, len(work), 0))
         began, estimated = time.monotonic(), False
         for (number, file_writer), task in self.workers.ahead(self._all_tasks(waiting)):
@@ -84,8 +84,6 @@ class Indexer:
             if (full := full_shards(self.store)) > self.shards:
                 refresh_index(self.store, self.shards)
                 self.shards = full
-        if self.store.get("erasures") != erasures:  # re-examined frames have new embeddings
-            refresh_index(self.store)
         return frames
 
     def _all_tasks(self, waiting: FileListing) -> Iterator[tuple[tuple[int, FileWriter], Task[FileEvent]]]:
