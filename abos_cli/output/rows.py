@@ -107,7 +107,7 @@ def say_clock_hints(case: "abos.Case", store: Path | None) -> None:
         say(f"{hint.text} To apply that: abos correct clock {shell_word(hint.camera)} {times}{store_option(store)}")
 
 
-def _flat(row: Row) -> Row:
+def csv_cells(row: Row) -> Row:
     cells: Row = {}
     for name, value in row.items():
         if name == "box" and isinstance(value, tuple):
@@ -124,7 +124,7 @@ def print_exactly(rows: Iterable[Row], as_csv: bool) -> None:
     if as_csv:
         if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
             sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # Windows would use its code page
-        write_csv(map(_flat, rows), sys.stdout, "\n")
+        write_csv(map(csv_cells, rows), sys.stdout, "\n")
     else:
         print_json_lines(rows)
 
