@@ -19,13 +19,16 @@ ROWS = 200
 QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-sync"]
 WATCH = """() => addEventListener("keydown", (event) => {
     const detail = document.querySelector("#detail"), before = detail.dataset.id;
-    const painted = (selector) => new Promise(function check(resolve) {
-        const picture = detail.dataset.id !== before && detail.querySelector(selector);
-        const ready = picture && (picture.complete ?? true);
-        requestAnimationFrame(() => (ready ? setTimeout(resolve) : check(resolve)));
-    }).then(() => performance.now() - event.timeStamp);
-    const drawn = new Promise((resolve) => setTimeout(resolve));
-    window.times = drawn.then(() => Promise.all(["#crop :is(img, canvas)", "#scene img"].map(painted)));
+    const painted = async (selector) => {
+        let picture;
+        do {
+            await new Promise(requestAnimationFrame);
+            picture = detail.dataset.id !== before && detail.querySelector(selector);
+        } while (!picture || picture.complete === false);
+        await new Promise((resolve) => setTimeout(resolve));  // which runs once that frame is painted
+        return performance.now() - event.timeStamp;
+    };
+    window.times = Promise.all(["#crop :is(img, canvas)", "#scene img"].map(painted));
 }, true)"""
 
 

@@ -10,11 +10,12 @@ from flask import Blueprint
 
 import abos
 from abos.casework import route_of
-from abos.export import candidate_cells, csv_file, sighting_cells, timeline_of
+from abos.export import csv_file, timeline_of
 from abos.media import seconds_between
 from abos.search import Filters, scope_of
 from abos.text import Row, clock, duration, inert, sighting_name
 from abos_cli.commands.options import numbers_in
+from abos_cli.output.rows import _flat, candidate_json, listed_json
 from abos_cli.review.context import Review, body, free_path, review
 from abos_cli.review.jobs import Job, Report
 from abos_cli.review.rows import clock_notes, file_json, row_json, span_json
@@ -82,7 +83,9 @@ def _remarks(found: abos.Results | abos.Listing) -> list[str]:
 def _verdict(found: abos.Results) -> list[str]:
     """With the names that the cards have, in place of ranks and detections' ids."""
     names = {str(row.rank): sighting_name(row.sighting_id or row.id) for row in found}
-    return [re.sub(r"rank (\d+) \([^)]*\)", lambda rank: names[rank[1]], text) for text in found.answers[0].verdict]
+    (answer,) = found.answers
+    understood = [f"Understood as: {answer.query.words}."] if answer.query.words else []
+    return understood + [re.sub(r"rank (\d+) \([^)]*\)", lambda rank: names[rank[1]], text) for text in answer.verdict]
 
 
 def _find(served: Review, asked: Asked, **outputs: Any) -> Found:
@@ -173,8 +176,10 @@ def save() -> Row:
         path = free_path(label, SUFFIXES[asked.form])
         if asked.form == "csv":
             found = _find(served, asked).rows
-            cells = (candidate_cells(x) if isinstance(x, abos.Candidate) else sighting_cells(x) for x in found)
-            write_atomically(path, csv_file(cells))
+            cells = [candidate_json(x) if isinstance(x, abos.Candidate) else listed_json(x) for x in found]
+            notes = [{"note": getattr(row, "note", None)} if asked.tab == "route" else {} for row in found]
+            if found:
+                write_atomically(path, csv_file(_flat(row | note) for row, note in zip(cells, notes, strict=True)))
         else:
             _find(served, asked, **{asked.form: path}, whole_scenes=asked.whole_scenes)
         return {"path": inert(path) if path.exists() else None}

@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import random
 import re
 import socket
 import subprocess
@@ -34,6 +35,41 @@ def serving(*arguments):
         finally:
             server.terminate()
         assert "Traceback" not in server.stderr.read()
+
+
+def poster():
+    client, own = make_app(Case(), 8, "token", None, set()).test_client(), "http://127.0.0.1:8"
+    return lambda route, /, **body: client.post(f"/token/api/{route}", json=body, base_url=own, headers={"Origin": own})
+
+
+def test_any_run_of_decisions_is_made_once_and_is_undone_exactly(two_cameras):
+    post, chance, made, states = poster(), random.Random(0), [], [{}]
+    views = [Case().show(row["id"]) for row in two_cameras[:3]]
+
+    def decide(**change):
+        return post("decide", subject="x", create=True, changes=[change]).json["subjects"][0]["marks"]
+
+    for number in range(30):
+        own = chance.choice(views)
+        ids = [view.id for view in chance.sample(own, chance.randint(1, 3))]
+        was, note = states[-1].get(str(own[0].row)), chance.choice([None, f"note {number}"])
+        other = {"accepted": not was["accepted"] if was else number % 2 == 0, "ids": ids, "note": note}
+        now = chance.choice([other, None, was | {"note": note}]) if was else other
+        states.append(decide(id=ids[0], was=was, now=now))
+        assert states[-1].get(str(own[0].row)) == now and decide(id=ids[0], was=was, now=now) == states[-1]
+        made.append((ids[0], was, now))
+    assert sum(entry["action"] == "mark" for entry in Case().log()) == sum(was != now for _, was, now in made)
+    for (number, was, now), before in zip(made[::-1], states[-2::-1], strict=True):
+        assert decide(id=number, was=now, now=was) == before
+
+
+def test_nothing_is_marked_or_exported_that_has_changed_since_the_reviewer_saw_it(two_cameras):
+    post, views = poster(), Case().show(two_cameras[0]["id"])
+    change = {"id": views[0].id, "was": None, "now": {"accepted": True, "ids": [views[0].id]}, "views": len(views)}
+    Case().split(views[3].id)
+    assert "gained or lost views" in post("decide", subject="x", create=True, changes=[change]).json["error"]
+    Case().mark("x", accept=[views[0].id, views[3].id])
+    assert "changed elsewhere" in post("export", subject="x", accepted=[views[0].id]).json["error"]
 
 
 def test_the_command_opens_a_subject_and_ends_an_export_without_leaving_anything(two_cameras, browser):
@@ -133,9 +169,7 @@ def test_one_job_runs_at_a_time_and_only_its_own_key_cancels_it():
     ],
 )
 def test_a_refusal_names_no_option_or_command(example_store, asked):
-    client = make_app(Case(), 8, "token", None, set()).test_client()
-    own = {"base_url": "http://127.0.0.1:8", "headers": {"Origin": "http://127.0.0.1:8"}}
-    reply = client.post("/token/api/list", json={"tab": "browse"} | asked, **own)
+    reply = poster()("list", **{"tab": "browse"} | asked)
     assert reply.status_code == 400 and not re.search(r"--\w|`abos (?!index`)", reply.json["error"]), reply.json
 
 

@@ -132,7 +132,7 @@ def test_a_subject_starts_from_words(browser):
         press(page, "Escape")
         page.fill("[name=words]", "red jacket")
         press(page, "Enter")
-        expect(page.locator(".chip")).to_contain_text("looks like red jacket")
+        expect(page.locator(".verdict")).to_contain_text("Understood as: red jacket")
         expect(page.locator("#detail")).to_have_attribute(
             "data-id", str(best := Case().search(words="red jacket")[0].id)
         )

@@ -121,6 +121,9 @@ const addMissed = (moment, box, reason) =>
     "add someone who was missed",
   );
 
+/** What stands for a camera that has no name: a video, or a still's folder. @param {Row} row */
+const sourceOf = (row) => (row.frame === null ? row.path.replace(/[^\\/]*$/, "") || "." : row.path);
+
 /** A box on the frame on show: a region to keep the list to, or someone whom the detector missed. @param {Box} [drawn] */
 export function drawBox(drawn) {
   const [now, played] = [shown(), playback()?.frame];
@@ -132,7 +135,7 @@ export function drawBox(drawn) {
   const limit = () => {
     const limits = {
       region: editor.box().join(),
-      ...(now.row.camera ? { camera: now.row.camera } : { path: now.row.path }),
+      ...(now.row.camera ? { camera: now.row.camera } : { path: sourceOf(now.row) }),
     };
     if (tab() === "browse" || tab() === "search") filter(limits);
     else go({ tab: "browse", ...limits, ...NO_ROW }, ["browse"]);

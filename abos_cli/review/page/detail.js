@@ -162,7 +162,7 @@ function tools(row) {
     button("Start a subject", startSubject),
     button("Draw a box", () => drawBox(), { title: "B: a region to keep to, or someone who was missed" }),
     row.views > 1 && button("Split", split),
-    button("Join", join),
+    (row.entry || row.frame !== null) && button("Join", join),
     moves(row) && button("As handed over", () => preview(row), { title: "H" }),
   ];
 }

@@ -82,7 +82,16 @@ function saveList() {
     say(`Wrote ${path}`);
   };
   const again = tab() === "search" && hint("The search is made again, so what you have marked since is left out.");
-  openDialog("Save this list", [labelled("As", kind), whole.element, again], [{ label: "Write the file", run }]);
+  openDialog(
+    "Save this list",
+    [
+      labelled("As", kind),
+      whole.element,
+      again,
+      listReply()?.value?.more && hint(`It will hold the first ${counted(asked.top, "row")}.`),
+    ],
+    [{ label: "Write the file", run }],
+  );
 }
 
 function drawForm() {
@@ -103,23 +112,23 @@ function drawForm() {
 function chips() {
   /** @type {Record<string, string>} */
   const labels = {
-    words: "looks like",
-    like: "looks like",
-    camera: "camera",
+    words: "ranked by likeness to",
+    like: "ranked by likeness to",
+    camera: "only camera",
     after: "from",
     before: "to",
-    path: "file",
-    region: "region",
+    path: "only file",
+    region: "only region",
     confidence: "confidence at least",
   };
   const inForce = Object.entries(fieldsAt(Object.keys(labels))).map(([name, value]) => {
     const text = `${labels[name]} ${name === "like" ? (sightingOf(value).value?.row.name ?? "…") : value}`;
     return button(`${text} ×`, () => filter({ [name]: "" }), {
       className: "chip",
-      ariaLabel: `Lift the limit: ${text}`,
+      ariaLabel: `Lift: ${text}`,
     });
   });
-  return inForce.length > 0 && div("line", make("span", { className: "faint" }, "Only"), ...inForce);
+  return inForce.length > 0 && div("line", ...inForce);
 }
 
 /** @param {Unexamined} left */
