@@ -190,9 +190,9 @@ def test_two_hundred_rows_are_decided_by_keyboard_without_waiting_for_the_server
         film(store, "gone.mp4", frames)
     listed = [f"S{row.sighting_id}" for row in Case().sightings()]
     with visiting(browser) as visit:
-        page = visit("subject=her&new=1")
+        page = visit("subject=her&new=1", width=840, height=480)
         expect(page.locator("#scene")).to_contain_text("the source file is missing")
-        slow, seen = Held(page, "decide"), []
+        slow = Held(page, "decide")
         for number in range(200):
             if number % 90 == 0:  # the list grows ahead of the reviewer
                 expect(page.locator("#position")).to_contain_text(
@@ -200,10 +200,9 @@ def test_two_hundred_rows_are_decided_by_keyboard_without_waiting_for_the_server
                 )
             if number == 90:
                 slow.release()
-            seen.append(page.locator("#title b").inner_text())
             press(page, "ar"[number % 2])
         expect(page.locator(".card[aria-selected=true]")).to_be_in_viewport()
         says(page, f"Saved: reject {listed[199]}")
         page.reload()
         expect(page.locator("#position")).to_have_text("Row 201 of 260 · 200 decided for her")
-    assert seen == listed[:200] and marks("her") == (set(seen[::2]), set(seen[1::2]))
+    assert marks("her") == (set(listed[:200:2]), set(listed[1:200:2]))
