@@ -15,7 +15,7 @@ from abos.media import seconds_between
 from abos.search import Filters, scope_of
 from abos.text import Row, clock, duration, inert, sighting_name
 from abos_cli.commands.options import numbers_in
-from abos_cli.output.rows import _flat, candidate_json, listed_json
+from abos_cli.output.rows import candidate_json, csv_cells, listed_json
 from abos_cli.review.context import Review, body, free_path, review
 from abos_cli.review.jobs import Job, Report
 from abos_cli.review.rows import clock_notes, file_json, row_json, span_json
@@ -179,7 +179,7 @@ def save() -> Row:
             cells = [candidate_json(x) if isinstance(x, abos.Candidate) else listed_json(x) for x in found]
             notes = [{"note": getattr(row, "note", None)} if asked.tab == "route" else {} for row in found]
             if found:
-                write_atomically(path, csv_file(_flat(row | note) for row, note in zip(cells, notes, strict=True)))
+                write_atomically(path, csv_file(csv_cells(row | note) for row, note in zip(cells, notes, strict=True)))
         else:
             _find(served, asked, **{asked.form: path}, whole_scenes=asked.whole_scenes)
         return {"path": inert(path) if path.exists() else None}
