@@ -71,7 +71,7 @@ def _plain(command: str, call: Callable[[abos.Case], object], **options: object)
 READING = [
     _plain("list --json", _listed),
     _plain("list --sightings", lambda case: _listed(case, sightings=True)),
-    _plain("list --people", lambda case: case.people()),
+    _plain("list --people --camera camera0", lambda case: case.people(camera="camera0")),
     Operation("`show`", lambda x: ["show", x.id], lambda case, x: case.show(x.id)),
     _plain("status", lambda case: case.overview()),
     _plain("status --coverage", lambda case: case.coverage()),

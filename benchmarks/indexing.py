@@ -7,11 +7,14 @@ from pathlib import Path
 
 from inputs import Inputs
 from PIL import Image
-from timing import ABOS, Cost, cost, heading, in_turns, median, output, row
+from quiet_video import BUSY_PIECES, PIECE, QUIET_PIECES
+from timing import ABOS, BY_CPU, Cost, cost, heading, in_turns, median, output, row
 
 from abos.store.schema import SCHEMA
+from abos_models.devices import cores
 
 UNCHANGED = 100_000  # files
+PACE = "cores that keep pace with 1,000 cameras"
 
 
 def _index(inputs: Inputs, *arguments: object) -> Cost:
@@ -39,13 +42,17 @@ def video(inputs: Inputs) -> None:
 
 
 def _beside_ffmpeg(inputs: Inputs, *options: str) -> None:
-    heading("1080p", f"`{' '.join(['abos index', *options])}`", "FFmpeg's decoding", "times as fast")
-    for what, name in {"Ten minutes, mostly empty": "quiet.mp4", "Two minutes, busy": "busy.mp4"}.items():
+    heading("1080p", f"`{' '.join(['abos index', *options])}`", "FFmpeg's decoding", "times as fast", PACE)
+    for what, name, pieces in (
+        ("Ten minutes, mostly empty", "quiet.mp4", QUIET_PIECES),
+        ("Two minutes, busy", "busy.mp4", BUSY_PIECES),
+    ):
         path, times = inputs.recordings / name, 1 if not options else 2
         before = [_index(inputs, path, *options) for _ in range(times - 1)]
         theirs = cost("ffmpeg", "-v", "error", "-i", path, "-f", "null", "-")
         ours = median([*before, _index(inputs, path, *options)])
-        row(what, ours, f"{theirs.seconds:.3g} s", theirs.seconds / ours.seconds)
+        keeping_pace = 1000 * (1 if BY_CPU else cores()) * ours.seconds / (pieces * PIECE)
+        row(what, ours, f"{theirs.seconds:.3g} s", theirs.seconds / ours.seconds, round(keeping_pace))
 
 
 def skim(inputs: Inputs) -> None:

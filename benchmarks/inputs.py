@@ -74,7 +74,7 @@ class Inputs:
             sources = self.videos[1:] or self.videos
             for camera, number in ((camera, number) for camera in range(CAMERAS) for number in range(scale)):
                 with av.open(str(source := sources[camera % len(sources)])) as container:
-                    start = number * 37 % max(1, container.duration // av.time_base - PIECE)
+                    start = (50 + number * 37) % max(1, container.duration // av.time_base - PIECE)
                 path = folder / f"camera{camera}_{START + timedelta(minutes=number):%Y%m%d_%H%M%S}.mp4"
                 coding = "-an", "-preset", "veryfast", "-g", 50, "-metadata", f"title={path.stem}"
                 output("ffmpeg", "-v", "error", "-ss", start, "-t", PIECE, "-i", source, *coding, path)

@@ -10,13 +10,13 @@ from itertools import repeat
 import numpy as np
 
 from abos.media import MAX_SEAM, DisplayTransform, FrameRef, Seconds, merge_intervals, sample_time
-from abos.store.database import Store
+from abos.store.database import Store, note_moved_rows
 from abos.store.embeddings import add_grey, pack, pack_view
 from abos.store.files import GATED, INTERRUPTED, SKIM, Content
 from abos.store.legacy import adopt_first_frame
 from abos.store.sightings import Sightings
 from abos.store.skims import SkimmedFrame, Skims
-from abos.store.vectors import discard_index
+from abos.store.vectors import discard_shards
 from abos_models.boxes import iou, margins, occlusion
 from abos_models.encoder import People
 
@@ -170,11 +170,14 @@ class Writer:
 
     def _clear(self, rowids: list[int], kept: Collection[int]) -> None:
         """Delete detections. Of those that are `kept`, only the embeddings and thumbnails go."""
+        query = "SELECT sighting FROM detections WHERE id IN (SELECT value FROM json_each(?)) AND sighting NOTNULL"
+        discard_shards(self.store, [*rowids, *(anchor for (anchor,) in self.db.execute(query, [json.dumps(rowids)]))])
         self._release(rowids)
         self.db.executemany("DELETE FROM detections WHERE id = ?", zip(set(rowids).difference(kept)))
         for table in "next_embeddings", "full_embeddings", "single_pass":
             self.db.executemany(f"DELETE FROM {table} WHERE detection = ?", zip(rowids))
-        discard_index(self.store)
+        self.store.put("reexamined", (self.store.get("reexamined") or 0) + 1)  # searches see that thumbnails changed
+        note_moved_rows(self.store)
 
     def _release(self, rowids: list[int]) -> None:
         """Delete these detections' embeddings and thumbnails. Detections that borrowed them get copies."""
