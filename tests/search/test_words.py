@@ -101,9 +101,12 @@ def test_on_grey_footage_colours_count_for_nothing_and_it_says_so(example_store)
     assert len({x["similarity"] for x in search("black top", "--path", "grey-680.png", "--min-confidence", 0.7)}) > 1
 
 
-def test_words_that_are_told_poorly_get_a_warning(example_store):
+def test_words_that_are_told_poorly_get_a_warning_and_do_not_overrule_the_rest(example_store):
     done = abos("search", "--words", "red top", "--words", "pram")
     assert "red top, pushchair" in done.out and "told poorly, so lean on the other words: pushchair" in done.err
+    assert {row["id"] for row in search("red top, pram", "--top", 3)} <= {
+        x["id"] for x in search("red top", "--top", 5)
+    }
     assert "poorly" not in abos("search", "--words", "red top").err
 
 

@@ -12,10 +12,10 @@ import numpy as np
 
 from abos_models.pictures import Floats, unit
 from abos_models.words.description import Description
-from abos_models.words.vocabulary import VAGUE, needs_colour
+from abos_models.words.vocabulary import VAGUE, WEAK, needs_colour
 
 FILE = Path(__file__).parent.parent / "weights" / "words.npz"
-VAGUE_FLOOR = 0.25  # the score of a vague term that seems not to hold
+FLOOR = 0.25  # the least score of a weak or vague term, so that it cannot overrule the others
 STEP = 0.01  # of a logit, for a numerical gradient
 
 
@@ -44,7 +44,7 @@ class WordVectors:
 
     def similarities(self, description: Description, embeddings: Floats) -> Floats:
         """[N] from 0 to 1: the geometric mean of the clauses' scores, so one that fails cannot be made up for."""
-        return np.exp(self._log_scores(description, self.logits(embeddings), VAGUE_FLOOR))
+        return np.exp(self._log_scores(description, self.logits(embeddings), (*WEAK, *VAGUE)))
 
     def query_vectors(self, description: Description) -> list[Floats]:
         """Each [D], for a vector index: the direction in which an average person's similarity rises fastest.
@@ -58,10 +58,10 @@ class WordVectors:
             for each in description.readings()
         ]
 
-    def _log_scores(self, description: Description, logits: Floats, floor: float = 0) -> Floats:
+    def _log_scores(self, description: Description, logits: Floats, floored: Sequence[str] = WEAK) -> Floats:
         """[N]. The terms count as independent."""
         chances = dict(zip(self.terms, 1 / (1 + np.exp(-logits.T.astype(np.float64).clip(-20, 20))), strict=True))
-        chances |= {term: floor + (1 - floor) * chances[term] for term in VAGUE if term in chances}
+        chances |= {term: FLOOR + (1 - FLOOR) * chances[term] for term in floored if term in chances}
         total = np.zeros(len(logits))
         for clause in description.clauses:
             each = [np.prod([chances[term] for term in terms], axis=0) for terms in clause.alternatives]
