@@ -22,6 +22,9 @@ REPEATED, CONTINUED = 0.5, 0.3
 LARGER, COVERED = 1.1, 0.85
 # Shares of the subject's width and height by which a duplicate box may jut out.
 ECHO = np.array([0.15, 0.06], np.float32)
+# Of a box around the subject and someone in front: how near its ends are to theirs, as a share of the subject's height;
+# how far it rises above that bystander, as a share of their height; and the share of their last box that it holds.
+LEVEL, STACKED, INSIDE = 0.12, 0.2, 0.6
 CARRIED = 0.3  # seconds before and after a detection for which a missed bystander stays hidden
 SPRINT = 5  # the top speed of a person, in body heights a second
 
@@ -39,6 +42,11 @@ class Detected:
         others &= self.sure | ~_echoes(self.boxes, own)
         return Detected(self.boxes[others], self.confidences[others], self.sure[others])
 
+    def split(self, own: Floats, earlier: Floats) -> "Detected":
+        """After `split_stacked`."""
+        boxes, sources = split_stacked(self.boxes, own, earlier)
+        return Detected(boxes, self.confidences[sources], self.sure[sources])
+
 
 def _heights(boxes: Floats) -> Floats:
     return boxes[:, 3] - boxes[:, 1]
@@ -51,6 +59,28 @@ def not_among(boxes: Floats, others: Floats) -> Floats:
         row, column = divmod(int(overlap.argmax()), len(others))
         left[row], overlap[row], overlap[:, column] = False, 0, 0
     return boxes[left]
+
+
+def split_stacked(boxes: Floats, own: Floats, earlier: Floats, both: bool = True) -> tuple[Floats, list[int]]:
+    """Split each box that is around the subject, who was lately in `own`, and an `earlier` bystander in front of them.
+
+    Such a box has the subject's top and the bystander's bottom. It gives way to a box for the bystander, and with `both`
+    one for the subject, unless those have a box already. Returns the boxes, and the index that each came from.
+    """
+    parts, level = dict[int, Floats](), LEVEL * (own[3] - own[1])
+    for index, box in enumerate(boxes):
+        lower = (np.abs(earlier[:, 3] - box[3]) < level) & (earlier[:, 1] - box[1] > STACKED * _heights(earlier))
+        lower &= intersection(box, earlier) > INSIDE * area(earlier)
+        if lower.any() and abs(box[1] - own[1]) < level < box[3] - own[3] and intersection(box, own) > 0:
+            pair = np.array([earlier[(lower * area(earlier)).argmax()], own])
+            pair[:, 1::2] += [[box[3] - pair[0, 3]], [box[1] - own[1]]]
+            parts[index] = pair[: 1 + both]
+    sources = [index for index in range(len(boxes)) if index not in parts]
+    result = boxes[sources]
+    for index, pair in parts.items():
+        new = pair[iou(pair[:, None], result).max(1, initial=0) < REPEATED]
+        result, sources = np.vstack([result, new]), sources + [index] * len(new)
+    return result, sources
 
 
 def _echoes(boxes: Floats, own: Floats) -> NDArray[np.bool_]:

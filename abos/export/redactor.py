@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from abos.export.appearance import Appearance
 from abos.export.background import Background, Sample, cells_of
-from abos.export.bystanders import CARRIED, RecallDetector, carried, not_among
+from abos.export.bystanders import CARRIED, RecallDetector, carried, not_among, split_stacked
 from abos.export.hidden_regions import boxes_at, regions_of
 from abos.export.interpolation import FrameKey, TrackedFrame
 from abos.export.occlusion import occluded_heads
@@ -98,6 +98,8 @@ class Redactor:
             shown.within and shown.expected is not None,
         )
         detected = self.detector.detect(pixels)
+        for own in expected[-1:]:
+            detected, stored = detected.split(own, earlier), split_stacked(stored, own, earlier, both=False)[0]
         seen = self.finder.find(pixels, detected, expected, present, earlier)
         if self.background:
             self.background.exclude(pixels, detected.boxes)

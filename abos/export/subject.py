@@ -60,9 +60,10 @@ class SubjectFinder:
         return FramePeople(Figure(box, owned.window, own), owned.others, doubt=doubt)
 
     def _unmerged(self, box: Floats, neighbours: Floats) -> Floats:
-        """A box that grows at once beside a neighbour is around both, and is cut back to the subject's height."""
+        """A box that grows at once towards a neighbour lower down is around both, and is cut back to the subject's height."""
         usual = float(np.median(self.heights)) if self.heights else np.inf
-        merged = box[3] - box[1] > TALLER * usual and (intersection(box, neighbours) > 0).any()
+        lower = neighbours[neighbours[:, 1] > box[1] + (TALLER - 1) * usual]
+        merged = box[3] - box[1] > TALLER * usual and (intersection(box, lower) > 0).any()
         return np.array([*box[:3], box[1] + usual], np.float32) if merged else box
 
     def find(self, pixels: Pixels, found: Detected, expected: Floats, present: bool, earlier: Floats) -> FramePeople:

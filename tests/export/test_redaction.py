@@ -74,6 +74,13 @@ def test_a_bystander_who_is_missed_stays_hidden_along_their_way():
     assert [boxes.tolist() for boxes in slow] == [[], [left]]
 
 
+def test_a_box_around_the_subject_and_someone_in_front_is_split_and_one_of_someone_near_is_not():
+    in_front, both, near = [110, 95, 150, 200], [100, 52, 150, 202], [95, 45, 160, 230]
+    assert sure(both).split(SUBJECT, as_boxes([in_front])).boxes.tolist() == [[110, 97, 150, 202], [100, 52, 140, 152]]
+    assert sure(SUBJECT, both, in_front).split(SUBJECT, as_boxes([in_front])).boxes.tolist() == [[*SUBJECT], in_front]
+    assert sure(near).split(SUBJECT, as_boxes([near])).boxes.tolist() == [near]
+
+
 def sure(*boxes):
     return Detected(as_boxes(boxes), np.ones(len(boxes)), np.ones(len(boxes), bool))
 
