@@ -18,16 +18,17 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from abos_models.datasets.coco import read_coco
-from abos_models.outlines.copy_paste import CopyPaste
+from abos_models.outlines.copy_paste import CopyPaste, has_clear_head
 from abos_models.outlines.examples import UNKNOWN, Example, Teacher, examples_in, read_scene
 from abos_models.outlines.network import OutlineNetwork
-from abos_models.outlines.segmenter import GRAPH, HEIGHT, OWN, WIDTH
+from abos_models.outlines.segmenter import GRAPH, HEADS, HEIGHT, OWN, WIDTH
 from abos_models.pictures import Pixels
 from abos_models.training.pretrained import load_mobilenet
 
 CROPS = 1120  # of PA-100K, which SAM outlines
-STEPS, BATCH, RATE = 3600, 16, 3e-3
+STEPS, BATCH, RATE = 8400, 16, 3e-3
 CLASS_WEIGHTS = 1.0, 1.0, 2.0  # to miss a bystander is the worst mistake
+HEAD_WEIGHT, HEAT_WEIGHT = 2, 6  # the extra weight of the classes on a head, and that of the heat map
 LARGE = 1000  # weights; a tensor with more is stored as float16
 
 
@@ -47,23 +48,27 @@ def backgrounds(data: Path) -> list[Pixels]:
     return [part for part in parts if min(part.shape[:2]) >= 120]
 
 
-def train(samples: CopyPaste, steps: int) -> OutlineNetwork:
-    network = OutlineNetwork()
-    load_mobilenet(network.backbone)
+def loss_of(logits: Tensor, labels: Tensor, heads: Tensor) -> Tensor:
+    logits = F.interpolate(logits.float().contiguous(), (HEIGHT, WIDTH), mode="bilinear")
+    weights = torch.tensor(CLASS_WEIGHTS)
+    classes = F.cross_entropy(logits[:, :HEADS], labels.long(), weights, ignore_index=UNKNOWN, reduction="none")
+    heat = F.binary_cross_entropy_with_logits(logits[:, HEADS], heads.clamp(min=0), reduction="none")
+    return (classes * (1 + HEAD_WEIGHT * (heads > 0.1)) + HEAT_WEIGHT * heat * (heads >= 0)).mean()
+
+
+def train(network: OutlineNetwork, samples: CopyPaste, steps: int) -> OutlineNetwork:
     network.backbone.freeze(1)  # its backward pass would cost the most
     network.to(memory_format=torch.channels_last)
     optimiser = torch.optim.AdamW(network.parameters(), RATE, weight_decay=0.02, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, RATE, steps, pct_start=0.05, anneal_strategy="linear")
     for step in range(steps):
-        crops, labels = (
+        crops, labels, heads = (
             torch.from_numpy(np.stack(x)) for x in zip(*(samples.sample() for _ in range(BATCH)), strict=True)
         )
         with torch.autocast("cpu", torch.bfloat16):
             logits = network(crops)
-        logits = F.interpolate(logits.float().contiguous(), (HEIGHT, WIDTH), mode="bilinear")
-        loss = F.cross_entropy(logits, labels.long(), torch.tensor(CLASS_WEIGHTS), ignore_index=UNKNOWN)
         optimiser.zero_grad()
-        loss.backward()
+        (loss := loss_of(logits, labels, heads)).backward()
         optimiser.step()
         schedule.step()
         if step % 100 == 0:
@@ -73,7 +78,8 @@ def train(samples: CopyPaste, steps: int) -> OutlineNetwork:
 
 class Probabilities(nn.Sequential):
     def forward(self, crops: Tensor) -> Tensor:
-        return self[0](crops).softmax(1)
+        logits = self[0](crops)
+        return torch.cat([logits[:, :HEADS].softmax(1), logits[:, HEADS:].sigmoid()], 1)
 
 
 def as_onnx(network: OutlineNetwork) -> onnx.ModelProto:
@@ -97,11 +103,12 @@ def main(data: Path, work: Path, steps: int) -> None:
     torch.set_num_threads(1)
     cv2.setNumThreads(1)
     torch.manual_seed(0)
-    labelled = model_labelled(data, work / "model-labelled.npz")
+    labelled = list(filter(has_clear_head, model_labelled(data, work / "model-labelled.npz")))
     coco = [each for scene in read_coco(data / "coco-part") for each in examples_in(scene)]
-    coco = [each for each in coco if (each.labels == OWN).mean() > 0.1]
+    coco = [each for each in coco if (each.labels == OWN).mean() > 0.1 and has_clear_head(each)]
     print(f"{len(labelled)} model-labelled people, and {len(coco)} from COCO", flush=True)
-    network = train(CopyPaste([*labelled, *coco], backgrounds(data), seed=0), steps)
+    load_mobilenet((network := OutlineNetwork()).backbone)
+    train(network, CopyPaste([*labelled, *coco], backgrounds(data), seed=0), steps)
     torch.save(network.state_dict(), work / "outlines.pt")
     onnx.save(as_onnx(network), work / GRAPH.name)
 

@@ -8,6 +8,7 @@ from abos.store import Detection, Reader, Sightings, embeddings_of
 from abos_models.pictures import Floats
 
 UNLIKE_THE_CHOSEN = 0.25  # by which the cosine with the chosen view may fall short of the model's `same_sighting`
+RIVAL_MARGIN = 0.1  # by which a part of someone is more like a rival than like the subject, if it is the rival
 
 
 def _track_means(reader: Reader, views: list[Detection]) -> Floats:
@@ -45,6 +46,11 @@ class Appearance:
         alike, as_chosen = (self.sighting @ embedding).max(), (self.chosen @ embedding).max()
         nearest = (self.rivals @ embedding).max(initial=self.least - allowance)
         return bool(alike >= nearest and as_chosen >= self.least - UNLIKE_THE_CHOSEN)
+
+    def is_rival(self, embedding: Floats) -> bool:
+        """Whether it is well nearer someone else than the subject, or like nobody."""
+        nearest = max((self.rivals @ embedding).max(initial=0) - RIVAL_MARGIN, self.least - UNLIKE_THE_CHOSEN)
+        return bool((self.sighting @ embedding).max() < nearest)
 
 
 def alike_views(reader: Reader, found: Detection) -> list[Detection]:

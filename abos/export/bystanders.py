@@ -64,8 +64,8 @@ def not_among(boxes: Floats, others: Floats) -> Floats:
 def split_stacked(boxes: Floats, own: Floats, earlier: Floats, both: bool = True) -> tuple[Floats, list[int]]:
     """Split each box that is around the subject, who was lately in `own`, and an `earlier` bystander in front of them.
 
-    Such a box has the subject's top and the bystander's bottom. It gives way to a box for the bystander, and with `both`
-    one for the subject, unless those have a box already. Returns the boxes, and the index that each came from.
+    Such a box has the subject's top and the bystander's bottom. It gives way to a box for the bystander, and with
+    `both` one for the subject, unless those have a box already. Returns the boxes, and the index that each came from.
     """
     parts, level = dict[int, Floats](), LEVEL * (own[3] - own[1])
     for index, box in enumerate(boxes):

@@ -37,6 +37,7 @@ class TrackedFrame:
     others: list[Floats]
     expected: Floats | None  # where to look for the person. It is a guess, and reaches further than `box`
     within: bool  # the sighting, and not the lead before or after it
+    between: Floats | None = None  # on the line between two of the person's views, however far apart those are
     shift: float = 0  # the seconds from its file's own time to that of a sequence of files
 
     @property
@@ -119,7 +120,8 @@ class InterpolatedTrack:
         before = after if after <= number else self.numbers[max(0, index - 1)]
         box = self._own(frame, before, after) if before <= number <= after else None
         others = [path.at(number) for path in self.others if path.frames[0] <= after and before <= path.frames[-1]]
-        return TrackedFrame(self.file, frame, box, others, self._expected(frame), self.spans(number))
+        between = self.path.at(number) if self.views and min(self.views) <= number <= max(self.views) else None
+        return TrackedFrame(self.file, frame, box, others, self._expected(frame), self.spans(number), between)
 
     def _expected(self, frame: Frame) -> Floats | None:
         number = frame.number or 0

@@ -1,14 +1,16 @@
 """People who are behind the subject and have no box. The outline network can take their head for the subject's."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
-from abos.export.bystanders import CARRIED, CONTINUED, not_among
-from abos.export.ownership import KNOWN
-from abos.export.redaction import Figure, FramePeople, as_boxes
+from abos.export.bystanders import CARRIED, CONTINUED, SUPPRESSED, not_among
+from abos.export.ownership import BEHIND, KNOWN
+from abos.export.redaction import Figure, FramePeople, as_boxes, boxes_mask
 from abos_models.boxes import area, intersection, iou
+from abos_models.outlines.segmenter import window_of
 from abos_models.pictures import Floats
 
 OCCLUDED = 2.0  # seconds for which someone who has lost their box at the subject is taken to be there still
@@ -16,7 +18,14 @@ STEADY = 0.25  # seconds for which they must have had that box. One that flicker
 ALIKE = np.array([0.1, 0.25], np.float32)  # of their height, by which its top and its bottom may differ once it is back
 COVERED = 0.4  # the least share of their last box that is within the subject's
 IN_FRONT = 0.1  # of the subject's height, by which the feet of someone in front of them are lower
+OUT_OF_SIGHT = 0.6  # the share of the subject's box that others cover when there is nothing of them to show
+# Compared with so many seconds around: a head that is swollen may be two, and one that is twofold is taken to be.
+COMPARED, SWOLLEN, TWOFOLD = 3.0, 1.35, 1.7
+# The seconds around two merged heads for which both stay hidden; and the same while someone there has no box.
+DOUBLED, EXCHANGED = 0.35, 0.8
 HEAD_ROWS = np.array([-0.05, 0.22], np.float32)  # where a head may be below the top of a box, as shares of its height
+
+MAY_BE_TWO = "someone is right behind the person, and part of their head may show"
 
 
 @dataclass(frozen=True)
@@ -36,6 +45,15 @@ class _Lost:
 def _is_behind(box: Floats, subject: Floats) -> bool:
     covered = intersection(subject, box) >= COVERED * area(box)
     return bool(covered and box[3] <= subject[3] + IN_FRONT * (subject[3] - subject[1]))
+
+
+def is_covered(box: Floats, bystanders: Floats, shape: tuple[int, ...]) -> bool:
+    """Whether most of a box is behind people who stand nearer the camera, with nobody just where it is."""
+    if (iou(box, bystanders) >= SUPPRESSED).any():
+        return False
+    in_front = bystanders[bystanders[:, 3] > box[3] + BEHIND * (box[3] - box[1])]
+    covered = boxes_mask(in_front, shape)[window_of(box, shape)]
+    return bool(covered.size and covered.mean() >= OUT_OF_SIGHT)
 
 
 def _is_again(box: Floats, lost: Floats) -> bool:
@@ -67,10 +85,47 @@ def _heads_of_the_lost(times: Sequence[float], frames: Sequence[FramePeople]) ->
         before, then = boxes, now
 
 
-def occluded_heads(times: Sequence[float], frames: Sequence[FramePeople]) -> list[Floats]:
-    """For each frame, the bands across the subject in which may be the head of someone who has no box.
+def with_occluded_heads(times: Sequence[float], frames: Sequence[FramePeople]) -> list[FramePeople]:
+    """Add to each frame the bands across the subject in which may be the head of someone who has no box.
 
     That is someone whose box has ended at the subject and has not come back, or whose box is yet to begin there.
     """
     gone, to_come = _heads_of_the_lost(times, frames), list(_heads_of_the_lost(times[::-1], frames[::-1]))
-    return [np.vstack(pair) for pair in zip(gone, reversed(to_come), strict=True)]
+    return [
+        replace(seen, heads=np.vstack([seen.heads, *bands]))
+        for seen, *bands in zip(frames, gone, reversed(to_come), strict=True)
+    ]
+
+
+def _swellings(times: NDArray[np.float64], frames: Sequence[FramePeople]) -> NDArray[np.float64]:
+    """The size of the subject's head over its usual one, in the frames around which others touch them. Elsewhere 0."""
+    sizes = np.array([seen.subject.head_size if seen.subject else np.nan for seen in frames])
+    touched = np.array([bool(x.subject and intersection(x.subject.extent, x.everyone[:-1]).any()) for x in frames])
+    swellings = np.zeros(len(frames))
+    for index in np.flatnonzero(sizes > 0):
+        if touched[around := np.abs(times - times[index]) <= COMPARED].any():
+            whole = sizes[around & (sizes >= np.nanmedian(sizes[around]) / 2)]  # smaller ones are partly covered
+            swellings[index] = sizes[index] / max(np.quantile(whole, 0.3), 1e-9)
+    return swellings
+
+
+def without_double_heads(times: Sequence[float], frames: Sequence[FramePeople]) -> Iterator[FramePeople]:
+    """Hide the subject's head where it is merged with another, and nearby, where the two may have been exchanged."""
+    swellings = _swellings(moments := np.array(times), frames)
+    doubled = np.array([bool(seen.subject and seen.subject.heads and seen.subject.heads.doubled) for seen in frames])
+    boxless = np.array([bool(x.subject and intersection(x.subject.head_band, x.heads).any()) for x in frames])
+    merged = doubled | (swellings > TWOFOLD)
+    for seen, now, swelling in zip(frames, moments, swellings, strict=True):
+        if not seen.subject:
+            yield seen
+            continue
+        apart, heads = np.abs(moments - now), np.vstack([seen.heads, seen.subject.head_band])
+        exchanged = boxless[apart <= DOUBLED].any() and merged[apart <= EXCHANGED].any()
+        if exchanged or swelling > TWOFOLD or doubled[apart <= DOUBLED].any():
+            yield replace(seen, hidden=np.vstack([seen.hidden, heads]))
+        elif swelling > SWOLLEN:
+            yield replace(
+                seen, heads=heads, doubt=seen.doubt or (MAY_BE_TWO if boxless[apart <= DOUBLED].any() else None)
+            )
+        else:
+            yield seen

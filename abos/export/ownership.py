@@ -7,18 +7,22 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from abos.export.bystanders import Detected, not_among
-from abos.export.redaction import OWN, SURELY_OWN, Mask, as_boxes, dilated
+from abos.export.heads import Heads, heads_in
+from abos.export.redaction import NOBODY, OWN, SURELY_OWN, Mask, dilated
 from abos_models.boxes import intersection, iou
 from abos_models.outlines.segmenter import Outline, Segmenter, Window, window_of
 from abos_models.pictures import Floats, Pixels
 
-CLAIMED = 0.4  # a pixel is contested if it is this likely to be someone else's
-SEAM = 0.012  # of the person's height: the strip beside someone else's pixels that is hidden too
+CLAIMED = 0.5  # a pixel is contested if it is this likely to be someone else's
+FRINGE, UNCLAIMED = (
+    0.2,
+    0.1,
+)  # a pixel that is only this likely to be theirs shows too, if it is so unlikely to be another's
+SEAM = 0.008  # of the person's height: the strip beside someone else's pixels that is hidden too
 WITHIN = 0.85  # a box is of the same person again if this share of its outline is surely theirs
 HEAD = np.array([0.25, 0, 0.75, 0.16], np.float32)  # where a head is in a box, as shares of its width and height
 SAME_SHAPE = 0.55  # the IoU of two boxes of one person, once their tops are level
 KNOWN = 0.5  # the IoU of a bystander's boxes in frames that follow each other
-NOBODY = as_boxes()
 BEHIND = 0.04  # of the person's height, by which the feet of someone behind them are higher
 ALONE = 0.02  # the most that is contested of the outline of someone who stands alone
 LEVELS, RARE = 16, 5e-4  # a colour histogram's bins in each channel; and the share below which a colour is foreign
@@ -31,6 +35,7 @@ class Ownership:
     outlined: int  # how many pixels their outline had, with the contested ones
     others: Floats  # the boxes that are of other people
     alone: bool
+    heads: Heads
 
 
 def head_of(box: Floats) -> Floats:
@@ -91,10 +96,17 @@ def pixels_of(
         if sure and overruled[outlined].any() and (head := second_head(other, box)) is not None:
             claims[window_of(head, claims.shape)] = 1
     contested = dilated(claims[outline.window] >= CLAIMED, max(1, round(SEAM * (box[3] - box[1]))))
+    contested |= (heads := heads_in(outline, box)).foreign(outline.window)
     size = int((outline.own >= OWN).sum())
     alone = (claims[window_of(box, claims.shape)] >= CLAIMED).sum() <= ALONE * size
     alone &= not intersection(box, earlier).any()
-    return Ownership(outline.window, outline.own * ~contested, size, detected[people[: len(detected)]], bool(alone))
+    own = (
+        np.maximum(
+            outline.own, OWN * ((outline.own >= FRINGE) & (claims[outline.window] < UNCLAIMED)), dtype=np.float32
+        )
+        * ~contested
+    )
+    return Ownership(outline.window, own, size, detected[people[: len(detected)]], bool(alone), heads)
 
 
 class ColourModel:

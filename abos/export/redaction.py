@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from abos.export.heads import Heads
 from abos_models.outlines.segmenter import Window, window_of
 from abos_models.pictures import Floats, Pixels, cut, resize
 
@@ -22,7 +23,7 @@ COLOUR = 0.3  # the share of the saturation that is kept, since clothes are reco
 PAINT = 128
 GROWN = np.array([-1, -1, 1, 1], np.float32) * 0.05  # of a box's height, at each side
 # The least probability that a pixel is the subject's; and the same where a bystander may be, undetected.
-OWN, SURELY_OWN = 0.6, 0.85
+OWN, SURELY_OWN = 0.6, 0.75
 SWAY = 0.015  # of the subject's height, by which their outline may differ from that in a nearby frame
 HEAD_BAND = 0.15  # of the subject's height
 OUTLINE = (255, 212, 0)
@@ -30,6 +31,9 @@ OUTLINE = (255, 212, 0)
 
 def as_boxes(boxes: Iterable[Sequence[float] | Floats] = ()) -> Floats:
     return np.array(list(boxes), np.float32).reshape(-1, 4)
+
+
+NOBODY = as_boxes()
 
 
 def grown(boxes: Floats) -> Floats:
@@ -63,8 +67,8 @@ class Figure:
     Their `extent` is the box together with all of their outline.
     """
 
-    def __init__(self, box: Floats, window: Window, own: Floats) -> None:
-        self.box, self.window = box, window
+    def __init__(self, box: Floats, window: Window, own: Floats, heads: Heads | None = None) -> None:
+        self.box, self.window, self.heads = box, window, heads
         x, y, width, height = cv2.boundingRect((own >= OWN).view(np.uint8))
         corner = np.array([window[1].start + x, window[0].start + y], np.float32)
         self.extent = np.concatenate(
@@ -96,10 +100,18 @@ class Figure:
         near = dilated(moved, max(1, round(SWAY * (self.box[3] - self.box[1]))))
         self._certainty = PackedLevels(np.minimum(certainty, near.view(np.uint8) + 1))
 
-    def mask(self, shape: tuple[int, ...], suspect: Floats) -> Mask:
-        """Their pixels in a frame. Within the `suspect` boxes, only the surest."""
+    def mask(self, shape: tuple[int, ...], suspect: Floats, other_heads: Floats = NOBODY) -> Mask:
+        """Their pixels in a frame. Within the `suspect` boxes, only the surest.
+
+        At the top, and where `other_heads` may be, only one head shows. If none is clear, nothing shows in the latter.
+        """
         mask = np.zeros(shape[:2], bool)
         mask[self.window] = self._certainty.levels() > boxes_mask(suspect, shape)[self.window]
+        if self.heads and self.heads.own is not None:
+            beside = boxes_mask(np.vstack([other_heads, self.head_band]), shape)[self.window]
+            mask[self.window] &= ~beside | self.heads.single(self.window)
+        else:
+            mask &= ~boxes_mask(other_heads, shape)
         return mask
 
 
@@ -112,6 +124,7 @@ class FramePeople:
     tallest: float = 0  # of everyone, in pixels
     missed: Floats = field(default_factory=as_boxes)  # [N, 4] where someone may be, by other frames or by the store
     hidden: Floats = field(default_factory=as_boxes)  # [K, 4] where nothing may show, not even the subject
+    heads: Floats = field(default_factory=as_boxes)  # [J, 4] where the head of someone without a box may be
     doubt: str | None = None
 
     @property
@@ -137,7 +150,7 @@ def redacted(pixels: Pixels, seen: FramePeople, scene: tuple[Mask, Mask] | None 
     painted = people | motion | forbidden
     sharp = place & ~painted
     if seen.subject:
-        sharp |= seen.subject.mask(shape, seen.missed) & ~forbidden
+        sharp |= seen.subject.mask(shape, seen.missed, seen.heads) & ~forbidden
     result = cv2.copyTo(np.full_like(pixels, PAINT), painted.view(np.uint8), pixels.copy())
     patch = max(OF_FRAME * max(shape), OF_PERSON * min(seen.tallest, shape[0]), 2)
     return np.asarray(cv2.copyTo(pixels, sharp.view(np.uint8), _coarse(np.asarray(result), patch))), sharp

@@ -6,14 +6,13 @@ from functools import cache, partial
 from itertools import groupby
 
 import numpy as np
-from numpy.typing import NDArray
 
 from abos.export.appearance import Appearance
 from abos.export.background import Background, Sample, cells_of
 from abos.export.bystanders import CARRIED, RecallDetector, carried, not_among, split_stacked
 from abos.export.hidden_regions import boxes_at, regions_of
 from abos.export.interpolation import FrameKey, TrackedFrame
-from abos.export.occlusion import occluded_heads
+from abos.export.occlusion import is_covered, with_occluded_heads, without_double_heads
 from abos.export.ownership import KNOWN, head_of, second_head
 from abos.export.redaction import Figure, FramePeople, Mask, PackedLevels, as_boxes, boxes_mask, outlined, redacted
 from abos.export.sequence import opened_part
@@ -28,7 +27,6 @@ from abos_models.pictures import Floats, Pixels
 AROUND, SAMPLES = 120, 24  # the background is made of this many frames, from so many seconds before and after
 CLOSELY = 11  # one in so many of them is searched closely
 FOLLOWED = 1.0  # seconds for which the subject is followed beyond their sighting
-SWOLLEN, COMPARED = 1.35, 3.0  # a head may be two if it is this much larger than in so many seconds around
 # Paint can look like a person, so the check counts a box only if this share of it is sharp, or of its head.
 SHOWING, HEAD_SHOWING = 0.2, 0.4
 
@@ -106,8 +104,10 @@ class Redactor:
         tallest = float((detected.boxes[:, 3] - detected.boxes[:, 1]).max(initial=0))
         missed, regions = not_among(stored, seen.bystanders), self._regions_in(shown.file)
         # Someone who is tracked but undetected may be just behind the subject, with their head in the same outline.
-        hidden = np.vstack([boxes_at(regions, shown.key[1], pixels.shape), as_boxes(map(head_of, missed))])
-        self.seen[shown.key] = replace(seen, tallest=tallest, missed=missed, hidden=hidden)
+        heads, hidden = as_boxes(map(head_of, missed)), boxes_at(regions, shown.key[1], pixels.shape)
+        if not seen.subject and (shown.between is None or not is_covered(shown.between, seen.bystanders, pixels.shape)):
+            seen = replace(seen, doubt=LOST)
+        self.seen[shown.key] = replace(seen, tallest=tallest, missed=missed, hidden=hidden, heads=heads)
         sure = detected.boxes[detected.sure]
         return sure[(sure[:, None] == seen.bystanders).all(2).any(1)]
 
@@ -130,23 +130,8 @@ class Redactor:
             # Where the subject was not told from the rest, one of the boxes may be theirs.
             recent.append((now, sure[iou(sure[:, None], expected).max(1, initial=0) < (np.inf if last else KNOWN)]))
         self._carry(times)
-        self._hide_double_heads(np.array(times))
-        for (key, seen), heads in zip(self.seen.items(), occluded_heads(times, [*self.seen.values()]), strict=True):
-            self.seen[key] = replace(seen, hidden=np.vstack([seen.hidden, heads]))
-
-    def _hide_double_heads(self, times: NDArray[np.float64]) -> None:
-        """A head that swells while others are near may be two, of which the one behind has no box. Both are hidden."""
-        sizes = np.array([seen.subject.head_size if seen.subject else np.nan for seen in self.seen.values()])
-        touched = np.array(
-            [bool(x.subject and intersection(x.subject.extent, x.everyone[:-1]).any()) for x in self.seen.values()]
-        )
-        for (key, seen), now, size in zip(self.seen.items(), times, sizes, strict=True):
-            around = np.abs(times - now) <= COMPARED
-            if not (seen.subject and touched[around].any()):
-                continue
-            whole = sizes[around & (sizes >= np.nanmedian(sizes[around]) / 2)]  # smaller ones are partly covered
-            if size > SWOLLEN * np.quantile(whole, 0.3):
-                self.seen[key] = replace(seen, hidden=np.vstack([seen.hidden, seen.subject.head_band]))
+        people = with_occluded_heads(times, list(self.seen.values()))
+        self.seen = dict(zip(self.seen, without_double_heads(times, people), strict=True))
 
     def _carry(self, times: list[float]) -> None:
         """Add where undetected people may be. There, the subject keeps the shape that they have when nobody may be."""
@@ -171,7 +156,7 @@ class Redactor:
         return outlined(result, seen.subject.extent) if seen.subject else result
 
     def doubt(self, key: FrameKey) -> str | None:
-        return self.seen[key].doubt if self.seen[key].subject else LOST
+        return self.seen[key].doubt
 
     def check(self, key: FrameKey, result: Pixels) -> bool:
         """Run the detector on a redacted frame. Anyone else who shows is hidden from now on, and it returns False."""

@@ -6,7 +6,7 @@ from abos.export.interpolation import key_of
 from abos.export.occlusion import OCCLUDED
 from abos.export.ownership import pixels_of
 from abos.export.redaction import Figure, FramePeople, as_boxes, redacted
-from abos.export.redactor import STILL_FOUND, Redactor
+from abos.export.redactor import LOST, STILL_FOUND, Redactor
 from abos.export.sequence import FrameSequence
 from abos.store import Detection, SourceError
 from abos_models.outlines.segmenter import Segmenter
@@ -24,7 +24,7 @@ def redacted_still(redactor: Redactor, view: Detection, pixels: Pixels) -> tuple
         redactor.watch_still(view, pixels)
     for _ in range(2):
         if redactor.check(key, result := redactor.redacted(key, pixels)):
-            return result, redactor.doubt(key)
+            return result, redactor.doubt(key) if redactor.seen[key].subject else LOST
     return result, STILL_FOUND
 
 
@@ -32,4 +32,4 @@ def redacted_crop(segmenter: Segmenter, crop: Pixels) -> Pixels:
     """A crop in which only the outline of the person who fills it is sharp."""
     (box,) = as_boxes([(0, 0, crop.shape[1], len(crop))])
     outline = pixels_of(segmenter, crop, box)
-    return redacted(crop, FramePeople(Figure(box, outline.window, outline.own), tallest=len(crop)))[0]
+    return redacted(crop, FramePeople(Figure(box, outline.window, outline.own, outline.heads), tallest=len(crop)))[0]

@@ -19,7 +19,9 @@ MOST_CANDIDATES = 3
 TALLER = 1.15  # a box that is this much taller than the subject's last few may be around two people
 GROWTH = 1.01  # allowed for from frame to frame, since they may be coming nearer
 ALLOWANCE = 0.15  # by which the cosine of someone who is partly hidden may fall short of `same_sighting`
+UNCHANGED = 0.7  # the least cosine of someone's embeddings in frames that follow each other
 MOST_FOREIGN = 0.25  # the share of their outline that may have colours which the subject has not shown
+SHARED = 0.3  # the share of the subject's box within someone else's, from which it may be outlined as theirs
 LEAST_SHOWN = 0.06  # of the box's area
 CONTESTED = 0.5  # a frame is listed if this share of the subject's outline had to be hidden
 
@@ -31,15 +33,27 @@ class SubjectFinder:
 
     def __init__(self, encoder: Encoder, segmenter: Segmenter, appearance: Appearance) -> None:
         self.encoder, self.segmenter, self.appearance, self.colours = encoder, segmenter, appearance, ColourModel()
-        self.heights: deque[float] = deque(maxlen=5)
+        self.heights: deque[float] = deque(maxlen=15)
+        self.latest: Floats | None = None  # their embedding in the last frame, if they were recognised there
 
-    def _fits(self, pixels: Pixels, box: Floats, allowance: float = 0) -> bool:
-        return self.appearance.fits(self.encoder.embed_boxes(pixels, box[None], quick=True)[0], allowance)
+    def _embedding(self, pixels: Pixels, box: Floats) -> Floats:
+        return self.encoder.embed_boxes(pixels, box[None], quick=True)[0]
+
+    def _recognises(self, pixels: Pixels, box: Floats, latest: Floats | None) -> bool:
+        """A box needs less of a likeness if it hardly differs from the one that was recognised in the frame before."""
+        embedding = self._embedding(pixels, box)
+        follows = latest is not None and float(embedding @ latest) >= UNCHANGED
+        if fits := self.appearance.fits(embedding, ALLOWANCE * follows):
+            self.latest = embedding
+        return fits
 
     def _as_subject(
         self, pixels: Pixels, box: Floats, others: Detected, earlier: Floats, recognised: bool
     ) -> FramePeople | None:
-        """If the box was not `recognised` as a whole, what would be shown of it has to look like the subject."""
+        """What would show must look like the subject by itself, unless the box was `recognised` and is theirs alone.
+
+        A box that holds two people may be recognised by one, and outlined as the other.
+        """
         owned = pixels_of(self.segmenter, pixels, box, others, earlier)
         own, around = owned.own, pixels[owned.window]
         if recognised and owned.alone:
@@ -51,17 +65,18 @@ class SubjectFinder:
             own = own * ~foreign
         if (shown := own >= OWN).sum() < LEAST_SHOWN * area(box):
             return None
-        if not recognised:
+        if not recognised or (intersection(box, np.vstack([owned.others, earlier])) > SHARED * area(box)).any():
             erased = pixels.copy()
             erased[owned.window][~shown] = PAINT
-            if not self._fits(erased, box, ALLOWANCE):
+            embedding = self._embedding(erased, box)
+            if self.appearance.is_rival(embedding) if recognised else not self.appearance.fits(embedding, ALLOWANCE):
                 return None
         doubt = MOSTLY_HIDDEN if shown.sum() < (1 - CONTESTED) * owned.outlined else None
-        return FramePeople(Figure(box, owned.window, own), owned.others, doubt=doubt)
+        return FramePeople(Figure(box, owned.window, own, owned.heads), owned.others, doubt=doubt)
 
     def _unmerged(self, box: Floats, neighbours: Floats) -> Floats:
-        """A box that grows at once towards a neighbour lower down is around both, and is cut back to the subject's height."""
-        usual = float(np.median(self.heights)) if self.heights else np.inf
+        """A box that grows at once towards a neighbour lower down is around both, and is cut back."""
+        usual = max(self.heights, default=np.inf)  # the shorter ones may be of their upper body alone
         lower = neighbours[neighbours[:, 1] > box[1] + (TALLER - 1) * usual]
         merged = box[3] - box[1] > TALLER * usual and (intersection(box, lower) > 0).any()
         return np.array([*box[:3], box[1] + usual], np.float32) if merged else box
@@ -72,13 +87,14 @@ class SubjectFinder:
         Someone who is partly hidden may have no box. So if they must be `present`, the first expected one is tried.
         `earlier` are the bystanders of the last few frames, who are still there if they have lost their box.
         """
+        latest, self.latest = self.latest, None
         overlap = iou(expected[:, None], found.boxes).max(0, initial=0)
         near = [n for n in np.argsort(-overlap * found.confidences) if overlap[n] >= NEAR][:MOST_CANDIDATES]
         sized = [(self._unmerged(box, earlier), box) for box in found.boxes[near]]
         sized.sort(key=lambda pair: pair[0] is not pair[1])
         guessed = expected[: int(present)].clip(0, pixels.shape[1::-1] * 2).astype(np.float32)
         candidates = chain(
-            ((box, found.others_than(whole), True) for box, whole in sized if self._fits(pixels, box)),
+            ((box, found.others_than(whole), True) for box, whole in sized if self._recognises(pixels, box, latest)),
             ((box, found.others_than(whole), False) for box, whole in sized),
             ((self._unmerged(x, earlier), found, False) for x in guessed if (x[2:] - x[:2] >= NARROWEST).all()),
         )

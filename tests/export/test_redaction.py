@@ -14,8 +14,9 @@ from abos import Model
 from abos.export.appearance import Appearance
 from abos.export.background import Background, Sample, cells_of
 from abos.export.bystanders import Detected, RecallDetector, carried
+from abos.export.heads import heads_in
 from abos.export.interpolation import TrackedFrame
-from abos.export.occlusion import occluded_heads
+from abos.export.occlusion import is_covered, with_occluded_heads, without_double_heads
 from abos.export.ownership import ColourModel, pixels_of
 from abos.export.redaction import Figure, FramePeople, as_boxes, boxes_mask, redacted
 from abos.export.redactor import Redactor
@@ -39,6 +40,7 @@ def test_a_view_has_to_be_more_like_the_subject_than_like_anyone_beside_them():
     own, rival, stranger = np.eye(3, dtype=np.float32)
     appearance = Appearance(own[None], own[None], rival[None], 0.55)
     assert appearance.fits(0.8 * own + 0.6 * rival) and appearance.fits(0.6 * own + 0.8 * stranger)
+    assert appearance.is_rival(0.6 * own + 0.8 * rival) and not appearance.is_rival(0.4 * own + 0.9 * stranger)
     assert not appearance.fits(0.6 * own + 0.8 * rival) and not appearance.fits(0.5 * own + 0.87 * stranger)
 
 
@@ -104,7 +106,7 @@ def test_real_people_who_overlap_are_told_apart(across, down):
 def test_a_second_head_is_hidden_even_if_the_network_merges_two_people():
     def outline(pixels, box):
         window = window_of(box, pixels.shape)
-        return Outline(window, *(np.full(pixels[window].shape[:2], x, np.float32) for x in (1, 0)))
+        return Outline(window, *(np.full(pixels[window].shape[:2], x, np.float32) for x in (1, 0)), np.empty((0, 3)))
 
     child = [105, 90, 135, 150]
     owned = pixels_of(SimpleNamespace(outline=outline), NOISE[0], SUBJECT, sure(child))
@@ -133,7 +135,7 @@ def test_nothing_of_a_bystander_reaches_the_result():
 
 def test_where_someone_may_have_been_missed_only_the_surest_pixels_show():
     missed = as_boxes([[120, 0, 160, 200]])
-    for probability, sharp_up_to in (0.7, 120), (0.95, 140):
+    for probability, sharp_up_to in (0.65, 120), (0.95, 140):
         sharp = redacted(NOISE[0], FramePeople(figure(SUBJECT, probability), missed=missed))[1]
         assert np.flatnonzero(sharp.any(0)).tolist() == list(range(100, sharp_up_to))
 
@@ -208,9 +210,63 @@ def test_a_head_that_swells_to_two_beside_a_neighbour_is_hidden():
         return Figure(SUBJECT, window_of(SUBJECT, NOISE[0].shape), own)
 
     for neighbours, hidden in (as_boxes([[130, 50, 170, 145]]), [5, 6]), (as_boxes(), []):
-        seen = {n: FramePeople(with_head(24 if n in (5, 6) else 12), neighbours[: int(n == 0)]) for n in range(10)}
-        Redactor._hide_double_heads(SimpleNamespace(seen=seen), np.arange(10) / 10)
-        assert [n for n in seen if not redacted(NOISE[0], seen[n])[1][50:65].any()] == hidden
+        frames = [FramePeople(with_head(24 if n in (5, 6) else 12), neighbours[: int(n == 0)]) for n in range(10)]
+        frames = without_double_heads(np.arange(10) / 10, frames)
+        assert [n for n, seen in enumerate(frames) if not redacted(NOISE[0], seen)[1][50:65].any()] == hidden
+
+
+def outline_with(*heads, window=np.s_[40:160, 90:150]):
+    own = np.ones([side.stop - side.start for side in window], np.float32)
+    own[:, 45:] = 0  # from x = 135
+    return Outline(window, own, 0 * own, np.array(heads, np.float32).reshape(-1, 3))
+
+
+@pytest.mark.parametrize(
+    ("others", "doubled"),
+    [
+        ([], False),
+        ([(122, 59, 0.6)], False),  # the same head
+        ([(130, 56, 0.3)], True),  # a second one in the outline
+        ([(137, 54, 0.3)], False),  # one behind, which the outline leaves out
+        ([(137, 64, 0.3)], True),  # one in front, whose box this may really be
+    ],
+)
+def test_which_head_is_the_subjects(others, doubled):
+    heads = heads_in(outline := outline_with((120, 58, 0.9), *others), SUBJECT)
+    foreign = heads.foreign(outline.window)
+    assert heads.doubled == doubled == (heads.own is None) == foreign[58 - 40, 120 - 90]
+    assert all(foreign[y - 40, x - 90] for x, y, _ in others if x > 125) and not foreign[50:].any()
+
+
+def test_where_someone_may_be_behind_only_the_middle_of_one_head_shows_and_none_near_two():
+    def seen(*heads):
+        outline = outline_with(*heads)
+        subject = Figure(SUBJECT, outline.window, outline.own, heads_in(outline, SUBJECT))
+        return FramePeople(subject, as_boxes([BEHIND]), heads=as_boxes([(90, 40, 150, 72)]))
+
+    frames = [seen((120, 58, 0.9), *[(108, 58, 0.5)] * (n == 0)) for n in range(12)]
+    sharp = [redacted(NOISE[0], each)[1] for each in without_double_heads(np.arange(12) / 10, frames)]
+    assert [n for n, each in enumerate(sharp) if each[58, 120]] == [9, 10, 11]
+    assert not any(each[58, 108] for each in sharp) and all(each[80:150, 100:135].all() for each in sharp)
+
+
+@pytest.mark.parametrize(("across", "up"), [(-12, 4), (-9, 8), (-6, 8), (6, 4), (9, 8)])
+def test_the_head_of_a_real_person_without_a_box_is_not_shown_with_the_subjects(across, up):
+    pixels, heads = footage.empty_scene().copy(), []
+    for person, frame, x, y in ("blue jacket", 680, 405 + across, 250 - up), ("navy and red jacket", 616, 400, 250):
+        crop, alpha = footage.cut_out(person, frame)
+        window = window_of(box := np.array([x, y, x + crop.shape[1], y + len(crop)], np.float32), pixels.shape)
+        pixels[window], body = alpha * crop + (1 - alpha) * pixels[window], np.zeros(pixels.shape[:2], bool)
+        body[window] = alpha[..., 0] > 0.5
+        heads = [*(head & ~body for head in heads), body & (np.arange(len(body)) < y + 0.15 * len(crop))[:, None]]
+    owned = pixels_of(Segmenter(), pixels, box := box + np.float32([min(across + 5, 0), -up, max(across - 5, 0), 0]))
+    sharp = Figure(box, owned.window, owned.own, owned.heads).mask(pixels.shape, as_boxes())
+    assert heads[0].sum() > 60 and sharp[heads[0]].mean() < 0.2 and sharp[body].mean() > 0.7
+
+
+def test_only_someone_nearer_the_camera_can_cover_the_subject():
+    boxes = [95, 45, 160, 230], [130, 45, 190, 230], [95, 40, 145, 145]
+    assert [is_covered(SUBJECT, as_boxes([box]), NOISE[0].shape) for box in boxes] == [True, False, False]
 
 
 BEHIND = [92, 48, 118, 125]  # mostly within the subject's box, with the head at the level of theirs
@@ -250,10 +306,10 @@ def test_a_box_that_flickers_hides_a_head_only_briefly():
 
 def test_someone_behind_the_subject_may_keep_still_or_move_with_them():
     frames = [FramePeople(figure(SUBJECT), as_boxes([BEHIND]))] * 5 + [FramePeople(figure(SUBJECT + 30))]
-    ((left, top, right, bottom),) = occluded_heads([n / 10 for n in range(6)], frames)[-1]
+    ((left, top, right, bottom),) = with_occluded_heads([n / 10 for n in range(6)], frames)[-1].heads
     assert (left, right) == (130, 170) and top < 48 and bottom > 30 + 63
 
 
 def test_the_box_of_a_subject_who_is_not_recognised_is_not_of_someone_behind_them():
     shown, unknown = [FramePeople(figure(SUBJECT))] * 5, [FramePeople(None, SUBJECT[None])] * 5
-    assert not any(map(len, occluded_heads([n / 10 for n in range(15)], shown + unknown + shown)))
+    assert not any(len(x.heads) for x in with_occluded_heads([n / 10 for n in range(15)], shown + unknown + shown))

@@ -27,10 +27,10 @@ class OutlineNetwork(nn.Module):
         self.deep = nn.Sequential(Conv2dNormActivation(DEEP, DEEP), Conv2dNormActivation(DEEP, DEEP, dilation=2))
         self.middle = nn.Sequential(Conv2dNormActivation(DEEP + middle, MIDDLE), Conv2dNormActivation(MIDDLE, MIDDLE))
         self.fine = Conv2dNormActivation(MIDDLE + fine, FINE)
-        self.classify = nn.Conv2d(FINE, 3 * 4, 3, padding=1)  # three classes for each of 2x2 sub-pixels
+        self.classify = nn.Conv2d(FINE, 4 * 4, 3, padding=1)  # four outputs for each of 2x2 sub-pixels
 
     def forward(self, crops: Tensor) -> Tensor:
-        """Logits [N, 3, H / 2, W / 2] for uint8 [N, H, W, 3]."""
+        """Logits [N, 4, H / 2, W / 2] for uint8 [N, H, W, 3]: the three classes, and a heat map of heads."""
         fine, middle, deep = self.backbone((crops.permute(0, 3, 1, 2).float() - MEAN) / DEVIATION)
         x = self.reduce(deep) + self.position
         x = self.middle(torch.cat([_doubled(x + self.deep(x)), middle], 1))

@@ -13,6 +13,8 @@ GRAPH = Path(__file__).parent.parent / "weights" / "outlines.onnx"
 HEIGHT, WIDTH = 160, 96  # of the network's input
 MARGIN = np.array([0.25, 0.08], np.float32)  # context at each side of the box, as shares of its width and height
 BACKGROUND, OWN, OTHER = range(3)  # the classes: nobody, the box's person, and anyone else
+HEADS = 3  # the output after those: a heat map that peaks at the middle of each head, whoever's it is
+FAINTEST_HEAD = 0.08
 
 Window = tuple[slice, slice]  # rows and columns of a picture
 
@@ -36,6 +38,15 @@ class Outline:
     window: Window
     own: Floats
     other: Floats
+    heads: Floats  # [K, 3] the x and y in the picture, and the confidence, of each head in the window
+
+
+def _peaks(heat: Floats) -> Floats:
+    """[K, 3] the x and y, as shares of the map's sides, and the height of each peak, the highest first."""
+    heat = np.asarray(cv2.GaussianBlur(heat, (3, 3), 0), np.float32)  # neighbouring outputs have weights of their own
+    rows, columns = np.nonzero((heat >= FAINTEST_HEAD) & (heat == cv2.dilate(heat, np.ones((3, 3), np.uint8))))
+    peaks = np.column_stack([(columns + 0.5) / heat.shape[1], (rows + 0.5) / len(heat), heat[rows, columns]])
+    return peaks[np.argsort(-peaks[:, 2])].astype(np.float32)
 
 
 class Segmenter:
@@ -51,4 +62,5 @@ class Segmenter:
         (classes,) = run(self.session, crops=resize(np.asarray(padded, np.uint8), HEIGHT, WIDTH)[None])
         inside = slice(top, rows.stop - y1), slice(left, columns.stop - x1)
         own, other = (np.asarray(cv2.resize(classes[0, x], (x2 - x1, y2 - y1)), np.float32) for x in (OWN, OTHER))
-        return Outline(window, own[inside], other[inside])
+        heads = (_peaks(classes[0, HEADS]) * (x2 - x1, y2 - y1, 1) + (x1, y1, 0)).astype(np.float32)
+        return Outline(window, own[inside], other[inside], heads)
