@@ -8,7 +8,9 @@ from numpy.typing import NDArray
 
 from abos.export.bystanders import CARRIED, CONTINUED, SUPPRESSED, not_among
 from abos.export.ownership import BEHIND, KNOWN
-from abos.export.redaction import Figure, FramePeople, as_boxes, boxes_mask
+from abos.export.redaction import FramePeople, as_boxes, boxes_mask, grown
+from abos.media import sample_time, seconds_between
+from abos.store import Detection, Reader
 from abos_models.boxes import area, intersection, iou
 from abos_models.outlines.segmenter import window_of
 from abos_models.pictures import Floats
@@ -35,11 +37,11 @@ class _Lost:
     box: Floats
     subject: Floats  # the subject's box at that time
 
-    def band(self, figure: Figure) -> tuple[float, ...]:
+    def band(self, subject: Floats, extent: Floats) -> tuple[float, ...]:
         """Where their head may be across the subject, whether they have kept still or have moved with the subject."""
-        subject, rows = figure.box, self.box[1] + HEAD_ROWS * (self.box[3] - self.box[1])
+        rows = self.box[1] + HEAD_ROWS * (self.box[3] - self.box[1])
         moved = subject[1] + (rows - self.subject[1]) * (subject[3] - subject[1]) / (self.subject[3] - self.subject[1])
-        return figure.extent[0], min(rows[0], moved[0]), figure.extent[2], max(rows[1], moved[1])
+        return extent[0], min(rows[0], moved[0]), extent[2], max(rows[1], moved[1])
 
 
 def _is_behind(box: Floats, subject: Floats) -> bool:
@@ -79,7 +81,7 @@ def _heads_of_the_lost(times: Sequence[float], frames: Sequence[FramePeople]) ->
         for box in new[intersection(subject, new) > 0]:
             again = next((each for each in lost if _is_again(box, each.box)), None)
             lost = [each for each in lost if each is not again]
-        yield as_boxes([each.band(seen.subject) for each in lost] if seen.subject else [])
+        yield as_boxes([each.band(seen.subject.box, seen.subject.extent) for each in lost] if seen.subject else [])
         overlaps = iou(boxes[:, None], before)
         since = np.array([since[row.argmax()] if row.max(initial=0) >= CONTINUED else now for row in overlaps])
         before, then = boxes, now
@@ -95,6 +97,23 @@ def with_occluded_heads(times: Sequence[float], frames: Sequence[FramePeople]) -
         replace(seen, heads=np.vstack([seen.heads, *bands]))
         for seen, *bands in zip(frames, gone, reversed(to_come), strict=True)
     ]
+
+
+def _seconds_apart(one: Detection, other: Detection) -> float:
+    if one.file.content == other.file.content:
+        return abs(sample_time(one.frame or 0, one.seconds) - sample_time(other.frame or 0, other.seconds))
+    return abs(seconds_between(one.time, other.time)) if one.time and other.time else np.inf
+
+
+def stored_occluded_heads(reader: Reader, view: Detection) -> Floats:
+    """The same bands for a picture on its own, from the store's boxes in the sighting's nearby views."""
+    (box,), here, bands = as_boxes([view.box]), {each.row for each in reader.beside(view)}, []
+    for near in reader.views_of(view):
+        if _seconds_apart(view, near) <= OCCLUDED:
+            (subject,) = as_boxes([near.box])
+            gone = as_boxes(each.box for each in reader.beside(near) if each.row not in here)
+            bands += [_Lost(0, 0, x, subject).band(box, grown(box[None])[0]) for x in gone if _is_behind(x, subject)]
+    return as_boxes(bands)
 
 
 def _swellings(times: NDArray[np.float64], frames: Sequence[FramePeople]) -> NDArray[np.float64]:

@@ -11,8 +11,8 @@ from abos.export.appearance import Appearance
 from abos.export.background import Background, Sample, cells_of
 from abos.export.bystanders import CARRIED, RecallDetector, carried, not_among, split_stacked
 from abos.export.hidden_regions import boxes_at, regions_of
-from abos.export.interpolation import FrameKey, TrackedFrame
-from abos.export.occlusion import is_covered, with_occluded_heads, without_double_heads
+from abos.export.interpolation import FrameKey, TrackedFrame, key_of
+from abos.export.occlusion import is_covered, stored_occluded_heads, with_occluded_heads, without_double_heads
 from abos.export.ownership import KNOWN, head_of, second_head
 from abos.export.redaction import Figure, FramePeople, Mask, PackedLevels, as_boxes, boxes_mask, outlined, redacted
 from abos.export.sequence import opened_part
@@ -115,6 +115,9 @@ class Redactor:
         """For one of the sighting's views on its own."""
         (box,), stored = as_boxes([view.box]), as_boxes(x.box for x in self.reader.beside(view) if x.id != view.id)
         self._look(TrackedFrame(view.file, Frame(pixels, view.frame), box, list(stored), box, True), box[None], stored)
+        seen, bands = self.seen[key_of(view)], stored_occluded_heads(self.reader, view)
+        # One frame cannot tell whether two heads have merged, so no head shows where that may be.
+        self.seen[key_of(view)] = replace(seen, hidden=np.vstack([seen.hidden, seen.heads, bands]))
 
     def watch(self, frames: Iterable[TrackedFrame]) -> None:
         times, last, placed, recent = list[float](), None, -np.inf, list[tuple[float, Floats]]()

@@ -8,7 +8,7 @@ import numpy as np
 from abos.export.background import Background
 from abos.export.redaction import outlined
 from abos.export.redactor import AROUND, Networks, Redactor
-from abos.export.stills import redacted_crop, redacted_still
+from abos.export.stills import redacted_crop, redacted_still, redacted_thumbnail
 from abos.media import decode_thumbnail, thumbnail
 from abos.model import StoredModel
 from abos.store import Detection, Reader, SourceError
@@ -33,7 +33,9 @@ class RowPictures:
         return jpeg if self.whole_scenes else thumbnail(redacted_crop(self._segmenter, decode_thumbnail(jpeg)))
 
     def thumbnail(self, found: Detection) -> bytes:
-        return self.crop(self.reader.thumbnail(found.rowid))
+        if self.whole_scenes:
+            return self.reader.thumbnail(found.rowid)
+        return thumbnail(redacted_thumbnail(self._segmenter, self.reader, found))
 
     def scene(self, found: Detection, pixels: Pixels) -> Pixels:
         """Rows that follow each other in a video share a background. The frames around a row's are not watched."""

@@ -2,15 +2,22 @@
 
 from contextlib import suppress
 
+import numpy as np
+
+from abos.export.bystanders import Detected
 from abos.export.interpolation import key_of
-from abos.export.occlusion import OCCLUDED
+from abos.export.occlusion import OCCLUDED, stored_occluded_heads
 from abos.export.ownership import pixels_of
-from abos.export.redaction import Figure, FramePeople, as_boxes, redacted
+from abos.export.redaction import NOBODY, Figure, FramePeople, as_boxes, redacted
 from abos.export.redactor import LOST, STILL_FOUND, Redactor
 from abos.export.sequence import FrameSequence
-from abos.store import Detection, SourceError
+from abos.media import decode_thumbnail
+from abos.store import Detection, Reader, SourceError
+from abos_models.boxes import area, intersection
 from abos_models.outlines.segmenter import Segmenter
-from abos_models.pictures import Pixels
+from abos_models.pictures import Floats, Pixels
+
+SLIVER = 0.1  # the least share of a thumbnail that is in a neighbour's box, for them to be outlined in it
 
 
 def redacted_still(redactor: Redactor, view: Detection, pixels: Pixels) -> tuple[Pixels, str | None]:
@@ -28,8 +35,19 @@ def redacted_still(redactor: Redactor, view: Detection, pixels: Pixels) -> tuple
     return result, STILL_FOUND
 
 
-def redacted_crop(segmenter: Segmenter, crop: Pixels) -> Pixels:
-    """A crop in which only the outline of the person who fills it is sharp."""
-    (box,) = as_boxes([(0, 0, crop.shape[1], len(crop))])
-    outline = pixels_of(segmenter, crop, box)
-    return redacted(crop, FramePeople(Figure(box, outline.window, outline.own, outline.heads), tallest=len(crop)))[0]
+def redacted_crop(segmenter: Segmenter, crop: Pixels, others: Floats = NOBODY, hidden: Floats = NOBODY) -> Pixels:
+    """A crop in which only the outline of the person who fills it is sharp. The boxes are in its pixels."""
+    (box,), known = as_boxes([(0, 0, crop.shape[1], len(crop))]), np.ones(len(others), bool)
+    owned = pixels_of(segmenter, crop, box, Detected(others, known.astype(np.float32), known))
+    figure = Figure(box, owned.window, owned.own, owned.heads)
+    return redacted(crop, FramePeople(figure, tallest=len(crop), hidden=hidden))[0]
+
+
+def redacted_thumbnail(segmenter: Segmenter, reader: Reader, found: Detection) -> Pixels:
+    """Without whoever the store knows to be in it."""
+    view = reader.thumbnail_source(found)
+    crop, (box,) = decode_thumbnail(reader.thumbnail(view.rowid)), as_boxes([view.box])
+    others = as_boxes(each.box for each in reader.beside(view) if each.id != view.id)
+    others, hidden = others[intersection(box, others) > SLIVER * area(box)], stored_occluded_heads(reader, view)
+    corner, scale = np.tile(box[:2], 2), np.tile(crop.shape[1::-1] / (box[2:] - box[:2]), 2).astype(np.float32)
+    return redacted_crop(segmenter, crop, (others - corner) * scale, (hidden - corner) * scale)

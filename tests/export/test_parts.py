@@ -16,6 +16,9 @@ import toys
 from abos import Case
 from abos.export import captions, sheet
 from abos.export.mp4 import read_mp4
+from abos.export.row_pictures import RowPictures
+from abos.media import decode_thumbnail
+from abos.store import Reader, open_store, original_frames
 from conftest import abos
 
 
@@ -23,10 +26,10 @@ def walk(tenth):
     return toys.scene({0: (10 + 2 * tenth, 6), 1: (150 - tenth, 68)})
 
 
-def indexed(toy, pattern, offset=0):
+def indexed(toy, pattern, offset=0, top=30):
     Path("s.csv").write_text(f"path,offset\n{pattern},{offset}\n")
     abos("index", "in", "--sources", "s.csv", *toy)
-    row = next(row for row in abos("list", "--sightings", "--json").rows if row["box"][1] < 30)
+    row = next(row for row in abos("list", "--sightings", "--json").rows if row["box"][1] < top)
     abos("mark", "her", "--accept", row["id"])
     return row
 
@@ -96,6 +99,21 @@ def test_a_burst_of_stills_becomes_a_clip_at_their_own_pace(toy):
     stills = [np.asarray(Image.open(f"out/{row['still']}")).astype(int) for row in rows]
     assert [row["time"][17:19] for row in rows] == ["00", "01", "02", "03", "04"] and list(frames) == [0, 1, 2, 3, 4]
     assert all(area_of(x, 0) > SHOWN and not area_of(x, 1) for x in [*frames.values(), *stills])
+
+
+def test_someone_who_has_lost_their_box_behind_the_subject_of_a_burst_hides_the_head_in_every_picture(toy):
+    Path("in").mkdir()
+    for second in range(6):
+        Image.fromarray(toys.scene({0: (60 + second, 30)})).save(f"in/gate_20260314_14000{second}.png")
+    indexed(toy, "{camera}_{start}.png", top=40)
+    Case().add("in/gate_20260314_140000.png", (52, 30, 72, 74))
+    with open_store(Case().folder) as store:
+        pictures, shown = RowPictures(reader := Reader(store), whole_scenes=False), []
+        for view, pixels in original_frames(reader, reader.views_of(reader.detection(1))[1:], rehash=False):
+            thumbnail = decode_thumbnail(pictures.thumbnail(view)).astype(int)
+            heads = pictures.scene(view, pixels)[30:38].astype(int), thumbnail[: len(thumbnail) // 7]
+            shown.append([area_of(head, 0) > 20 for head in heads])
+    assert shown == [[False, False]] * 2 + [[True, True]] * 3
 
 
 def test_sheets_reports_and_labels_cover_every_part_and_disclose_corrections_and_copies(videos, toy, written):
