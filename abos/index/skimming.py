@@ -7,6 +7,7 @@ complete only at the file's end, so the results wait until then.
 import os
 import pickle
 import re
+import weakref
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -69,8 +70,10 @@ class Skim:
     def __init__(self, workers: Workers, job: Job, folder: Path) -> None:
         self.workers, self.job, self.folder = workers, job, folder
         self.held = SpooledTemporaryFile(MOST_IN_MEMORY, dir=str(folder))  # noqa: SIM115
+        weakref.finalize(self, self.held.close)  # the results are never taken if the store has that content already
         self.sampler, self.evidence = SkimSampler(job.fps), RotationEvidence()
         self.outcome, self.decoded_whole, self.lost = Outcome("failed", None), False, 0
+        self.moved = False  # anything, between two keyframes
 
     @property
     def fps(self) -> float:
@@ -108,17 +111,17 @@ class Skim:
     def _hold(self, keyframes: int, result: Callable[[], list[Chunk]]) -> Iterator[Held]:
         frames = [found for chunk in result() for found in chunk.frames]
         self.lost += max(0, keyframes - len(frames))
+        self.moved |= any(found.changed for found in frames[1:])  # a task's first frame always counts as changed
         for found in frames:
             self.evidence.add(found)
         pickle.dump(Chunk(frames), self.held)
         yield Held(sum(found.people is not None for found in frames))
 
     def finish(self) -> "Skim":
-        """This skim; or if the video proves to be rotated, a second one. Upright people spare it the trial."""
-        doubted = not (self.job.stated or self.evidence.clear or self.outcome.state == "failed")
+        """This skim; or if the video proves to be rotated, a second one. The trial needs motion, and doubt."""
+        doubted = self.moved and not (self.job.stated or self.evidence.clear or self.outcome.state == "failed")
         if not (doubted and (rotation := self.workers.detect_rotation(self.job, self.evidence))):
             return self
-        self.held.close()
         again = Skim(self.workers, replace(self.job, rotation=(self.job.rotation + rotation) % 4), self.folder)
         with opened(self.job) as file:
             for _, task in self.workers.ahead(enumerate(again.tasks(open_video(file, self.job.path)))):
