@@ -13,10 +13,11 @@ from abos.search.query import Query, View, mixed
 from abos.search.rescoring import GreyPartialMatcher
 from abos.search.retrieve import Pool
 from abos.search.scoring import ALIKE, Scorer, diffused, track_score
-from abos.store import FullEmbeddings, Store, Views, rowids_in_picture
+from abos.store import FullEmbeddings, Store, Views, camera_keys_of_rows, embeddings_of_rows, rowids_in_picture
 from abos_models.boxes import iou
 from abos_models.pictures import Floats, unit
 
+QUICK_IN_VIEW = 0.45  # the quick embedder's weight in a shortlisted view. The full one sees only its thumbnail
 SAME_BOX = 0.5  # IoU, from which a detection in the query's own picture is the query
 FRAGMENT_PENALTY = 0.1  # what every fragment but the best loses, so that glimpses come after visits as good
 
@@ -75,6 +76,13 @@ class PoolScorer:
     def forms_for(self, rowids: NDArray[np.int64]) -> NDArray[np.intp]:
         return -self.matcher.are_grey(rowids.tolist()).astype(np.intp)
 
+    def resorted(self, rows: list[int]) -> list[int]:
+        """Rows from the index, in the order that they have without their cameras' means, of which it knows nothing."""
+        store = self.full.store
+        vectors, embeddings = self.vectors[self.forms_for(np.array(rows, np.int64))], embeddings_of_rows(store, rows)
+        scores = self.scorer.view_scores(vectors, embeddings, camera_keys_of_rows(store, rows))
+        return [rows[index] for index in np.argsort(-scores, kind="stable")]
+
     def _scores(self, pool: Pool, embeddings: Floats) -> tuple[Floats, Floats]:
         """Each view's score [N], and each row's embedding without its camera's mean [R, D]."""
         scorer, owners, forms = self.scorer, pool.owners, self.forms_for(pool.views.rowids)
@@ -96,7 +104,7 @@ class PoolScorer:
         order = np.argsort(-self.scorer.less_rejected(self.query, scores[leading], centred), kind="stable")
         chosen, full, both = leading[order[: self.inference.shortlist]], pool.embeddings.copy(), pool.embeddings.copy()
         full[chosen] = self.full.of(pool.views.rowids[chosen].tolist())
-        both[chosen] = mixed(full[chosen], pool.embeddings[chosen])
+        both[chosen] = mixed(full[chosen], pool.embeddings[chosen], QUICK_IN_VIEW)
         return full if self.scorer.plain else both, full
 
     def _adjusted(

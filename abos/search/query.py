@@ -32,7 +32,7 @@ from abos_models.errors import AbosError
 from abos_models.pictures import Floats, Pixels, cut, unit
 
 SOME_VIEWS = 8
-QUICK_WEIGHT = 0.3  # of the quick embedder against the full one, where a picture has been through both
+QUICK_WEIGHT = 0.3  # of the quick embedder against the full one, in a query
 HALF = 0.25  # a query that lacks this share of the person's height gets partial-body matching
 
 
@@ -128,9 +128,9 @@ def _locate(picture: Pixels, frame: Floats, drawn: Floats, encoder: Encoder) -> 
     return None if chosen is None else _rounded(chosen)
 
 
-def mixed(full: Floats, quick: Floats) -> Floats:
+def mixed(full: Floats, quick: Floats, weight: float = QUICK_WEIGHT) -> Floats:
     """A cascade's two embedders err less together than either does alone."""
-    return unit(full + np.float32(QUICK_WEIGHT) * (quick - full))
+    return unit(full + np.float32(weight) * (quick - full))
 
 
 def refined(query: Query, full: FullEmbeddings) -> Query:

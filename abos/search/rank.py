@@ -27,7 +27,9 @@ from abos_models.reranking import Reranker, rerank
 
 POOL = 128  # sightings and stills in the first pool
 ROUNDING = 1e-6
-PLAIN_POOL = 512  # by the cosine alone, one view can lead although the rest of its sighting is far behind
+# The nearest rows from which those are chosen. By the cosine alone they are all in the pool, since one view can then
+# lead although the rest of its sighting is far behind.
+WIDE = 512
 
 
 def _reordered(rows: list[Scored], first: Floats) -> list[Scored]:
@@ -123,7 +125,8 @@ class Searcher:
         options, query, grouped = self.options, asked.query, not self.options.every_detection
         own = sorted(set(asked.own.values()) - query.reviewed)
         nearest = self.retriever.nearest_to_any(list(zip(asked.vectors, asked.masks, strict=True)))
-        coming = chain(own, (row for row in nearest if row not in query.reviewed and row not in own))
+        others = (row for row in nearest if row not in query.reviewed and row not in own)
+        coming = chain(own, asked.resorted(list(islice(others, WIDE))) if self.scorer.statistics else (), others)
         last: list[Scored] = []  # those who were beside the query
 
         def pool(count: int, first: bool) -> list[Scored] | None:
@@ -139,7 +142,7 @@ class Searcher:
                     (last if row.beside_query and by_more else scored).append(row)
             return scored
 
-        size = PLAIN_POOL if options.plain else POOL
+        size = WIDE if options.plain else POOL
         rows = self._rescored(asked, pool(size, first=True) or [])
         fixed = max(COMPARED_AGAIN, self.rescorer.reranker.candidates if self.rescorer else 0)
         rows, further = rows[:fixed], rows[fixed:]

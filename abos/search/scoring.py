@@ -27,8 +27,8 @@ BEST_VIEW_WEIGHT = 0.37  # of its best view; the rest is the view's own
 REJECTED_WEIGHT = 0.5  # the penalty, as a share of how much more a row resembles a rejected one than the query
 
 ALIKE = -0.15  # added to the model's `same_sighting`: the similarity from which two rows may well be one person
-NEIGHBOURS_WEIGHT = 0.85  # of the mean score of a row and its look-alikes, against its own score
-ROUNDS = 6
+NEIGHBOURS_WEIGHT = 0.9  # of the mean score of a row and its look-alikes, against its own score
+ROUNDS = 10
 
 
 class SiteStatistics(msgspec.Struct, frozen=True):

@@ -28,9 +28,9 @@ class FullEmbeddings:
         self.new: dict[int, bytes] = {}
 
     @staticmethod
-    def _state(store: Store) -> tuple[object, object]:
+    def _state(store: Store) -> tuple[object, ...]:
         """It changes when a model or a thumbnail is replaced."""
-        return store.get("model_sha256"), store.get("erasures")
+        return store.get("model_sha256"), store.get("erasures"), store.get("reexamined")
 
     def _kept(self, rowids: Sequence[int]) -> tuple[Floats, np.ndarray]:
         query = """

@@ -75,6 +75,14 @@ def facts_of_rows(store: Store, rows: Sequence[int]) -> RowFacts:
     return RowFacts(views, *(column > 0 for column in flags))
 
 
+def camera_keys_of_rows(store: Store, rows: Sequence[int]) -> list[int | None]:
+    query = """
+        SELECT (SELECT place FROM detections JOIN files USING (content) WHERE detections.id = value)
+        FROM json_each(?) ORDER BY key
+    """
+    return [camera_key for (camera_key,) in store.db.execute(query, (json.dumps(list(rows)),))]
+
+
 def members_of_rows(store: Store, rows: Sequence[int]) -> list[Integers]:
     """Each row's row ids, rising."""
     query = "SELECT coalesce((SELECT group_concat(id) FROM detections WHERE sighting = value), '' || value)"
