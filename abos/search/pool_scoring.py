@@ -60,10 +60,10 @@ class PoolScorer:
     def _with_quick(self, query: Query) -> Query:
         """In a cascade, a picture asks with both embedders, since most of what it is compared with is the quick one's.
 
-        In grey and by half a body, the rows are embedded again by the full one alone.
+        In grey, the rows are embedded again by the full one alone.
         """
         pictures = [view.pictured and not view.found for view in query.views]
-        if self.scorer.plain or not self.full.in_use or query.grey or query.cut or not any(pictures):
+        if self.scorer.plain or not self.full.in_use or query.grey or not any(pictures):
             return query
         crops = [view.pixels() for view, picture in zip(query.views, pictures, strict=True) if picture]
         quick = iter(self.matcher.encoder().embed_views(crops))

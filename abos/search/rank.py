@@ -174,11 +174,15 @@ class Searcher:
         centred = self.scorer.statistics.centred(embeddings, [each.file.camera_key for each in found])
         scores = self.scorer.less_rejected(query, (centred * asked.vectors[forms]).sum(1), centred).clip(-1, 1).tolist()
         cosines = (embeddings * asked.singles[forms]).sum(1).clip(-1, 1).tolist()
+        similarities = np.array([row.similarity for row in first])
         for index, score, cosine in zip(indices, scores, cosines, strict=True):
-            # Keep the better score: a candidate who is cut off too needs no further cut.
-            if not query.cut or score > first[index].score:
-                first[index] = replace(first[index], score=score, cosine=cosine)
-        return _reordered(first + rows[len(first) :], np.array([row.score for row in first]))
+            # A cut is an estimate, and a candidate who is cut off too needs no further one. So the score before it
+            # counts half; or, by the cosine alone, stays if it is better.
+            if query.cut and self.options.plain and score < similarities[index]:
+                continue
+            similarities[index] = (score + similarities[index]) / 2 if query.cut and not self.options.plain else score
+            first[index] = replace(first[index], score=float(similarities[index]), cosine=cosine)
+        return _reordered(first + rows[len(first) :], similarities)
 
     def _is_rated(self, query: Query, found: Detection) -> bool:
         """Whether calibration applies. In grey or by half a body, strangers look more alike than was measured."""
