@@ -112,7 +112,7 @@ class PoolScorer:
     ) -> Floats:
         """[R] scores, lowered for rows like a rejected one, and for fragments."""
         scores = self.scorer.less_rejected(self.query, scores, centred).copy()
-        if grouped and not self.scorer.plain:
+        if grouped and not self.scorer.plain and not pool.facts.fragment.all():
             fragments = np.flatnonzero(pool.facts.fragment & ~beside & ~np.isin(pool.rows, list(self.own.values())))
             scores[fragments[np.argsort(-scores[fragments], kind="stable")[int(first) :]]] -= FRAGMENT_PENALTY
         return scores
