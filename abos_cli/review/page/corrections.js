@@ -32,6 +32,7 @@ async function correct(correction, reason, label = "") {
     remember({
       label: label,
       path: "correct",
+      place: { peek: "" }, // whoever was added is on show, and will be gone
       body: { number, correction: { type: "undo", number } },
     });
   }

@@ -196,10 +196,11 @@ export function drawFilters() {
 
   const stale = tab() === "search" && list && list.basis !== basisOf();
   $("#stale").hidden = !stale;
-  const within = Object.keys(fieldsAt(FILTERS)).length ? "Within these limits: " : "";
-  fill("#verdict", [reply, list, reply?.error, tab(), subjectName()], () => [
+  const caveats = [Object.keys(fieldsAt(FILTERS)).length && "within these limits", stale && "before your latest marks"];
+  const caveat = caveats.some(Boolean) ? ` (Judged ${caveats.filter(Boolean).join(", and ")}.)` : "";
+  fill("#verdict", [reply, list, reply?.error, tab(), subjectName(), caveat], () => [
     reply && awaited(reply, tab() === "search" || at("words") || at("like") ? "Searching…" : "Loading…"),
-    list?.verdict.length && paragraph("note verdict", within + list.verdict.join(" ")),
+    list?.verdict.length && paragraph("note verdict", list.verdict.join(" ") + caveat),
     ...(list?.remarks ?? []).map((text) => paragraph("note", sentence(text))),
     (!reply || (list && !list.rows.length && !list.remarks.some((text) => text.startsWith("No rows")))) &&
       paragraph("empty", whyEmpty()),

@@ -27,7 +27,11 @@ export const rowsWanted = () => Math.min(MOST_ROWS, Number(at("top")) || PAGE);
 /** All that a search for the subject rests on. */
 export const basisOf = (of = subject()) => `${of?.pictures}/${markedIds(true, of)}/${markedIds(false, of)}`;
 
-const lists = replies(12, async (text, /** @type {List | undefined} */ earlier) => {
+/**
+ * @param {string} text the question
+ * @param {List | undefined} earlier
+ */
+async function loadList(text, earlier) {
   const [asked, top, revision] = [JSON.parse(text), rowsWanted(), state.revision];
   if (asked.tab === "search" && !earlier) await saved(); // so that it uses every decision so far
   const basis = basisOf(subjectNamed(asked.subject ?? ""));
@@ -36,7 +40,9 @@ const lists = replies(12, async (text, /** @type {List | undefined} */ earlier) 
   // More rows go after those that the reviewer has seen, even if the marks since would rank them otherwise.
   const seen = new Set(earlier.rows.map((row) => row.row));
   return { ...earlier, more: list.more, rows: [...earlier.rows, ...list.rows.filter((row) => !seen.has(row.row))] };
-});
+}
+
+const lists = replies(12, loadList, true);
 const gaps = replies(4, async (text) => /** @type {Gap[]} */ ((await ask("gaps", JSON.parse(text))).gaps));
 const sightings = replies(40, (id) => /** @type {Promise<Sighting>} */ (ask(`sighting/${id}`)));
 const scenes = replies(12, async (id) => /** @type {Scene} */ (await decoded(await ask(`scene/${id}`))));

@@ -47,8 +47,9 @@ export async function decoded(reply) {
  * @template T
  * @param {number} keep how many replies
  * @param {(question: string, earlier: T | undefined) => Promise<T>} load
+ * @param {boolean} [outlastsFailure] whether a reply stays when its next version fails. A picture must not: it may have been erased
  */
-export function replies(keep, load) {
+export function replies(keep, load, outlastsFailure = false) {
   /** @type {Map<string, Reply<T> & {version?: unknown, attempt?: object}>} */
   const kept = new Map();
   let running = 0;
@@ -81,7 +82,7 @@ export function replies(keep, load) {
     Object.assign(reply, { version, attempt, retry, loading: true, error: undefined });
     load(question, reply.value).then(
       (value) => settle({ value }),
-      (error) => settle({ error: messageOf(error) }),
+      (error) => settle({ error: messageOf(error), value: outlastsFailure ? reply.value : undefined }),
     );
     return reply;
   };
