@@ -114,7 +114,8 @@ def rows() -> Row:
         "rows": list(map(row_json, found.rows)),
         "more": found.more,
         "verdict": list(map(for_the_page, found.verdict)),
-        "remarks": [*map(for_the_page, found.remarks), *clock_notes(found.rows)],
+        "remarks": list(map(for_the_page, found.remarks)),
+        "clock_notes": clock_notes(found.rows),
         "timeline": msgspec.to_builtins(timeline_of(found.rows)) if asked.tab == "route" else None,
     }
 

@@ -62,6 +62,9 @@ def test_sightings_are_split_joined_added_and_retimed_with_disclosure_and_undo(b
         expect(page.locator("#coverage")).to_contain_text("14:05:00 to 14:05:16")
         expect(page.locator("#corrections li")).to_have_count(2)
         expect(other.locator("#rows")).to_contain_text("14:05:02")
+        expect(other.locator("#notes summary").first).to_contain_text(
+            "1 corrected clock: yard: clock corrected by +240"
+        )
         click(page, "Undo the latest…")
         click(page, "Undo it")
         expect(page.locator("#coverage")).to_contain_text("14:01:00 to 14:01:16")

@@ -167,6 +167,12 @@ function unexaminedNote({ files, file_count, hours, hour_count }) {
   );
 }
 
+/** @param {string[]} notes */
+function clocksNote(notes) {
+  const summary = make("summary", {}, make("b", {}, `${counted(notes.length, "corrected clock")}: `), notes[0]);
+  return make("details", { className: "note" }, summary, bullets(notes));
+}
+
 /** Why a tab has no list, or an empty one. */
 function whyEmpty() {
   const name = subjectName();
@@ -201,6 +207,7 @@ export function drawFilters() {
   fill("#verdict", [reply, list, reply?.error, tab(), subjectName(), caveat], () => [
     reply && awaited(reply, tab() === "search" || at("words") || at("like") ? "Searching…" : "Loading…"),
     list?.verdict.length && paragraph("note verdict", list.verdict.join(" ") + caveat),
+    list?.clock_notes.length && clocksNote(list.clock_notes),
     ...(list?.remarks ?? []).map((text) => paragraph("note", sentence(text))),
     (!reply || (list && !list.rows.length && !list.remarks.some((text) => text.startsWith("No rows")))) &&
       paragraph("empty", whyEmpty()),

@@ -62,6 +62,7 @@ interface List {
   more: boolean;
   verdict: string[];
   remarks: string[];
+  clock_notes: string[];
   timeline: { lanes: Lane[]; left_out: number[] } | null;
   /** The store's revision and the subject's marks when it was asked for. The page adds these. */
   revision: number;
