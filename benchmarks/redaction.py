@@ -98,10 +98,13 @@ def measure(folder: Path, people: list[list[dict]], owners: np.ndarray) -> Count
                 time.process_time(),
             )
             clip = write_clip(reader, found, folder / f"{found.id}.mp4", redactor, lambda _: None)
+            first, last = found.sighting.first_frame, found.sighting.last_frame
             listed = sum(doubt.last_frame - doubt.first_frame + 1 for doubt in clip.doubts)
+            seen = (redactor.seen[key] for key in clip.frames if first <= key[1] <= last)
+            counts.update(unseen=sum(not each.subject and not each.doubt for each in seen))
             counts.update(clips=1, frames=len(clip.times), listed=listed, seconds=time.process_time() - began)
             for number in (number for number in clip.times if number % RATE == 0):
-                within = found.sighting.first_frame <= number <= found.sighting.last_frame
+                within = first <= number <= last
                 counts += count_frame(
                     redactor.sharp[found.file.content, number].levels() > 0,
                     owners[number // RATE],
@@ -131,6 +134,7 @@ def main(terrace: Path, work: Path) -> None:
     print(f"The pixels of the subject's head sharp: {total['own head sharp'] / total['own head']:.1%}")
     print(f"The place's pixels sharp: {total['place sharp'] / total['place']:.1%}")
     print(f"Frames listed: {total['listed'] / total['frames']:.1%}")
+    print(f"Frames not listed, with the subject behind someone: {total['unseen'] / total['frames']:.1%}")
     print(f"CPU time a frame: {1000 * total['seconds'] / total['frames']:.0f} ms")
 
 

@@ -102,7 +102,7 @@ class _ClipWriter:
                 yield Doubt(first, last, clip.frames[keys[0]], clip.frames[keys[-1]], doubt, file.path.name)
 
     def redacted(self, redactor: Redactor) -> Clip:
-        """Write and check it. If the check finds someone, hide them, write it again, and check those frames."""
+        """Write and check it. If it finds someone, hide them, write it again, and check those frames; twice at most."""
         within = set[FrameKey]()
 
         def draw(shown: TrackedFrame) -> Pixels:
@@ -117,9 +117,11 @@ class _ClipWriter:
         redactor.learn_background(spans, lambda: self.on_frame(0))
         redactor.watch(self._frames((0, 0.5)))
         clip = self._encode(draw, (0.5, 0.7))
-        if failing := self._failing(redactor, clip, clip.frames, (0.7, 0.9)):
-            clip = self._encode(draw, (0.9, 1))
-            failing = self._failing(redactor, clip, failing, (1, 1))
+        failing = self._failing(redactor, clip, clip.frames, (0.7, 0.9))
+        for shares in (0.9, 0.95), (0.95, 1):
+            if failing:
+                clip = self._encode(draw, shares)
+                failing = self._failing(redactor, clip, failing, (shares[1], shares[1]))
         return replace(clip, doubts=list(self._runs(clip, doubt_of)))
 
 

@@ -54,6 +54,7 @@ def _search(entry: dict[str, Any], queries: list[dict[str, Any]]) -> dict[str, A
     views = [[{key: view[key] for key in ("sha256", "frame", "box")} for view in query["views"]] for query in queries]
     asked = [
         {"views": own, "ids": query["ids"], "rejected": query.get("rejected", [])}
+        | ({"words": query["words"]} if "words" in query else {})
         for query, own in zip(queries, views, strict=True)
     ]
     return {key: entry.get(key) for key in KEPT} | {"filters": filters, "queries": asked}

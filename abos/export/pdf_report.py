@@ -55,10 +55,12 @@ def _query(page: Document, pictures: Sequence[Image.Image], searches: Sequence[d
         page.paragraph("No logged search listed these sightings. The reviewer chose them without one.")
     for search in searches[-MOST_SEARCHES:]:
         hashes = list(dict.fromkeys(str(view["sha256"])[:12] for query in search["queries"] for view in query["views"]))
+        words = [f'"{query["words"]}"' for query in search["queries"] if "words" in query]
         limits = [name.replace("_", " ") for name, value in search["filters"].items() if value]
         page.paragraph(
             f"A search on {search['time'][:10]} listed one or more of them."
             + (f" Its query came from files whose SHA-256 begins {listed(hashes)}." if hashes else "")
+            + (f" It asked for the description {listed(words)}." if words else "")
             + (f" It was limited by {listed(limits, len(limits))}." if limits else "")
         )
     if searches:

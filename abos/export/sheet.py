@@ -85,7 +85,7 @@ class _Tiles:
         notes += [f"The picture of id {found.id} is that of id {source.id}, from another frame."] * (
             source.id != found.id
         )
-        notes += [f"{name_of(found)} runs through {sighting.files} files."] if sighting and sighting.files > 1 else []
+        notes += [f"This sighting runs through {sighting.files} files."] if sighting and sighting.files > 1 else []
         notes += [f"These sightings look alike: {alike}."] if (alike := look_alikes(found)) else []
         numbers = [str(self._notes.setdefault(text, len(self._notes) + 1)) for text in notes]
         ended = (
@@ -129,7 +129,9 @@ def _query_tiles(pictures: "RowPictures", answer: Answer) -> list[Tile]:
     """A query in words has no picture."""
     views, verdict = answer.query.views[:MOST_VIEWS], NOBODY if answer.nobody_stands_out else ()
     tiles: list[Tile] = [(pictures.crop(view.jpeg), [_taken_as(view), view.label, *verdict]) for view in views]
-    return tiles or [(b"", ["query", *wrapped(answer.query.label, LETTERS, WIDTH)[: HEIGHT // LINE - 2]])]
+    return tiles or [
+        (b"", ["query", *wrapped(answer.query.words or answer.query.label, LETTERS, WIDTH)[: HEIGHT // LINE - 2]])
+    ]
 
 
 def draw_sheet(pictures: "RowPictures", answers: list[Answer], ambiguities: Sequence[Ambiguity] = ()) -> bytes:
@@ -144,8 +146,10 @@ def draw_sheet(pictures: "RowPictures", answers: list[Answer], ambiguities: Sequ
         for ambiguity in ambiguities
     ]
     footer = f"Candidates for review: rank, similarity, and * if it stands out. {IDS}"
-    footer = footer if answers else "Search again with one of these as --box."
-    return _draw_groups([*groups, *choices], footer, *tiles.notes)
+    footers = [footer if answers else "Search again with one of these as --box."]
+    for answer in (answer for answer in answers if answer.query.words):
+        footers = [f"Candidates for the words: {answer.query.words}. {IDS}", *answer.verdict]
+    return _draw_groups([*groups, *choices], *footers, *tiles.notes)
 
 
 def draw_worst(result: "Result") -> bytes:

@@ -40,7 +40,8 @@ REDACTED = [
     "The person is sharp within their outline, and has a yellow box. A person detector looked at every frame, and "
     "everyone else whom it found was painted over. The place is sharp only where a video showed it unchanged in the "
     "minutes around, or in all of a shorter recording. All else was reduced to coarse patches. Where the person was "
-    "not recognised, nobody is shown. The reviewer may have hidden more.",
+    "behind someone, or was not recognised, nobody is shown. Their head is hidden where it could not be told from "
+    "someone else's. The reviewer may have hidden more.",
     "This was done by a program. It then ran the same detector over each clip and still, and hid or listed anyone "
     "else whom that found. So someone whom the detector cannot find may still show: a part of someone right beside "
     "the person, or someone who keeps quite still. Someone who looks like the person can be taken for them.",

@@ -39,11 +39,11 @@ class SubjectFinder:
     def _embedding(self, pixels: Pixels, box: Floats) -> Floats:
         return self.encoder.embed_boxes(pixels, box[None], quick=True)[0]
 
-    def _recognises(self, pixels: Pixels, box: Floats, latest: Floats | None) -> bool:
-        """A box needs less of a likeness if it hardly differs from the one that was recognised in the frame before."""
+    def _recognises(self, pixels: Pixels, box: Floats, latest: Floats | None, alone: bool) -> bool:
+        """A box needs less of a likeness if it is `alone`, or hardly differs from the one that was just recognised."""
         embedding = self._embedding(pixels, box)
         follows = latest is not None and float(embedding @ latest) >= UNCHANGED
-        if fits := self.appearance.fits(embedding, ALLOWANCE * follows):
+        if fits := self.appearance.fits(embedding, ALLOWANCE * (follows or alone)):
             self.latest = embedding
         return fits
 
@@ -92,10 +92,17 @@ class SubjectFinder:
         near = [n for n in np.argsort(-overlap * found.confidences) if overlap[n] >= NEAR][:MOST_CANDIDATES]
         sized = [(self._unmerged(box, earlier), box) for box in found.boxes[near]]
         sized.sort(key=lambda pair: pair[0] is not pair[1])
+        apart = [(box, found.others_than(whole)) for box, whole in sized]
         guessed = expected[: int(present)].clip(0, pixels.shape[1::-1] * 2).astype(np.float32)
         candidates = chain(
-            ((box, found.others_than(whole), True) for box, whole in sized if self._recognises(pixels, box, latest)),
-            ((box, found.others_than(whole), False) for box, whole in sized),
+            (
+                (box, others, True)
+                for box, others in apart
+                if self._recognises(
+                    pixels, box, latest, not intersection(box, np.vstack([others.boxes, earlier])).any()
+                )
+            ),
+            ((box, others, False) for box, others in apart),
             ((self._unmerged(x, earlier), found, False) for x in guessed if (x[2:] - x[:2] >= NARROWEST).all()),
         )
         for box, others, recognised in candidates:
