@@ -87,6 +87,7 @@ class Cluster:
         self.env = os.environ | {"HOME": str(folder), "RAY_TMPDIR": str(folder), "RAY_USAGE_STATS_ENABLED": "0"}
         self.env |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
         self.env |= {"RAY_health_check_period_ms": "1000", "RAY_health_check_timeout_ms": "4000"}
+        self.env |= {"RAY_worker_niceness": "0"}  # or they starve on a busy machine
         self.env |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # so that no process works out an address for itself
         for host in HEAD, *WORKERS:
             self._start(host)

@@ -34,8 +34,8 @@ def _cases(inputs: Inputs) -> object:
     return [inputs.case(scale) for scale in commands.SCALES]
 
 
-def _misses(trial: misses.Trial) -> Section:
-    return Section(lambda inputs: misses.print_table(inputs.work / "misses", inputs.videos[:2], trial))
+def _misses(trial: misses.Trial, seed: int) -> Section:
+    return Section(lambda inputs: misses.print_table(inputs.work / "misses", inputs.videos[:2], trial, seed))
 
 
 SECTIONS = {
@@ -55,8 +55,8 @@ SECTIONS = {
         lambda inputs: large_search.prepare(inputs.seed, inputs.seed.parent),
     ),
     "unchanged": Section(indexing.unchanged, indexing.many_files),
-    "misses": _misses(misses.DEFAULTS),
-    "skim-misses": _misses(misses.SKIM),
+    "misses": _misses(misses.DEFAULTS, seed=2),
+    "skim-misses": _misses(misses.SKIM, seed=1),
 }
 
 
