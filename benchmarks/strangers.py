@@ -13,6 +13,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 import numpy as np
+from sightings import labels_of
 from street import frame_of, read_truth
 
 import abos
@@ -51,9 +52,14 @@ def without(rows: list[int], whole: Path, copy: Path) -> abos.Case:
     return abos.Case(copy)
 
 
-def check_stop(benchmark: Path, case: abos.Case, truth: dict, shown: dict[int, set]) -> None:
-    """Rows that show no labelled person are passed over, as a reviewer who cannot tell would."""
-    sizes, found, rejections = Counter(each.row for each in case.iter_detections()), [], []
+def check_stop(benchmark: Path, case: abos.Case, truth: dict) -> None:
+    """Rows that show no labelled person are passed over, as by a reviewer who cannot tell. Hard views do not count."""
+    labels, seen, clear, found, rejections = labels_of(case, benchmark, truth), defaultdict(Counter), Counter(), [], []
+    for view in case.iter_detections():
+        if label := labels.get(view.id):
+            seen[view.row][label["id"]] += 1
+            clear[label["id"], view.row] += not label["hard"]
+    shown = {row: people.most_common(1)[0][0] for row, people in seen.items()}
     for person, crop in {query["id"]: crop for crop, query in reversed(truth["queries"].items())}.items():
         case.mark(name := f"person {person}", picture=benchmark / "queries" / crop)
         passed, accepted, rejected = set(), [], 0
@@ -61,15 +67,15 @@ def check_stop(benchmark: Path, case: abos.Case, truth: dict, shown: dict[int, s
             rows = [row for row in answer.candidates if row.row not in passed]
             if not (rows := rows[:1] + [row for row in rows[1:PAGE] if row.stands_out]) or _is_ordinary(rows[0]):
                 break
-            passed |= {row.row for row in rows if not shown[row.row]}
-            right = [row for row in rows if person in shown[row.row]]
-            wrong = [row.id for row in rows if shown[row.row] and person not in shown[row.row]]
+            passed |= {row.row for row in rows if row.row not in shown}
+            right = [row for row in rows if shown.get(row.row) == person]
+            wrong = [row.id for row in rows if shown.get(row.row, person) != person]
             if right or wrong:
                 case.mark(name, accept=[row.id for row in right], reject=wrong)
             accepted, rejected = accepted + [row.row for row in right], rejected + len(wrong)
         case.forget(subject=name)
-        theirs = sum(sizes[row] for row, who in shown.items() if person in who)
-        found.append(sum(sizes[row] for row in accepted) / theirs)
+        theirs = sum(count for (who, _), count in clear.items() if who == person)
+        found.append(sum(clear[person, row] for row in accepted) / theirs)
         rejections.append(rejected)
     print(
         f"On being told to stop, the reviewer has {np.mean(found):.1%} of a person's views, and 95% or more for "
@@ -128,7 +134,7 @@ def main() -> None:
     if given.only != "stop":
         check_verdict(given.benchmark, given.out, truth, shown, given.across)
     if given.only != "verdict":
-        check_stop(given.benchmark, case, truth, shown)
+        check_stop(given.benchmark, case, truth)
 
 
 if __name__ == "__main__":

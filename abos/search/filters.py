@@ -31,6 +31,7 @@ from abos.store import (
 from abos.text import checked_box, duration
 from abos_models.errors import AbosError
 
+AT_A_TIME = 100_000  # row ids whose boxes are tested by one query, to bound the memory
 FEW_FILES = 20_000  # below this many files, a loop fills the mask faster than array indexing
 
 
@@ -176,7 +177,8 @@ class Scope:
         self.by_box, passing = True, np.zeros_like(self.rowids)
         edges = np.flatnonzero(np.diff(self.rowids, prepend=False, append=False)).reshape(-1, 2)
         for first, beyond in edges.tolist():
-            passing[reader.rowids_at(first, beyond - 1, region, least_confidence)] = True
+            for start in range(first, beyond, AT_A_TIME):
+                passing[reader.rowids_at(start, min(start + AT_A_TIME, beyond) - 1, region, least_confidence)] = True
         self.rowids = passing
 
 

@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -122,5 +123,11 @@ class ShardFile:
 
 
 def search_each(files: Sequence[ShardFile], query: Floats, count: int, among: Bytes | None) -> list[Found | None]:
+    """Each core takes a run of files, since a task for each file would cost a fifth as much as its search."""
+    each = -(-len(files) // cores()) or 1
+
+    def search_from(start: int) -> list[Found | None]:
+        return [file.search(query, count, among) for file in files[start : start + each]]
+
     with ThreadPoolExecutor(cores()) as pool:
-        return list(pool.map(lambda file: file.search(query, count, among), files))
+        return list(chain.from_iterable(pool.map(search_from, range(0, len(files), each))))

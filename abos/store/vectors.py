@@ -27,7 +27,7 @@ LAYOUT = 2  # of a file
 SHARD = 131_072  # row ids in one file
 FEW = 8192  # row ids. A search builds a shard of fewer in less time than `index` would need to import FAISS
 # A shard is first asked for FIRST results, and each time that they run out, for DEEPER times more.
-FIRST, DEEPER = 64, 10
+FIRST, DEEPER = 40, 16
 BATCH = 128  # rows scored at a time
 ROUNDING = 1e-5  # float32 error between two ways to sum a product
 
