@@ -36,7 +36,7 @@ def _frames(folder: Path, stop: Stop) -> Iterator[tuple[float, Pixels]]:
 def _card(stop: Stop, size: tuple[int, int]) -> Pixels:
     card, unit = Image.new("RGB", size, "#14181d"), min(size[0] // 32, size[1] // 20)
     width, small = size[0] - 2 * unit, unit * 7 // 10
-    lines = [(text, unit) for text in (stop.where, stop.when, stop.gap, ending(stop.found.sighting)) if text]
+    lines = [(text, unit) for text in (stop.where, stop.when, ending(stop.found.sighting), stop.gap) if text]
     remarks = wrapped(" ".join([*stop.losses, *stop.corrections]), small, width)
     remarks = [*remarks[: MOST_REMARKS - 1], "… see report.pdf"] if remarks[MOST_REMARKS:] else remarks
     lines = [(stop.title, unit * 3 // 2), *lines, *((text, small) for text in remarks)]

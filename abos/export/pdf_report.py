@@ -32,7 +32,8 @@ STATES = {
 METHOD = [
     "A program named abos found the people in the footage, and ranked them by how much their clothes and build look "
     "like the query. It does not recognise faces. A person, called the reviewer here, chose the sightings in this "
-    "report. A sighting is one passage through one camera's view.",
+    "report. A sighting is one passage through one camera's view, and a name such as S12 is the program's number "
+    "for it.",
     "People in similar clothes can be confused, by the program and by the reviewer. The program misses people, above "
     "all those who are small, hidden or in the dark, and it looks at only some frames of a video. So the lack of a "
     "sighting does not show that the person was absent, and nothing is known of the gaps between sightings.",
@@ -68,9 +69,9 @@ def _query(page: Document, pictures: Sequence[Image.Image], searches: Sequence[d
 
 
 def _stop(page: Document, folder: Path, stop: Stop) -> None:
-    page.heading(stop.title, 1, room=STILL + 40)
+    page.heading(stop.title, 1, room=STILL + 45 + (CROP + 3) * (len(stop.parts) > 1))
     files, found, note = stop.files, stop.found, stop.found.note
-    lines = [stop.where, stop.when, stop.gap, ending(found.sighting), *stop.corrections, *stop.losses]
+    lines = [stop.where, stop.when, ending(found.sighting), stop.gap, *stop.corrections, *stop.losses]
     lines += [found.time_reason and f"There is no time because {found.time_reason}."]
     for line in filter(None, [*lines, note and f"The reviewer's note: {note}"]):
         page.paragraph(line, gap=0.5)
@@ -89,7 +90,7 @@ def _stop(page: Document, folder: Path, stop: Stop) -> None:
 def _not_examined(page: Document, reader: Reader) -> None:
     page.heading("What was not examined")
     counts = [f"{count:,} {STATES.get(state, state)}" for state, count in reader.coverage().items() if count]
-    page.paragraph(f"Only the files that were given to the program were searched: {', '.join(counts)}.")
+    page.paragraph(f"Only the files that were given to the program were searched. Of those: {', '.join(counts)}.")
     coverage = coverage_of(reader, MOST_SPANS + 1)
     if coverage.spans:
         page.paragraph("These are the periods that they cover. Nothing before or after them was examined.")
