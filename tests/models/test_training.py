@@ -80,10 +80,10 @@ def test_the_single_pass_learns_and_its_model_indexes_a_gallery(recipe, toy_run)
     assert len(abos("search", toys.save_crop(Path("q.png"), 1), "--top", 5, "--json").rows) == 5
 
 
-@pytest.mark.parametrize("kind", ["adamw", "sgd"])
+@pytest.mark.parametrize("optimiser", ["muon_rate = 0.01", 'kind = "sgd"'])  # with Muon, AdamW trains the rest
 @unfinished()
-def test_a_killed_run_resumes_to_the_same_weights(recipe, kind):
-    arguments = recipe(f'steps = 24\ncheckpoint_every = 5\n[optimiser]\nkind = "{kind}"\nbackbone_waits = 7')
+def test_a_killed_run_resumes_to_the_same_weights(recipe, optimiser):
+    arguments = recipe(f"steps = 24\ncheckpoint_every = 5\n[optimiser]\n{optimiser}\nbackbone_waits = 7")
     abos(*arguments, "--out", "runs/whole")
     with subprocess.Popen([*COMMAND, *arguments], stderr=subprocess.DEVNULL) as process:
         log = Path("runs/r/metrics.jsonl")

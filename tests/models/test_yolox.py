@@ -15,8 +15,11 @@ from abos_models.checkpoint import load_model, read_weights
 from abos_models.datasets.records import read_rgb
 from abos_models.model_file import find_model, read_info
 from abos_models.network.abos import Abos
+from abos_models.network.single_pass import COLOURS
 from abos_models.network.yolox import CLASSES
 from abos_models.training.converters import COCO_CLASSES, load_yolox
+from abos_models.training.optimiser import Optimiser
+from abos_models.training.recipe import OptimiserSettings
 from abos_models.training.tasks.distillation import remixed
 from conftest import EXAMPLES, abos
 
@@ -54,12 +57,42 @@ def test_the_pyramid_changes_no_box_before_the_first_step():
 def test_the_sampler_follows_a_person_who_moves_and_ignores_the_other_boxes(offsets):
     torch.manual_seed(0)
     sampler = Abos(msgspec.structs.replace(SETTINGS, sampling_offsets=offsets)).sampler.eval()
-    colours, p1 = torch.randn(1, 16, 32, 48), torch.randn(1, SETTINGS.p1_channels, 16, 24)
+    colours, p1 = torch.randn(1, COLOURS, 64, 96), torch.randn(1, SETTINGS.p1_channels, 16, 24)
     boxes = torch.tensor([[[20.0, 16, 50, 100], [90, 30, 120, 110]]])
     both = sampler(colours, p1, boxes)
-    moved = sampler(colours.roll(4, 3), p1.roll(2, 3), boxes[:, 1:] + torch.tensor([16, 0, 16, 0]))
+    moved = sampler(colours.roll(8, 3), p1.roll(2, 3), boxes[:, 1:] + torch.tensor([16, 0, 16, 0]))
     torch.testing.assert_close(moved[0], both[1], atol=1e-4, rtol=0)
     assert not torch.allclose(both[0], both[1], atol=1e-3)
+
+
+def test_the_sampler_ignores_a_cameras_gain_and_colour_cast():
+    sampler = load_model(find_model("default"))[0].sampler
+    torch.manual_seed(0)
+    colours, p1 = 255 * torch.rand(1, COLOURS, 64, 96), torch.rand(1, SETTINGS.p1_channels, 16, 24)
+    gains, boxes = 0.5 + torch.rand(COLOURS, 1, 1), torch.tensor([[[0.0, 0, 30, 90]]])  # at the picture's edge
+    torch.testing.assert_close(sampler(colours * gains + 20, p1, boxes), sampler(colours, p1, boxes), atol=1e-3, rtol=0)
+
+
+def test_the_short_cuts_compute_what_the_long_ways_do():
+    network, _ = load_model(find_model("default"))
+    quick, full = network.quick, network.embedder.omniscale
+    crops = 255 * torch.rand(2, 3, *SETTINGS.quick_crop, generator=torch.Generator().manual_seed(0))
+    torch.testing.assert_close(quick(crops), quick.pool(quick.stage(quick.front(crops))), atol=1e-4, rtol=0)
+    torch.testing.assert_close(full.front(crops), full.front(crops, torch.ones_like(crops[:, :1])), atol=1e-3, rtol=0)
+
+
+def test_muon_moves_a_wide_filter_equally_in_all_directions():
+    torch.manual_seed(0)
+    layer = nn.Conv2d(16, 16, 3).to(memory_format=torch.channels_last)
+    optimiser = Optimiser(dict(layer.named_parameters()), OptimiserSettings(muon_rate=0.1, warm_up=0), 10)
+    before = layer.weight.detach().clone()
+    layer.weight.grad = torch.randn_like(before) * torch.linspace(1, 10, 16).view(-1, 1, 1, 1)
+    optimiser.set_rates(0)
+    optimiser.inner.step()
+    optimiser.step_muon()
+    moved = layer.weight.detach() - before
+    sizes = torch.linalg.svdvals(moved.flatten(1))
+    assert 0.05 < sizes.min() <= sizes.max() < 0.15 and (moved * layer.weight.grad).sum() < 0
 
 
 def test_remixing_changes_the_teachers_and_the_students_view_alike():

@@ -76,7 +76,7 @@ class Abos(nn.Module):
 
     def colours(self, scenes: Tensor) -> Tensor:
         """The shallow colour feature map that the body sampler reads."""
-        return self.sampler.colours(scenes.permute(0, 3, 1, 2).float()) / 64
+        return self.sampler.colours(scenes.permute(0, 3, 1, 2).float())
 
     def forward(self, scenes: Tensor) -> tuple[Tensor, ...]:
         """Each point's confidence that it is a person [N, R], and its box [N, R, 4], before suppression.

@@ -1,5 +1,6 @@
 """Dense 3x3 layers, which a CPU runs near its peak rate, unlike depthwise ones."""
 
+import torch
 from torch import Tensor, nn
 
 
@@ -15,3 +16,15 @@ class Residual(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return (self.layers(x) + x).relu()
+
+
+class Context(nn.Module):
+    """Adds a position embedding and the map's mean, which stand in for a wide receptive field."""
+
+    def __init__(self, channels: int, rows: int, columns: int) -> None:
+        super().__init__()
+        self.position = nn.Parameter(torch.zeros(1, channels, rows, columns))
+        self.whole = nn.Conv2d(channels, channels, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.position.to(x.dtype) + self.whole(x.mean((2, 3), keepdim=True))

@@ -27,7 +27,9 @@ class _MaskedInstanceNorm(nn.Module):
         super().__init__()
         self.weight, self.bias = nn.Parameter(torch.ones(channels, 1, 1)), nn.Parameter(torch.zeros(channels, 1, 1))
 
-    def forward(self, x: Tensor, visible: Tensor) -> Tensor:
+    def forward(self, x: Tensor, visible: Tensor | None) -> Tensor:
+        if visible is None:  # the same as with all visible, but far quicker
+            return F.group_norm(x, len(self.weight), self.weight.flatten(), self.bias.flatten())
         weights = visible / visible.mean((2, 3), keepdim=True)
         x = x - (x * weights).mean((2, 3), keepdim=True)
         return x * visible * (self.weight * ((x * x * weights).mean((2, 3), keepdim=True) + 1e-5).rsqrt()) + self.bias
@@ -52,7 +54,7 @@ def _lite(channels: int) -> nn.Sequential:
     return nn.Sequential(nn.Conv2d(channels, channels, 1, bias=False), depthwise, nn.ReLU(inplace=True))
 
 
-class _Block(nn.Module):
+class Block(nn.Module):
     """Streams with growing receptive fields, weighted per channel by a shared gate, and summed."""
 
     def __init__(self, channels: int, out: int) -> None:
@@ -70,14 +72,18 @@ class _Block(nn.Module):
         self.shortcut = nn.Identity() if channels == out else nn.Conv2d(channels, out, 1)
 
     def forward(self, x: Tensor) -> Tensor:
-        reduced = self.reduce(x).relu_()
+        return self.join(self.reduce(x), self.shortcut(x))
+
+    def join(self, reduced: Tensor, shortcut: Tensor) -> Tensor:
+        """The block after its two linear layers."""
+        reduced = reduced.relu_()
         streams = (stream(reduced) for stream in self.streams)
         first, *rest = (y * self.gate(y.mean((2, 3), keepdim=True)).sigmoid().to(y.dtype) for y in streams)
-        return self.expand(sum(rest, first)).add_(self.shortcut(x)).relu_()
+        return self.expand(sum(rest, first)).add_(shortcut).relu_()
 
 
 def omniscale_stage(channels: int, out: int) -> nn.Sequential:
-    return nn.Sequential(_Block(channels, out), _Block(out, out), nn.Conv2d(out, out, 1), nn.ReLU(inplace=True))
+    return nn.Sequential(Block(channels, out), Block(out, out), nn.Conv2d(out, out, 1), nn.ReLU(inplace=True))
 
 
 def pooled(cells: Tensor, weight: Tensor, bias: Tensor, project: nn.Linear) -> Tensor:
@@ -105,9 +111,11 @@ class OmniScale(nn.Module):
         for part in [self.input_norm, self.stem, self.stem_norm, self.stages[: stages - 1]] if stages else []:
             part.requires_grad_(False)
 
-    def front(self, x: Tensor, visible: Tensor) -> Tensor:
+    def front(self, x: Tensor, visible: Tensor | None = None) -> Tensor:
         """The last stage's input [N, C, h, w], from normalised crops [N, 3, H, W] and `visible` [N, 1, H, W]."""
-        x = self.stem_norm(self.stem(self.input_norm(x, visible)), F.avg_pool2d(visible, 2))
+        x = self.stem_norm(
+            self.stem(self.input_norm(x, visible)), None if visible is None else F.avg_pool2d(visible, 2)
+        )
         x = F.max_pool2d(x, 3, 2, 1).relu_()
         for stage in self.stages[:-1]:
             x = F.avg_pool2d(stage(x), 2)
@@ -121,9 +129,9 @@ class OmniScale(nn.Module):
             regions = self.project(cells.permute(0, 2, 3, 1) + self.cell_bias).permute(0, 3, 1, 2)
             return regions / regions.mean((2, 3), keepdim=True).norm(dim=1, keepdim=True).clamp(min=1e-6)
 
-    def end(self, front: Tensor, visible: Tensor | float = 1) -> Tensor:
-        """[N, D] unit vectors. `visible` has a weight for each cell."""
-        return pooled(self.stages[-1](front) * visible, self.cell_weight, self.cell_bias, self.project)
+    def pool(self, cells: Tensor) -> Tensor:
+        """[N, D] unit vectors, from the last stage's output."""
+        return pooled(cells, self.cell_weight, self.cell_bias, self.project)
 
     def forward(self, x: Tensor, visible: Tensor) -> Tensor:
-        return self.end(self.front(x, visible), F.avg_pool2d(visible, CELL))
+        return self.pool(self.stages[-1](self.front(x, visible)) * F.avg_pool2d(visible, CELL))

@@ -8,9 +8,10 @@ Axes: N crops, D embedding size.
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from abos_models.network.layers import Residual, conv_norm
-from abos_models.network.omniscale import CELL, OmniScale, omniscale_stage, pooled
+from abos_models.network.omniscale import CELL, Block, OmniScale, omniscale_stage, pooled
 from abos_models.settings import NetworkSettings
 
 STEM = 24
@@ -53,15 +54,31 @@ class QuickEmbedder(nn.Module):
         self.get_buffer("mean").copy_(fronts.mean(0))
         self.get_buffer("level").copy_(fronts.var(0).mean((1, 2), keepdim=True).sqrt())
 
+    def _hidden(self, x: Tensor) -> Tensor:
+        x = self.layers(x)
+        return self.mix[:-1](x + self.position.to(x.dtype) + self.context(x.mean((2, 3), keepdim=True)))
+
     def front(self, x: Tensor) -> Tensor:
         """The last stage's input, distilled from `OmniScale.front`."""
-        x = self.layers(x)
-        x = x + self.position.to(x.dtype) + self.context(x.mean((2, 3), keepdim=True))
-        return self.mix(x) * self.level + self.mean
+        return self.mix[-1](self._hidden(x)) * self.level + self.mean
 
-    def end(self, front: Tensor) -> Tensor:
-        """[N, D] unit vectors."""
-        return pooled(self.stage(front), self.cell_weight, self.cell_bias, self.project)
+    def pool(self, cells: Tensor) -> Tensor:
+        """[N, D] unit vectors, from the last stage's output."""
+        return pooled(cells, self.cell_weight, self.cell_bias, self.project)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.end(self.front(x))
+        """As `pool(stage(front(x)))`, with a tenth less arithmetic.
+
+        The front ends with a linear layer, and the stage begins with two. Multiplied out, which a runtime does once as
+        it loads the graph, they skip the wide map between them.
+        """
+        block, last, level = self.stage[0], self.mix[-1], self.get_buffer("level")
+        if not isinstance(block, Block) or not isinstance(block.shortcut, nn.Conv2d):
+            return self.pool(self.stage(self.front(x)))
+        hidden, weight = self._hidden(x), last.get_parameter("weight").flatten(1) * level.view(-1, 1)
+        bias = last.get_parameter("bias").view(level.shape) * level + self.get_buffer("mean")
+        reduced, shortcut = (
+            F.conv2d(hidden, (layer.weight.flatten(1) @ weight)[..., None, None]) + layer(bias)
+            for layer in (block.reduce, block.shortcut)
+        )
+        return self.pool(self.stage[1:](block.join(reduced, shortcut)))

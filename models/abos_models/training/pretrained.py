@@ -99,8 +99,8 @@ def _load_backbone(network: Abos, name: str, root: Path) -> None:
 
 
 def _load_start(network: Abos, path: Path, recipe: Recipe) -> None:
-    """Load the model to fine-tune. The network may add offsets and a branch. A re-ranker in training is reset."""
-    anew = ("reranker.",) if recipe.learns == "reranker" else ()
+    """Load the model to fine-tune. The network may add offsets and a branch. A part made anew is left out."""
+    anew = {"reranker": ("reranker.",), "students": ("sampler.",)}.get(recipe.learns, ())
     new = ("branch.", "blend.") if recipe.learns == "branch" else anew
     added = {name: x for name, x in network.state_dict().items() if ".offsets." in name or name.startswith(new)}
     weights = {name: x for name, x in read_weights(path).items() if not name.startswith(anew)}

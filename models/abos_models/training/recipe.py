@@ -77,12 +77,15 @@ class LossSettings(Settings, frozen=True):
     identity_weight: Weight = 1  # of TOIM, against the other losses
     teacher_weight: Weight = 1  # of distillation from the embedder, or the YOLOX, as it was before the run
     hint_weight: Weight = 0.3  # of the hint loss between the quick and the full embedder's feature maps
+    cell_weight: Weight = 0  # of the same loss on the full embedder's last map, for both of its students
+    ranked: Count = 0  # earlier crops that a student learns to rank as the teacher does, beside those of its batch
 
 
 class OptimiserSettings(Settings, frozen=True):
     kind: Literal["adamw", "sgd", "quickprop"] = "adamw"
     rate: Size = 1e-3
     backbone_rate: Weight = 1e-4
+    muon_rate: Weight = 0  # above 0, Muon (Jordan et al. 2024) trains the wide convolutions that are not pretrained
     relative: bool = False  # backbone_rate is a share of each filter's size, which suits folded norms
     bias_factor: Size = 1  # on the rates of biases and norms, which have no weight decay
     weight_decay: Weight = 1e-4
@@ -106,7 +109,8 @@ class Recipe(Settings, frozen=True, kw_only=True):
     embedder: str | None = None  # Intel's, or a model whose embedder takes the place of start's
     quick: str | None = None  # a model whose quick embedder takes the place of start's
     # The part to train. Unless it includes the detector, scenes serve only as occluders.
-    learns: Literal["network", "detector", "embedder", "quick", "single-pass", "branch", "reranker"] = "network"
+    # The "students" are the quick embedder and a new single pass.
+    learns: Literal["network", "detector", "embedder", "quick", "students", "branch", "reranker"] = "network"
     branch_share: Share = 0.5  # after training a branch: its weight in the embedding, against P1's
     start_share: Share = 0  # after training a YOLOX: the share of its starting weights in the final average
     # How a new re-ranker's first filters are initialised; "pretrained" copies start's.
@@ -132,8 +136,8 @@ class Recipe(Settings, frozen=True, kw_only=True):
             raise ValueError('`embedder`, and learning the detector or the embedder alone, need embedding = "embedder"')
         if (self.quick or self.learns == "quick") and not self.network.cascade:
             raise ValueError("a quick embedder needs network.cascade")
-        if self.learns == "single-pass" and not (self.start and self.network.samples_bodies):
-            raise ValueError('learns = "single-pass" needs a start of the family "yolox"')
+        if self.learns == "students" and not (self.start and self.network.samples_bodies):
+            raise ValueError('learns = "students" needs a start of the family "yolox"')
         if not self.start and (self.network.reranker or self.network.branch_blocks):
             raise ValueError("a branch or a re-ranker is added to a trained model; give it as start")
         if self.inference.rerank and not self.network.reranker:

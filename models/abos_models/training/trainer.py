@@ -63,6 +63,8 @@ class Trainer:
             raise AbosError(f"step {step + 1} gave a non-finite {', '.join(broken)}")
         with self.optimiser.scaling():
             self.scaler.step(self.optimiser.inner)
+        if math.isfinite(norm):
+            self.optimiser.step_muon()
         self.scaler.update()
         self.optimiser.inner.zero_grad()
         if self.toim and all(updates):

@@ -6,7 +6,7 @@ from typing import Any
 from abos_models.errors import AbosError
 from abos_models.training.tasks.branch import BranchTask
 from abos_models.training.tasks.detector import DetectorTask
-from abos_models.training.tasks.distillation import QuickTask, SinglePassTask
+from abos_models.training.tasks.distillation import DistillationTask
 from abos_models.training.tasks.embedder import EmbedderTask
 from abos_models.training.tasks.pooling import PoolingTask
 from abos_models.training.tasks.reranker import RerankerTask
@@ -17,8 +17,8 @@ Kind = Callable[[TrainingContext], Task[Any]]
 
 ALONE: dict[str, Kind] = {
     "embedder": EmbedderTask,
-    "quick": QuickTask,
-    "single-pass": SinglePassTask,
+    "quick": DistillationTask,
+    "students": DistillationTask,
     "branch": BranchTask,
     "reranker": RerankerTask,
 }
@@ -34,7 +34,7 @@ def tasks_of(context: TrainingContext) -> list[Task[Any]]:
     """
     recipe, corpus, network = context.recipe, context.corpus, context.recipe.network
     detector: Kind = YoloxTask if network.family == "yolox" else DetectorTask
-    embeds = EMBEDS[network.embedding] + [QuickTask] * network.cascade + [SinglePassTask] * network.samples_bodies
+    embeds = EMBEDS[network.embedding] + [DistillationTask] * (network.cascade or network.samples_bodies)
     detects = [detector] if corpus.scenes or not recipe.start or not embeds else []
     kinds = [*detects, *embeds] if recipe.learns == "network" else [(ALONE | {"detector": detector})[recipe.learns]]
     if not corpus.scenes and (recipe.epochs or detector in kinds):

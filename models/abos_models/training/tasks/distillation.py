@@ -1,7 +1,7 @@
 """Distilling the full embedder into the two cheaper ones: the quick embedder and the body sampler.
 
 It needs no labels. A few thousand people are too few to train on, so each batch mixes them into synthetic people, which
-the teacher embeds.
+the teacher embeds. Its feature maps are hints (FitNets, Romero et al. 2015): far richer targets than its embeddings.
 
 Axes: N crops, H x W pixels, D embedding size.
 """
@@ -23,9 +23,10 @@ from abos_models.training.tasks.task import StepOutput, Task, TrainingContext, t
 from abos_models.training.toim import Toim
 
 PERSON_HEIGHT = 48, 170  # pixels, in the single pass's scenes
-REPLAYED = 8192  # crops in the replay buffer, with the teacher's outputs
+REPLAYED = 6144  # crops in the replay buffer, with the teacher's outputs
 CACHED = 4  # crops whose maps fit in a CPU's cache together
-FIRST_BATCHES = 8  # from which the statistics of the teacher's map are taken
+FIRST_CROPS = 128  # from which the statistics of the teacher's maps are taken
+JITTER = 0.03  # of a box's sides: how far each edge may lie from the crop's, as a detector's does
 
 
 class Pairs(NamedTuple):
@@ -70,19 +71,52 @@ def remixed(crops: Tensor, generator: torch.Generator) -> Tensor:
 
 
 class TeacherBatch(NamedTuple):
-    crops: Tensor  # [N, 3, H, W] for the student
-    front: Tensor  # the teacher's map before its last stage, if it is wanted as a hint
+    crops: Tensor  # [N, 3, H, W] for the students
+    front: Tensor  # the teacher's map before its last stage
+    cells: Tensor  # and after it
     embeddings: Tensor  # [N, D] the teacher's
 
 
-class _Distillation(Task[Pairs]):
-    hints = False
+class Scenes(NamedTuple):
+    """Crops in small synthetic scenes, one in each, for the single pass."""
+
+    pixels: Tensor  # [N, H, W, 3]
+    p1: Tensor
+    box: Tensor  # [4], the same in all
+
+
+class Lesson(NamedTuple):
+    taught: TeacherBatch
+    scenes: Scenes | None
+
+
+class DistillationTask(Task[Pairs]):
+    """The students share the teacher's outputs, which cost far more than their own steps."""
 
     def __init__(self, context: TrainingContext) -> None:
         super().__init__(context)
         self.people, self.weights = self.corpus.everyone()
         self.corpus.require_people(len(self.people))
-        self.replay_buffer: deque[TeacherBatch] = deque(maxlen=REPLAYED // self.recipe.close_ups.people + 1)
+        self.replay_buffer: deque[Lesson] = deque(maxlen=REPLAYED // self.recipe.close_ups.people + 1)
+        self.quick = self.recipe.network.cascade
+        self.single_pass = self.recipe.network.samples_bodies and self.recipe.learns != "quick"
+        self.parts = ("network.quick.",) * self.quick + ("network.sampler.",) * self.single_pass
+
+    def begin(self) -> None:
+        """A student that has never been trained starts from the teacher's last layers."""
+        network, device = self.network, self.context.device
+        new_quick = self.quick and not network.quick.get_buffer("mean").any()
+        new_sampler = self.single_pass and not network.sampler.get_buffer("mean").any()
+        if not new_quick and not new_sampler:
+            return
+        seeds = range(-(-FIRST_CROPS // self.recipe.close_ups.people))
+        batches = (self.batch(0, np.random.default_rng(seed)) for seed in seeds)
+        taught = (self.run_teacher(Pairs(clear.to(device), hard.to(device), seed)) for clear, hard, seed in batches)
+        _, fronts, cells, _ = map(torch.cat, zip(*taught, strict=True))
+        if new_quick:
+            network.quick.copy_end(network.embedder.omniscale, fronts.float())
+        if new_sampler:
+            network.sampler.copy_end(network.embedder.omniscale, cells.float())
 
     def batch(self, number: int, rng: Generator) -> Pairs:
         settings = self.recipe.close_ups
@@ -97,82 +131,83 @@ class _Distillation(Task[Pairs]):
         generator = torch.Generator(self.context.device).manual_seed(batch.seed)
         clear, hard = remixed(torch.stack([batch.clear, batch.hard]).permute(0, 1, 4, 2, 3).float(), generator)
         large = F.interpolate(clear, self.recipe.network.close_up, mode="bilinear").permute(0, 2, 3, 1)
-        teacher, fronts = self.network.embedder.omniscale, []
+        teacher = self.network.embedder.omniscale
+        x = self.network.normalised(large).to(self.context.precision, memory_format=torch.channels_last)
         with self.context.autocast():
-            for x in self.network.normalised(large).split(len(large) if large.is_cuda else CACHED):
-                x = x.to(self.context.precision, memory_format=torch.channels_last)
-                fronts.append(teacher.front(x, torch.ones_like(x[:, :1])))
-            embeddings = teacher.end(front := torch.cat(fronts))
-        return TeacherBatch(hard.to(torch.uint8), front[:, : None if self.hints else 0], embeddings)
+            front = torch.cat([teacher.front(part) for part in x.split(len(x) if x.is_cuda else CACHED)])
+            cells = teacher.stages[-1](front)
+        return TeacherBatch(hard.to(torch.uint8), front, cells, teacher.pool(cells))
 
-    def replayed(self, batch: Pairs) -> TeacherBatch:
-        """The batch, plus some from the replay buffer, since the teacher costs far more than the student.
-
-        The buffer is not saved in a checkpoint, so a resumed run differs a little from an uninterrupted one.
-        """
-        fresh, rng = self.run_teacher(batch), np.random.default_rng(batch.seed)
-        earlier = rng.permutation(len(self.replay_buffer))[: self.recipe.close_ups.views - 1]
-        chosen = [fresh, *(self.replay_buffer[number] for number in earlier)]
-        self.replay_buffer.append(fresh)
-        return TeacherBatch(*map(torch.cat, zip(*chosen, strict=True)))
-
-
-class QuickTask(_Distillation):
-    """The teacher's feature map is a hint (FitNets, Romero et al. 2015): a far richer target than its embedding."""
-
-    parts, hints = ("network.quick.",), True
-
-    def begin(self) -> None:
-        if not self.recipe.start:
-            device = self.context.device
-            batches = (self.batch(0, np.random.default_rng(seed)) for seed in range(FIRST_BATCHES))
-            fronts = [
-                self.run_teacher(Pairs(clear.to(device), hard.to(device), seed)).front for clear, hard, seed in batches
-            ]
-            self.network.quick.copy_end(self.network.embedder.omniscale, torch.cat(fronts).float())
-
-    def training_step(self, batch: Pairs, step: int) -> StepOutput:
-        crops, target_front, targets = self.replayed(batch)
-        quick, settings = self.network.quick, self.recipe.loss
-        with self.context.autocast():
-            front = quick.front(crops.float().contiguous(memory_format=torch.channels_last))
-        hints = {
-            "hints": settings.hint_weight
-            * F.mse_loss(front, target_front.float())
-            / quick.get_buffer("level").square().mean()
-        }
-        if step < self.recipe.optimiser.backbone_waits:  # the last stage is slow, and its input is not useful yet
-            return StepOutput(hints)
-        with self.context.autocast():
-            features = quick.end(front[: (count := max(len(batch.clear), len(front) // 2))])
-        return StepOutput(hints | teacher_losses(features, targets[:count], targets, settings, "quick_"))
-
-
-class SinglePassTask(_Distillation):
-    """Each crop is pasted into a small synthetic scene. TOIM's table holds the teacher's embeddings of the batch."""
-
-    parts = ("network.sampler.",)
-
-    def training_step(self, batch: Pairs, step: int) -> StepOutput:
-        crops, _, targets = self.replayed(batch)
-        crops = crops.float()
-        rng, network, settings = np.random.default_rng(batch.seed), self.network, self.recipe.loss
+    @torch.no_grad()
+    def staged(self, crops: Tensor, rng: Generator) -> Scenes:
         height = round(log_uniform(*PERSON_HEIGHT, rng))
         width = round(height * rng.uniform(0.33, 0.5))
         size = aligned(height + 16), aligned(width + 32)
         top, left = (int(rng.integers(8, room - 7)) for room in (size[0] - height, size[1] - width))
         scenes = F.interpolate(crops.roll(1, 0).transpose(2, 3), size, mode="bilinear")  # clutter, with nobody upright
-        scenes[::4] = scenes.new_tensor(network.settings.mean).view(3, 1, 1)  # as a cropped query is shown
+        scenes[::4] = scenes.new_tensor(self.network.settings.mean).view(3, 1, 1)  # as a cropped query is shown
         person = F.interpolate(crops, (height, width), mode="bilinear", antialias=True)
         scenes[..., top : top + height, left : left + width] = person
-        scenes, boxes = scenes.permute(0, 2, 3, 1), scenes.new_tensor([left, top, left + width, top + height])
-        network.pyramid.eval()
+        pixels = scenes.permute(0, 2, 3, 1).to(torch.uint8).contiguous()
+        self.network.pyramid.eval()
         with self.context.autocast():
-            with torch.no_grad():
-                _, p1 = network.stages_and_p1(scenes)
-            features = network.sampler(network.colours(scenes), p1, boxes.expand(len(scenes), 1, 4))
-        toim = Toim(len(targets), targets.shape[1], settings).to(targets.device)
-        toim.fill(targets[:, None])
-        identity = toim.losses(features, torch.arange(len(targets), device=targets.device))
+            _, p1 = self.network.stages_and_p1(pixels)
+        return Scenes(pixels, p1, scenes.new_tensor([left, top, left + width, top + height]))
+
+    def training_step(self, batch: Pairs, step: int) -> StepOutput:
+        """Train on the batch, and on some from the replay buffer.
+
+        The buffer is not saved in a checkpoint, so a resumed run differs a little from an uninterrupted one.
+        """
+        fresh, rng, settings = self.run_teacher(batch), np.random.default_rng(batch.seed), self.recipe.close_ups
+        earlier = [self.replay_buffer[number] for number in rng.permutation(len(self.replay_buffer))]
+        self.replay_buffer.append(Lesson(fresh, self.staged(fresh.crops.float(), rng) if self.single_pass else None))
+        lessons = [self.replay_buffer[-1], *earlier[: settings.views - 1]]
+        taught = TeacherBatch(*map(torch.cat, zip(*(lesson.taught for lesson in lessons), strict=True)))
+        ranked = earlier[len(lessons) - 1 :][: self.recipe.loss.ranked // settings.people]
+        others = torch.cat([taught.embeddings, *(lesson.taught.embeddings for lesson in ranked)])
+        # Only the quick embedder's first hint, which is cheap, is taken on all the crops.
+        half = lessons[: (len(lessons) + 1) // 2]
+        losses = self._quick_losses(taught, len(half) * settings.people, others, step) if self.quick else {}
+        if scenes := [lesson.scenes for lesson in half if lesson.scenes]:
+            losses |= self._single_pass_losses(taught, scenes, others, rng)
+        return StepOutput(losses)
+
+    def _end_losses(
+        self, name: str, cells: Tensor, features: Tensor, taught: TeacherBatch, others: Tensor
+    ) -> dict[str, Tensor]:
+        """The losses on a student's last map and embeddings, which are of the batch's first crops."""
+        settings, wanted = self.recipe.loss, taught.cells[: len(cells)].float()
+        variance = F.mse_loss(wanted, wanted.roll(1, 0)) / 2  # between crops; `var` is many times slower
+        hints = settings.cell_weight * F.mse_loss(cells.float(), wanted) / variance
+        targets = taught.embeddings[: len(cells)]
+        return {f"{name}_cells": hints} | teacher_losses(features, targets, others, settings, f"{name}_")
+
+    def _quick_losses(self, taught: TeacherBatch, count: int, others: Tensor, step: int) -> dict[str, Tensor]:
+        quick = self.network.quick
+        with self.context.autocast():
+            front = quick.front(taught.crops.float().contiguous(memory_format=torch.channels_last))
+        error = F.mse_loss(front, taught.front.float()) / quick.get_buffer("level").square().mean()
+        losses = {"hints": self.recipe.loss.hint_weight * error}
+        if step < self.recipe.optimiser.backbone_waits:  # the last stage is slow, and its input is not useful yet
+            return losses
+        with self.context.autocast():
+            cells = quick.stage(front[:count])
+        return losses | self._end_losses("quick", cells, quick.pool(cells), taught, others)
+
+    def _single_pass_losses(
+        self, taught: TeacherBatch, scenes: list[Scenes], others: Tensor, rng: Generator
+    ) -> dict[str, Tensor]:
+        """TOIM's table holds the teacher's embeddings."""
+        sampler, samples = self.network.sampler, []
+        for pixels, p1, box in scenes:
+            errors = box.new_tensor(rng.uniform(-JITTER, JITTER, (len(pixels), 1, 4))) * (box[2:] - box[:2]).repeat(2)
+            samples.append(sampler.sample(self.network.colours(pixels), p1, box + errors))
+        with self.context.autocast():
+            cells = sampler.cells(torch.cat(samples))
+        features = sampler.pool(cells)
+        toim = Toim(len(others), others.shape[1], self.recipe.loss).to(others.device)
+        toim.fill(others[:, None])
+        identity = toim.losses(features, torch.arange(len(features), device=others.device))
         losses = {f"single_pass_{name}": loss for name, loss in identity.items()}
-        return StepOutput(losses | teacher_losses(features, targets, targets, settings, "single_pass_"))
+        return losses | self._end_losses("single_pass", cells, features, taught, others)
