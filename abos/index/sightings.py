@@ -67,7 +67,9 @@ def views_of(store: Store, found: VideoDetections, times: np.ndarray | None = No
     frames = np.cumsum((np.diff(found.frames, prepend=0) != 0) | (np.diff(found.contents, prepend=0) != 0))
     embeddings = _fetching(lambda rowids: embeddings_of(store, rowids), found.rowids)
     single_pass = _fetching(lambda rowids: single_pass_of(store, rowids), found.rowids)
-    return Views(frames, times, found.boxes, found.confidences, found.margins, found.occlusion, embeddings, single_pass)
+    return Views(
+        frames, times, found.boxes, found.confidences, found.frame_sizes, found.occlusion, embeddings, single_pass
+    )
 
 
 class _Settling:

@@ -227,7 +227,8 @@ MIGRATIONS = [
     ALTER TABLE contents ADD COLUMN next INTEGER;
     CREATE INDEX contents_by_next ON contents (next) WHERE next NOTNULL;
     ALTER TABLE detections ADD COLUMN part INTEGER;
-    ALTER TABLE detections ADD COLUMN margin REAL;
+    ALTER TABLE detections ADD COLUMN frame_width INTEGER;
+    ALTER TABLE detections ADD COLUMN frame_height INTEGER;
     ALTER TABLE detections ADD COLUMN occlusion REAL;
     UPDATE detections SET part = sighting WHERE sighting NOTNULL;
     CREATE INDEX detections_by_part ON detections (part) WHERE part NOTNULL;

@@ -101,7 +101,7 @@ SCHEMA = """
         sighting INTEGER,  -- NULL for someone in a single still
         stand_in INTEGER,  -- if format 5 indexed it: the row id of a detection whose embedding and thumbnail it borrows
         part INTEGER,  -- the tracker's track within this video, as a row id in it; negated while that is provisional
-        margin REAL,  -- from the box to the picture's nearest edge, in body heights
+        frame_width INTEGER, frame_height INTEGER,
         occlusion REAL  -- the largest share of the box that another overlaps
     );
     CREATE INDEX detections_by_part ON detections (part) WHERE part NOTNULL;

@@ -47,9 +47,9 @@ class VideoDetections:
     video_tracks: NDArray[np.int64]  # [N]: which of the file's video tracks it is in
     seconds: NDArray[np.float64]  # [N], NaN without a timestamp
     confidences: Floats  # [N]
-    margins: Floats  # [N], NaN if it is not known
     occlusion: Floats  # [N]
     boxes: Floats  # [N, 4]
+    frame_sizes: Floats  # [N, 2] width and height, NaN if they are not known
     keyframes: NDArray[np.bool_]  # [N]: it has its own embedding and thumbnail
 
     def __getitem__(self, rows: np.ndarray) -> "VideoDetections":
@@ -93,12 +93,12 @@ class Sightings:
         query = f"""
             SELECT id, coalesce(sighting, 0), coalesce(part, 0), content, coalesce(frame, -1),
                 coalesce((SELECT track FROM frames WHERE content = detections.content AND number = frame), 0),
-                seconds, confidence, margin, coalesce(occlusion, 0), x1, y1, x2, y2, stand_in IS NULL
+                seconds, confidence, coalesce(occlusion, 0), x1, y1, x2, y2, frame_width, frame_height, stand_in IS NULL
             FROM detections WHERE {clause} ORDER BY content, frame, id
         """
-        rows: np.ndarray = np.fromiter(self.db.execute(query, parameters), np.dtype((float, 15)))
-        whole, real = rows[:, :6].T.astype(np.int64), rows[:, 7:14].astype(np.float32)
-        columns: list[np.ndarray] = [*whole, rows[:, 6], *real.T[:3], real[:, 3:], rows[:, 14] > 0]
+        rows: np.ndarray = np.fromiter(self.db.execute(query, parameters), np.dtype((float, 16)))
+        whole, real = rows[:, :6].T.astype(np.int64), rows[:, 7:15].astype(np.float32)
+        columns: list[np.ndarray] = [*whole, rows[:, 6], *real.T[:2], real[:, 2:6], real[:, 6:], rows[:, 15] > 0]
         return VideoDetections(*columns)
 
     def detections(self, content: int, first: int = 0, last: int = 2**62, untracked: bool = False) -> VideoDetections:

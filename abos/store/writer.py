@@ -5,7 +5,6 @@ import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import repeat
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from abos.store.legacy import adopt_first_frame
 from abos.store.sightings import Sightings
 from abos.store.skims import SkimmedFrame, Skims
 from abos.store.vectors import discard_shards
-from abos_models.boxes import iou, margins, occlusion
+from abos_models.boxes import iou, occlusion
 from abos_models.encoder import People
 
 SAME_BOX_IOU = 0.5  # at which a detection in a re-examined frame keeps its id
@@ -133,13 +132,13 @@ class Writer:
         if found.people:
             self._put_people(content, found, self._take_over(*self._boxes_in(content, found.number), found))
         rowids, boxes = self._boxes_in(content, found.number)
-        if rowids:
-            edges = margins(boxes, found.size).tolist() if found.size else [None] * len(rowids)
-            query = """
-                UPDATE detections SET seconds = ?, margin = coalesce(round(?, 2), margin), occlusion = round(?, 2)
-                WHERE id = ?
-            """
-            self.db.executemany(query, zip(repeat(found.seconds), edges, occlusion(boxes).tolist(), rowids))
+        query = """
+            UPDATE detections SET seconds = ?3, occlusion = round(?2, 2),
+                frame_width = coalesce(?4, frame_width), frame_height = coalesce(?5, frame_height)
+            WHERE id = ?1
+        """
+        frame = found.seconds, *(found.size or (None, None))
+        self.db.executemany(query, ((*own, *frame) for own in zip(rowids, occlusion(boxes).tolist(), strict=True)))
         for rowid in rowids if found.grey else ():
             add_grey(self.store, rowid)
 

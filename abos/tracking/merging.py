@@ -24,7 +24,6 @@ from abos_models.pictures import Floats, unit
 MAX_GAP = 3.0  # seconds for which a person may be out of sight, with nobody in the way
 MAX_OCCLUDED_GAP = 10.0  # the same limit, counting the time in which someone is
 IN_THE_WAY = 0.2  # the share of a person's expected box that another must overlap
-AT_THE_EDGE = 0.03  # a box this near the picture's edge is cut off by it
 THRESHOLD_OFFSET = 0.03  # added to the model's `same_sighting`
 MOTION_WEIGHT, MOTION_SECONDS = 0.15, 1.5  # the most that a short, easy step adds to a cosine; and how fast that fades
 MAX_GROWTH = 0.7  # the logarithm of the ratio of two boxes' heights. An occluded person's box is often half as tall
@@ -67,7 +66,7 @@ def is_same_static_object(
 
 def _seconds_occluded(views: Views, before: int, after: int) -> float:
     """For how long others overlap the straight path between two views of a person who has not gone out at the edge."""
-    if max(views.margins[before], views.margins[after]) < AT_THE_EDGE:
+    if views.cut_at_side[before] and views.cut_at_side[after]:
         return 0
     start, end = views.times[before], views.times[after]
     rows = before + np.flatnonzero((start < views.times[before:after]) & (views.times[before:after] < end))

@@ -12,7 +12,8 @@ from abos.tracking.views import Track, Views
 
 MOST_CLEAREST, VIEWS_PER_CLEAREST = 3, 12
 STATIC_SHARE = 0.8  # of its files, for which a static object must be in view
-NEAR_THE_EDGE, AHEAD = 0.1, 1.0  # someone has left who would be this near the edge within so many seconds
+NEAR_THE_EDGE, AHEAD = 0.1, 1.5  # someone has left who would be this near the edge within so many seconds
+APPROACHING = 0.1  # the least speed towards an edge, in a second
 CLEAR_CONFIDENCE, CLEAR_OCCLUSION = 0.75, 0.15  # a view that is surer and less overlapped shows a whole person
 
 
@@ -33,14 +34,17 @@ def is_fragment(views: Views, track: Track, sure_confidence: float) -> bool:
     if len(track) >= FEWEST_VIEWS:
         return bool(np.median(views.confidences[track]) < sure_confidence) and is_static(views.boxes[track])
     clear = (views.confidences[track] >= CLEAR_CONFIDENCE) & (views.occlusion[track] <= CLEAR_OCCLUSION)
-    return not (clear & ~(views.margins[track] <= 0)).any()
+    return not (clear & ~views.cut_at_side[track]).any()
 
 
 def exit_of(views: Views, track: Track) -> Literal["left", "hidden"] | None:
     """Whether the person went out at the picture's edge, or out of sight within it. None if that is not known."""
-    margins = views.margins[track[-3:]]
-    if np.isnan(margins).any():
+    last = track[-3:]
+    if np.isnan(margins := views.margins[last[-1]]).any():
         return None
-    step = max(0, margins[0] - margins[-1]) / max(1, len(margins) - 1)  # towards the edge, from one view to the next
-    seconds = np.diff(views.times[track[-3:]]).max(initial=0) or 1
-    return "left" if margins[-1] - max(2, AHEAD / seconds) * step <= NEAR_THE_EDGE else "hidden"
+    first_box, box = views.boxes[last[[0, -1]]]
+    step = np.diff(views.times[last]).max(initial=0) or 1  # a burst's stills have no seconds
+    velocity = (box - first_box).reshape(2, 2).mean(0) / max(1, box[3] - box[1]) / (step * max(1, len(last) - 1))
+    towards = np.hstack([-velocity, velocity])
+    arriving = (towards >= APPROACHING) & (margins - max(AHEAD, step) * towards <= NEAR_THE_EDGE)
+    return "left" if arriving.any() or views.cut_at_side[last[-1]] else "hidden"

@@ -14,6 +14,7 @@ from abos_models.pictures import Floats, unit
 
 FULL_HEIGHT = 128  # pixels; a shorter detection has a lower quality
 MAX_ASPECT = 3.6  # height over width; a slimmer box is probably cut off at its side, and has a lower quality
+AT_THE_EDGE = 0.03  # body heights; a box this near the picture's edge is cut off by it
 BATCH = 4096  # embeddings that are in memory at a time
 
 Track = NDArray[np.intp]
@@ -35,7 +36,7 @@ class Views:
     times: NDArray[np.float64]  # [N] seconds
     boxes: Floats  # [N, 4]
     confidences: Floats  # [N]
-    margins: Floats  # [N] from the box to the picture's nearest edge, in body heights; NaN if that is not known
+    frame_sizes: Floats  # [N, 2] width and height, NaN if they are not known
     occlusion: Floats  # [N]: the largest share of the box that another overlaps
     embeddings: Fetch  # unit vectors
     single_pass: Fetch  # the detector's own embeddings, or zeros
@@ -44,6 +45,17 @@ class Views:
     def by_frame(self) -> list[Track]:
         starts = np.flatnonzero(np.diff(self.frames)) + 1
         return np.split(np.arange(len(self.frames)), starts) if len(self.frames) else []
+
+    @cached_property
+    def margins(self) -> Floats:
+        """[N, 4] from each box to the picture's left, top, right and bottom edge, in body heights."""
+        pixels = np.hstack([self.boxes[:, :2], self.frame_sizes - self.boxes[:, 2:]])
+        return pixels / (self.boxes[:, 3:] - self.boxes[:, 1:2]).clip(1)
+
+    @cached_property
+    def cut_at_side(self) -> NDArray[np.bool_]:
+        """[N]. The top and the bottom edge do not count: many cameras cut off everyone's head or feet."""
+        return (self.margins[:, ::2] < AT_THE_EDGE).any(1)
 
     @cached_property
     def quality(self) -> Floats:

@@ -98,8 +98,3 @@ def occlusion(boxes: Floats) -> Floats:
     shared = intersection(boxes[:, None], boxes)
     np.fill_diagonal(shared, 0)
     return shared.max(1, initial=0) / area(boxes).clip(1)
-
-
-def margins(boxes: Floats, size: tuple[int, int]) -> Floats:
-    """From each box to the nearest edge of a picture of that width and height, as a share of the box's height."""
-    return np.minimum(boxes[:, :2], size - boxes[:, 2:]).min(1).clip(0) / (boxes[:, 3] - boxes[:, 1]).clip(1)

@@ -45,4 +45,4 @@ def test_every_mark_stays_on_the_same_views_through_migration_indexing_and_an_up
     assert "never compared" not in abos("show", "S1", "--store", "store").err
     embeddings = case.detections().embeddings
     assert len({row.tobytes() for row in embeddings}) == len(embeddings) == 148
-    assert case.route("her")[0].sighting.ended is not None
+    assert case.route("her")[0].sighting.ended == "left"
