@@ -18,7 +18,7 @@ BOX_JITTER = 0.35  # how far a box may be from its predicted position
 VELOCITY_ERROR = 0.9  # how much further it may be, for each second since the last detection
 WALKING_SPEED = 1.5  # the same for a tracklet that has no velocity yet
 APPEARANCE_MOMENTUM = 0.7  # of the moving average of a tracklet's embeddings
-SINGLE_PASS_WEIGHT = 0.5  # the weight of the single pass's cosine, relative to the embedder's
+SINGLE_PASS_WEIGHT = 0.25  # the weight of the single pass's cosine, relative to the embedder's
 MARGIN = 0.25  # by which an assignment must beat the best one without a match, for that match to be kept
 
 

@@ -16,8 +16,8 @@ from abos.tracking.views import Track, Views, grouped
 from abos_models.pictures import Floats
 
 REACH = 1.6  # seconds from a track's nearest view, within which it may gain one
-KEEP_OFFSET, FOLD_OFFSET = -0.2, -0.18  # added to the model's `same_sighting`: for a view to stay, and to be folded in
-FOLD_MARGIN = 0.12  # by which a view must look more like a track than like any other nearby, to be folded in
+KEEP_OFFSET, FOLD_OFFSET = -0.2, -0.22  # added to the model's `same_sighting`: for a view to stay, and to be folded in
+FOLD_MARGIN = 0.09  # by which a view must look more like a track than like any other nearby, to be folded in
 WHOLE_WEIGHT = 0.5  # of a track's mean embedding, against its nearest views in time
 NEAREST = 2  # views on each side of a frame that stand for how the person looks there
 
