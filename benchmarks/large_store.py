@@ -32,8 +32,8 @@ FULL_THUMBNAILS = 200_000  # detections. More have tiny ones, which spares 3 GB 
 SUBJECT, QUERIES, TOP = "her", 10, 20
 
 _DETECTION = f"""
-    INSERT INTO detections (id, frame, x1, y1, sighting, part, content, seconds, x2, y2, confidence, margin, occlusion)
-    VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, 1.0 * ?2 / {RATE}, ?3 + 50, ?4 + 130, 0.8, 1, 0)
+    INSERT INTO detections (id, frame, x1, y1, sighting, part, content, seconds, x2, y2, confidence, occlusion)
+    VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, 1.0 * ?2 / {RATE}, ?3 + 50, ?4 + 130, 0.8, 0)
 """
 _SIGHTINGS = """
     INSERT INTO sightings (id, content, first_frame, first_seconds, last_content, last_frame, last_seconds,
