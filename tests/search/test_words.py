@@ -26,7 +26,8 @@ def who(row):
 
 
 def test_the_shipped_vectors_fit_the_shipped_model(example_store):
-    assert [who(row) for row in search("red jacket, blue jeans", "--top", 5)].count("red jacket") >= 4
+    first = [who(row) for row in search("red jacket, blue jeans", "--top", 5)]
+    assert first[0] == "red jacket" and set(first) <= {"red jacket", "navy and red jacket"}  # both fit the words
     # Several others wear black coats too, and have no label.
     assert {who(row) for row in search("black coat", "--top", 15)} == {"black coat", None}
     assert "red jacket" not in [who(row) for row in search("no red top", "--top", 30)]
