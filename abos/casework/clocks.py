@@ -19,7 +19,7 @@ from abos.search import Filters, scope_of
 from abos.store import Files, Reader
 from abos.text import duration
 
-SAMPLE = 1200  # sightings, shared among the cameras
+SAMPLE = 480  # sightings, shared among the cameras
 FEWEST_PEOPLE, AGREEING = 3, 0.75  # who were seen by both; and the share of them who must agree
 LEAST_OFFSET = 8.0  # seconds; less may be the step from one view into the other
 WIDEST = 60.0  # seconds by which one person's difference may be off the estimate, and still agree
