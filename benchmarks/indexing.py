@@ -75,7 +75,7 @@ def start_up(_: Inputs) -> None:
     heading("start-up", "abos", "baseline", "ratio")
     for what, ours, theirs in (
         ("`abos --help`, against `import typer`", [*ABOS, "--help"], "import typer"),
-        ("`import abos`, against Python alone", [sys.executable, "-c", "import abos; abos.Case"], "pass"),
+        ("`import abos; abos.Case`, against Python alone", [sys.executable, "-c", "import abos; abos.Case"], "pass"),
     ):
         one, other = in_turns(ours, [sys.executable, "-c", theirs])
         row(what, one, other, one.seconds / other.seconds)
