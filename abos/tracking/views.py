@@ -55,7 +55,7 @@ class Views:
     @cached_property
     def cut_at_side(self) -> NDArray[np.bool_]:
         """[N]. The top and the bottom edge do not count: many cameras cut off everyone's head or feet."""
-        return (self.margins[:, ::2] < AT_THE_EDGE).any(1)
+        return self.margins[:, ::2].min(1) < AT_THE_EDGE
 
     @cached_property
     def quality(self) -> Floats:
