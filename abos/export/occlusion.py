@@ -1,5 +1,6 @@
 """People who are behind the subject and have no box. The outline network can take their head for the subject's."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -10,7 +11,7 @@ from abos.export.bystanders import CARRIED, CONTINUED, SUPPRESSED, not_among
 from abos.export.ownership import BEHIND, KNOWN
 from abos.export.redaction import FramePeople, as_boxes, boxes_mask, grown
 from abos.media import sample_time, seconds_between
-from abos.store import Detection, Reader
+from abos.store import Detection, Reader, Sightings
 from abos_models.boxes import area, intersection, iou
 from abos_models.outlines.segmenter import window_of
 from abos_models.pictures import Floats
@@ -105,9 +106,26 @@ def _seconds_apart(one: Detection, other: Detection) -> float:
     return abs(seconds_between(one.time, other.time)) if one.time and other.time else np.inf
 
 
+def _passing_unseen(reader: Reader, view: Detection) -> Iterator[Floats]:
+    """Where those are who have a box shortly before a video's frame and shortly after it, and none in it."""
+    if view.frame is None or not view.file.content:
+        return
+    frames = reader.examined(view.file.content, view.frame, view.frame, math.ceil(OCCLUDED * (view.file.fps or 1)))
+    near = Sightings(reader.store).detections(view.file.content, min(frames), max(frames))
+    for row in np.unique(near.rows):
+        own = near[near.rows == row]
+        if own.frames[0] < view.frame < own.frames[-1] and view.frame not in own.frames:
+            yield np.array([np.interp(view.frame, own.frames, side) for side in own.boxes.T], np.float32)
+
+
 def stored_occluded_heads(reader: Reader, view: Detection) -> Floats:
-    """The same bands for a picture on its own, from the store's boxes in the sighting's nearby views."""
-    (box,), here, bands = as_boxes([view.box]), {each.row for each in reader.beside(view)}, []
+    """The same bands for a picture on its own, from the store's boxes in the frames around it.
+
+    A box around two people is often a sighting of one view, so the others' paths count as well as its own views.
+    """
+    (box,), here = as_boxes([view.box]), {each.row for each in reader.beside(view)}
+    unseen = (other for other in _passing_unseen(reader, view) if _is_behind(other, box))
+    bands = [_Lost(0, 0, other, box).band(box, grown(box[None])[0]) for other in unseen]
     for near in reader.views_of(view):
         if _seconds_apart(view, near) <= OCCLUDED:
             (subject,) = as_boxes([near.box])

@@ -16,10 +16,11 @@ import toys
 from abos import Case
 from abos.export import captions, sheet
 from abos.export.mp4 import read_mp4
+from abos.export.occlusion import stored_occluded_heads
 from abos.export.row_pictures import RowPictures
 from abos.media import decode_thumbnail
 from abos.store import Reader, open_store, original_frames
-from conftest import abos
+from conftest import abos, empty_store, film
 
 
 def walk(tenth):
@@ -151,3 +152,16 @@ def test_a_view_that_borrows_its_embedding_is_not_labelled_or_outlined_unchecked
     assert yellow[1] > 5 and not yellow[4]
     abos("list", "--sheet", "s.png", "--whole-scenes")
     assert "The picture of id 9 is that of id 1, from another frame." in " ".join(written)
+
+
+def test_a_box_around_two_people_who_cross_shows_neither_head_on_a_sheet(toy):
+    looks = np.eye(16)
+    frames = [[(100 + 8 * (n - 6), 20, looks[0]), (100 - 8 * (n - 6), 30, looks[1])] for n in range(13)]
+    frames[6] = [(100, 25, looks[2])]
+    with empty_store(toy) as store:
+        film(store, "v.mp4", frames)
+        apart, merged = (Reader(store).detection(number) for number in (1, 13))
+        assert len(Reader(store).views_of(merged)) == 1 and not len(stored_occluded_heads(Reader(store), apart))
+        bands = stored_occluded_heads(Reader(store), merged)
+    for x, y in (111, 24), (111, 34):
+        assert ((bands[:, :2] < (x, y)) & (bands[:, 2:] > (x, y))).all(1).any()
