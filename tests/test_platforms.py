@@ -3,6 +3,7 @@
 import mimetypes
 import os
 import shutil
+import subprocess
 import sys
 from pathlib import Path, PureWindowsPath
 from types import SimpleNamespace
@@ -107,3 +108,28 @@ def test_a_containers_cpu_quota_limits_the_cores(files, expected):
         Path(name).write_text(text)
     with patch("abos_models.devices.CGROUP", Path()), patch("os.sched_getaffinity", lambda _: range(64), create=True):
         assert cores() == expected
+
+
+def test_a_signal_that_comes_while_ffmpeg_reads_through_python_is_not_lost(toy):
+    toys.write_video(Path("v.mp4"), toys.passers_by())
+    script = """
+import signal, threading
+from abos.media import video
+from abos_cli.__main__ import main
+
+def watch(self, file, plain=video._Nameless.__init__, sent=[]):
+    plain(self, file)
+
+    def seek(*where):
+        if not sent and threading.current_thread() is threading.main_thread():
+            sent.append(1)
+            signal.raise_signal(signal.SIGTERM)
+        return file.seek(*where)
+
+    self._seek = seek
+
+video._Nameless.__init__ = watch
+main()
+"""
+    done = subprocess.run([sys.executable, "-c", script, "index", "v.mp4", *toy], capture_output=True, text=True)
+    assert done.returncode == 143 and "interrupted" in done.stderr and "Traceback" not in done.stderr

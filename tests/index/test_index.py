@@ -50,7 +50,8 @@ def test_copies_are_embedded_once_and_listed_under_each_path(drive):
     abos("index", "drive")
     assert embedded() == 5
     assert len({row["id"] for row in listed()}) == 7
-    assert len(abos("search", "q.png", "--json", "--min-similarity", 0.7).rows) == 3
+    rows = abos("search", "q.png", "--json", "--min-similarity", 0.7).rows
+    assert sorted(row["copies"] for row in rows) == [[], [str(drive / "copy.PNG")]]
 
 
 def test_an_unplugged_drive_loses_nothing_and_a_moved_one_keeps_its_ids(drive):

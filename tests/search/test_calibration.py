@@ -45,7 +45,7 @@ def test_stated_and_observed_rates_agree_in_a_simulated_crowd(toy, stay, uniform
     frames = []
     for people in (group(6)[[*range(6), 0]] for _ in range(80)):
         frames += [
-            [(x + 9 * n, 0, view) for x, view in zip((0, 99, 198, 297, 396, 495, 3), views(people), strict=True)]
+            [(x + 9 * n, 0, view) for x, view in zip((10, 70, 130, 190, 250, 310, 13), views(people), strict=True)]
             for n in range(stay)
         ]
         frames += [[]] * 22
