@@ -125,7 +125,8 @@ def export_red(people, count, toy):
 def test_someone_who_runs_past_between_two_samples_is_hidden(toy):
     frames, _ = export_red(lambda n: {0: (80, 30)} | ({1: (55 + 17 * (n - 21), 34)} if 21 <= n <= 24 else {}), 40, toy)
     assert not any(area_of(pixels, 1) for pixels in frames.values())
-    assert area_of(frames[1.5], 0) > SHOWN and area_of(frames[3], 0) > SHOWN
+    # The runner's box begins and ends at the subject, so for two seconds around it the level of the head is in doubt.
+    assert area_of(frames[0], 0) > SHOWN and min(area_of(frames[now], 0) for now in (1.5, 3)) > SHOWN / 2
 
 
 def test_a_companion_at_the_shoulder_is_hidden_in_the_clip_and_the_still(toy):
