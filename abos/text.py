@@ -75,6 +75,17 @@ def checked_box(box: Iterable[SupportsFloat], option: str) -> tuple[float, float
     return x1, y1, x2, y2
 
 
+def check_box_fits(box: Sequence[float], shape: Sequence[int]) -> None:
+    """Refuse a --box that reaches outside a picture of that shape."""
+    height, width = shape[:2]
+    if min(box) < 0 or box[2] > width or box[3] > height:
+        raise AbosError(f"--box {format_box(box)} reaches outside the picture, which is {width} wide and {height} high")
+
+
+def clock_corrected(seconds: float) -> str:
+    return f"clock corrected by {seconds:+.10g} s"
+
+
 def duration(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
     hours, minutes = divmod(minutes, 60)

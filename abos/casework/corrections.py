@@ -30,7 +30,7 @@ from abos.store import (
     Writer,
     checked_note,
 )
-from abos.text import clock, duration, format_box, position, sighting_name
+from abos.text import check_box_fits, clock, clock_corrected, duration, format_box, position, sighting_name
 from abos_models.boxes import iou
 from abos_models.encoder import Encoder, People
 from abos_models.errors import AbosError
@@ -72,7 +72,7 @@ def _views(reader: Reader, stored: StoredCorrection) -> list[Detection]:
 
 def described(reader: Reader, stored: StoredCorrection) -> Correction:
     ids = list(dict.fromkeys(view.sighting_id or view.id for view in _views(reader, stored)))
-    text = f"{stored.camera}: clock corrected by {stored.seconds or 0:+.10g} s, which rests on {stored.text}."
+    text = f"{stored.camera}: {clock_corrected(stored.seconds or 0)}, which rests on {stored.text}."
     return Correction(stored.number, stored.kind, text if stored.camera else stored.text, ids)
 
 
@@ -160,9 +160,8 @@ def picture_to_add(
         frame = replace(frame, pixels=np.ascontiguousarray(rotated(frame.pixels, file.rotation or 0)))
     except AbosError as error:
         raise AbosError(f"{path}: {error}") from error
-    (height, width), boxes = frame.pixels.shape[:2], np.array([box], np.float32)
-    if min(box) < 0 or box[2] > width or box[3] > height:
-        raise AbosError(f"--box {format_box(box)} reaches outside the picture, which is {width} wide and {height} high")
+    check_box_fits(box, frame.pixels.shape)
+    boxes = np.array([box], np.float32)
     if sha256 != file.sha256:
         raise AbosError(f"{path} has changed since it was indexed; index it again first")
     for found in (x for x in reader.in_file(file.id) if x.frame == frame.number):

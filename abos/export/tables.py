@@ -8,7 +8,18 @@ from typing import TYPE_CHECKING, TextIO
 
 from abos.casework import entry_and_exit
 from abos.media import seconds_between, time_origin
-from abos.text import Row, clock, counted, format_box, inert, listed, position, short_path, sighting_name
+from abos.text import (
+    Row,
+    clock,
+    clock_corrected,
+    counted,
+    format_box,
+    inert,
+    listed,
+    position,
+    short_path,
+    sighting_name,
+)
 
 if TYPE_CHECKING:
     from abos.casework import Listed
@@ -70,7 +81,7 @@ def disclosures(rows: Iterable["Detection"]) -> list[str]:
         )
         if row.time and file.clock_offset:
             where = file.camera or short_path(file.path)
-            said.append(f"{where}: clock corrected by {file.clock_offset:+.10g} s, which rests on {file.clock_basis}.")
+            said.append(f"{where}: {clock_corrected(file.clock_offset)}, which rests on {file.clock_basis}.")
     return list(dict.fromkeys(said))
 
 

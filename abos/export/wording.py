@@ -2,7 +2,7 @@
 
 from abos.casework import Listed
 from abos.store import Detection, File, Reader, Sighting
-from abos.text import counted, short_path, sighting_name
+from abos.text import clock_corrected, counted, short_path, sighting_name
 
 ENDINGS = {
     "left": "It ends as the person leaves the picture.",
@@ -29,7 +29,7 @@ def look_alikes(row: Detection) -> str | None:
 
 def clock_change(file: File) -> str | None:
     """What was done to a file's times, if anything."""
-    return f"clock corrected by {file.clock_offset:+.10g} s" if file.clock_offset and file.began else None
+    return clock_corrected(file.clock_offset) if file.clock_offset and file.began else None
 
 
 def _files_of(reader: Reader, found: Detection) -> list[Detection]:

@@ -26,7 +26,7 @@ from abos.store import (
     marks_of,
     unpack,
 )
-from abos.text import checked_box, format_box
+from abos.text import check_box_fits, checked_box
 from abos_models.encoder import Encoder, QueryEncoder
 from abos_models.errors import AbosError
 from abos_models.pictures import Floats, Pixels, cut, unit
@@ -219,11 +219,9 @@ class QueryBuilder:
         """Find the person in a picture, unless the location gives a box, and embed them."""
         frame, sha256 = read_picture(given, self.location.frame, self.location.seconds)
         picture, drawn = without_boxes(rotated(frame.pixels, self.reader.rotation_of(sha256)))
-        (height, width), box, encoder = picture.shape[:2], self.location.box, self.encoder()
-        if box and (min(box) < 0 or box[2] > width or box[3] > height):
-            raise AbosError(
-                f"--box {format_box(box)} reaches outside the picture, which is {width} wide and {height} high"
-            )
+        box, encoder = self.location.box, self.encoder()
+        if box:
+            check_box_fits(box, picture.shape)
         inside = np.array(inside_bars(picture), np.float32)
         try:
             box = box or _locate(picture, inside, drawn, encoder)
