@@ -78,6 +78,20 @@ def test_late_replies_land_on_no_other_subject_or_sighting(visit, rows):
     assert marks("green") == ({name(rows[1]), name(rows[4])}, set()) and marks("red") == ({name(rows[0])}, set())
 
 
+def test_a_bookmarked_row_waits_for_its_list_so_that_a_decision_moves_on(visit, rows):
+    page = visit("subject=red&tab=log")
+    listing = Held(page, "list")
+    with page.expect_request_finished(lambda request: "/sighting/" in request.url):
+        page.goto(f"{page.url.partition('#')[0]}#subject=red&browse.row={rows[2]['id']}")
+    listing.wait()
+    press(page, "a")
+    says(page, "nothing was marked")
+    listing.release()
+    shows(page, rows[2])
+    press(page, "a")
+    shows(page, rows[3])
+
+
 def test_slow_decisions_go_to_the_subject_for_which_they_were_made(visit, rows):
     page = visit(f"subject=red&browse.row={rows[2]['id']}")
     shows(page, rows[2])

@@ -109,7 +109,9 @@ export function shown() {
   const rows = allRows();
   const listed = at("peek") ? undefined : rows[chosenIndex(rows)];
   const id = listed?.id ?? (at("peek") || at("row"));
-  if (!id || !LIST_TABS.includes(tab())) return undefined;
+  // A row waits for its list. Without one, a decision could not move on, and the next key would hit the same row.
+  const waiting = !at("peek") && listReply()?.loading && !listReply()?.value;
+  if (!id || waiting || !LIST_TABS.includes(tab())) return undefined;
   const reply = sightingOf(id);
   const row = listed ?? reply.value?.row;
   return row && { row, reply, view: reply.value?.views.find((view) => String(view.id) === at("view")) ?? row };
