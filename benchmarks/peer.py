@@ -17,9 +17,6 @@ import av
 import cv2
 import numpy as np
 
-sys.modules["openvino_telemetry"] = None  # in case it is installed
-import openvino  # noqa: E402
-
 FPS, SIDE, LEAST, NMS_IOU = 2, 512, 0.3, 0.45
 
 
@@ -37,6 +34,9 @@ def frames(path: Path) -> Iterator[np.ndarray]:
 
 def network(path: Path, size: tuple[int, int], on_answer=None):
     """A queue, and what gives it a picture. `size` is a width and a height."""
+    sys.modules["openvino_telemetry"] = None  # in case it is installed
+    import openvino
+
     model = openvino.Core().read_model(path)
     model.reshape([1, 3, *size[::-1]])
     settings = {"PERFORMANCE_HINT": "THROUGHPUT", "INFERENCE_PRECISION_HINT": "f32"}
