@@ -21,6 +21,8 @@ from abos_cli.output.terminal import say
 from abos_models.errors import AbosError
 
 INTERRUPTED = 130
+# In these commands, NumPy's idle threads would spin on the cores that load the model and scan the index.
+SEARCHING = "search", "route", "review"
 
 
 class _Command(TyperCommand):
@@ -77,9 +79,12 @@ def _show_version(asked: bool) -> None:
 
 @app.callback()
 def _about(
+    context: typer.Context,
     version: Annotated[bool, typer.Option("--version", help="Show the version.", callback=_show_version)] = False,
 ) -> None:
     """Find where a person appears in pictures and footage. Results are candidates for you to review."""
+    if context.invoked_subcommand in SEARCHING:
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 def run(arguments: list[str]) -> int:

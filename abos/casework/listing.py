@@ -52,7 +52,7 @@ def detections_in(reader: Reader, scope: Scope | None) -> Iterator[Detection]:
     if scope is None:
         return reader.detections()
     files = sorted([*scope.listed.tolist(), *scope.began])
-    return (found for file in files for found in reader.in_file(file) if scope.lets_through(found))
+    return (found for file in files for found in scope.in_file(reader, file))
 
 
 def _sightings_of(reader: Reader, scope: Scope, file: int, seen: set[int]) -> list[Listed]:
@@ -61,7 +61,7 @@ def _sightings_of(reader: Reader, scope: Scope, file: int, seen: set[int]) -> li
     Each is shown by its clearest view; or if that is filtered out, by its most confident other one.
     """
     if scope.by_box or scope.began.get(file):
-        views = sorted(filter(scope.lets_through, reader.in_file(file)), key=lambda found: found.confidence)
+        views = sorted(scope.in_file(reader, file), key=lambda found: found.confidence)
     else:
         views = list(reader.one_of_each(reader.file(file)))
     rows = {found.row: found for found in views if found.row not in seen}

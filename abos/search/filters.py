@@ -26,12 +26,13 @@ from abos.store import (
     Reader,
     Views,
     last_rowid,
+    narrowed,
     videos_without,
 )
 from abos.text import checked_box, duration
 from abos_models.errors import AbosError
+from abos_models.pictures import Floats
 
-AT_A_TIME = 100_000  # row ids whose boxes are tested by one query, to bound the memory
 FEW_FILES = 20_000  # below this many files, a loop fills the mask faster than array indexing
 
 
@@ -174,12 +175,24 @@ class Scope:
 
     def narrow(self, reader: Reader, region: Box | None, least_confidence: float) -> None:
         """Keep only the detections in the region, and with enough confidence."""
-        self.by_box, passing = True, np.zeros_like(self.rowids)
-        edges = np.flatnonzero(np.diff(self.rowids, prepend=False, append=False)).reshape(-1, 2)
-        for first, beyond in edges.tolist():
-            for start in range(first, beyond, AT_A_TIME):
-                passing[reader.rowids_at(start, min(start + AT_A_TIME, beyond) - 1, region, least_confidence)] = True
-        self.rowids = passing
+
+        def passes(places: Floats) -> NDArray[np.bool_]:
+            sure = places[4] >= np.float32(least_confidence)  # rounded as they were, so that an equal one passes
+            return sure & _in_region(places[:4], region) if region else sure
+
+        self.by_box, self.rowids = True, narrowed(reader.store, self.rowids, passes)
+
+    def in_file(self, reader: Reader, file: int) -> Iterator[Detection]:
+        """What passes of one file."""
+        return filter(self.lets_through, reader.in_file(file, self.rowids))
+
+
+@np.errstate(over="ignore", invalid="ignore")  # a region may be too large for float32
+def _in_region(boxes: Floats, region: Box) -> NDArray[np.bool_]:
+    """Which boxes [4, N] have their centre in the region, or cover half of it."""
+    low, high = np.array(region, np.float32).reshape(2, 2, 1)
+    centres, shared = (boxes[:2] + boxes[2:]) / 2, (np.minimum(boxes[2:], high) - np.maximum(boxes[:2], low)).clip(0)
+    return ((low <= centres) & (centres <= high)).all(0) | (2 * shared[0] * shared[1] >= (high - low).prod())
 
 
 def _at_path(files: Files, given: str) -> list[int]:

@@ -13,7 +13,7 @@ from abos.search.query import Query, View, mixed
 from abos.search.rescoring import GreyPartialMatcher
 from abos.search.retrieve import Pool
 from abos.search.scoring import ALIKE, Scorer, diffused, track_score
-from abos.store import FullEmbeddings, Store, Views, camera_keys_of_rows, embeddings_of_rows, rowids_in_picture
+from abos.store import FullEmbeddings, Store, Views, camera_keys_of_rows, rowids_in_picture
 from abos_models.boxes import iou
 from abos_models.pictures import Floats, unit
 
@@ -76,10 +76,9 @@ class PoolScorer:
     def forms_for(self, rowids: NDArray[np.int64]) -> NDArray[np.intp]:
         return -self.matcher.are_grey(rowids.tolist()).astype(np.intp)
 
-    def resorted(self, rows: list[int]) -> list[int]:
+    def resorted(self, rows: list[int], embeddings: Floats) -> list[int]:
         """Rows from the index, in the order that they have without their cameras' means, of which it knows nothing."""
-        store = self.full.store
-        vectors, embeddings = self.vectors[self.forms_for(np.array(rows, np.int64))], embeddings_of_rows(store, rows)
+        store, vectors = self.full.store, self.vectors[self.forms_for(np.array(rows, np.int64))]
         scores = self.scorer.view_scores(vectors, embeddings, camera_keys_of_rows(store, rows))
         return [rows[index] for index in np.argsort(-scores, kind="stable")]
 

@@ -126,7 +126,8 @@ class Searcher:
         own = sorted(set(asked.own.values()) - query.reviewed)
         nearest = self.retriever.nearest_to_any(list(zip(asked.vectors, asked.masks, strict=True)))
         others = (row for row in nearest if row not in query.reviewed and row not in own)
-        coming = chain(own, asked.resorted(list(islice(others, WIDE))) if self.scorer.statistics else (), others)
+        wide = list(islice(others, WIDE if self.scorer.statistics else 0))
+        coming = chain(own, asked.resorted(wide, self.retriever.vectors.embeddings(wide)) if wide else (), others)
         last: list[Scored] = []  # those who were beside the query
 
         def pool(count: int, first: bool) -> list[Scored] | None:

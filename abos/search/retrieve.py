@@ -17,7 +17,6 @@ from abos.store import (
     Vectors,
     Views,
     embeddings_of,
-    embeddings_of_rows,
     facts_of_rows,
     members_of_rows,
 )
@@ -73,7 +72,7 @@ class Retriever:
         views = Views.of(self.store, np.unique(np.concatenate(chosen)).tolist())
         views = (views[self.scope.passing(views)] if self.scope else views).once_each()
         found, firsts, owners = np.unique(views.rows, return_index=True, return_inverse=True)
-        tracks, facts = embeddings_of_rows(self.store, found.tolist()), facts_of_rows(self.store, found.tolist())
+        tracks, facts = self.vectors.embeddings(found.tolist()), facts_of_rows(self.store, found.tolist())
         embeddings = embeddings_of(self.store, views.rowids.tolist()).reshape(-1, self.store.dimensions)
         return Pool(found, tracks, views.camera_keys[firsts], facts, views, owners, embeddings)
 

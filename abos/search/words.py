@@ -17,7 +17,7 @@ from abos.search.options import SearchOptions
 from abos.search.query import Query
 from abos.search.results import Answer, Candidate
 from abos.search.retrieve import Retriever, StaticObjects
-from abos.store import Detection, Reader, Store, embeddings_of_rows, facts_of_rows, grey_flags
+from abos.store import Detection, Reader, Store, facts_of_rows, grey_flags
 from abos_models.errors import AbosError
 from abos_models.pictures import Floats
 from abos_models.words.description import parse
@@ -111,7 +111,7 @@ class WordSearcher:
         seen: set[int] = set()
         while pool := [row for stream in streams for row in _unseen(stream, share, seen)]:
             rows = np.array(pool)
-            similarities = self._similarities(rows, embeddings_of_rows(store, pool))
+            similarities = self._similarities(rows, self.retriever.vectors.embeddings(pool))
             similarities[facts_of_rows(store, pool).fragment] *= FRAGMENT
             order = np.lexsort([rows, -similarities])
             for batch in np.split(order, range(BATCH, len(order), BATCH)):

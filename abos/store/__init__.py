@@ -70,7 +70,7 @@ if TYPE_CHECKING:
     from abos.store.sightings import Sightings, SightingSummary, VideoDetections
     from abos.store.skims import Skims
     from abos.store.timing import Clock, Timing
-    from abos.store.vectors import Vectors, discard_index, embeddings_of_rows, full_shards, refresh_index
+    from abos.store.vectors import Vectors, discard_index, embeddings_of_rows, full_shards, narrowed, refresh_index
     from abos.store.views import RowFacts, Views, camera_keys_of_rows, facts_of_rows, members_of_rows, rowids_in_picture
     from abos.store.writer import Chunk, FrameResult, Outcome, Pass, Writer
 else:

@@ -17,7 +17,6 @@ from abos.store.database import DamageError, Store
 from abos.store.legacy import may_mix_people
 from abos.store.records import (
     STATES,
-    Box,
     Detection,
     Ending,
     File,
@@ -32,6 +31,9 @@ from abos.text import short_path
 from abos_models.errors import AbosError
 
 if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
     from abos.media import FrameRef
 
 MANY_FILES, LOOKED_FOR = 20_000, 2000
@@ -63,10 +65,12 @@ _SIGHTING = """
         fragment, exit, recorded, spans, next
     FROM sightings JOIN contents ON contents.id = coalesce(last_content, content) WHERE sightings.id = ?
 """
+_ROWID_RANGE = """
+    (SELECT detection FROM detection_paths WHERE file = files.id ORDER BY id LIMIT 1),
+    (SELECT detection FROM detection_paths WHERE file = files.id ORDER BY id DESC LIMIT 1)
+"""
 _EXTENTS = f"""
-    SELECT files.id, content, spans, recorded, camera,
-        (SELECT detection FROM detection_paths WHERE file = files.id ORDER BY id LIMIT 1),
-        (SELECT detection FROM detection_paths WHERE file = files.id ORDER BY id DESC LIMIT 1), {CLOCK}
+    SELECT files.id, content, spans, recorded, camera, {_ROWID_RANGE}, {CLOCK}
     FROM files JOIN contents ON contents.id = content
     WHERE contents.state != 'failed'
 """
@@ -274,8 +278,14 @@ class Reader:
         holder = self.holder(copies[0].file.content or 0, found.file) if copies else None
         return next((view for view in copies if view.file == holder), found)
 
-    def in_file(self, file: int) -> Iterator[Detection]:
-        return self._detections("WHERE file = ? ORDER BY detection_paths.id", file)
+    def in_file(self, file: int, among: "NDArray[np.bool_] | None" = None) -> Iterator[Detection]:
+        """`among` is a mask over the row ids."""
+        if among is None:
+            return self._detections("WHERE file = ? ORDER BY detection_paths.id", file)
+        first, last = self.db.execute(f"SELECT {_ROWID_RANGE} FROM files WHERE id = ?", (file,)).fetchone()
+        chosen = (among[first : last + 1].nonzero()[0] + first).tolist() if first else []
+        clause = "WHERE detection IN (SELECT value FROM json_each(?)) AND +file = ? ORDER BY detection_paths.id"
+        return self._detections(clause, json.dumps(chosen), file)
 
     def beside(self, found: Detection) -> list[Detection]:
         """Everyone in its frame, itself included."""
@@ -290,16 +300,6 @@ class Reader:
             )
         """
         return self._detections(clause, file.id, file.content) if file.fps else self.in_file(file.id)
-
-    def rowids_at(self, first: int, last: int, region: Box | None, least_confidence: float) -> list[int]:
-        """The row ids in a range whose box has its centre in the region, or covers half of it."""
-        query = """
-            SELECT json_group_array(id) FROM detections WHERE id BETWEEN ?1 AND ?2 AND confidence >= ?3 AND (
-                ?4 IS NULL OR ((x1 + x2) / 2 BETWEEN ?4 AND ?6 AND (y1 + y2) / 2 BETWEEN ?5 AND ?7)
-                OR 2 * max(0, min(x2, ?6) - max(x1, ?4)) * max(0, min(y2, ?7) - max(y1, ?5)) >= (?6 - ?4) * (?7 - ?5)
-            )
-        """
-        return json.loads(self.store.value(query, first, last, least_confidence, *(region or [None] * 4)))
 
     def examined(self, content: int, first: int, last: int, more: int) -> dict[int, "FrameRef"]:
         """A video track's examined frames between two numbers, and `more` on each side."""

@@ -1,10 +1,12 @@
 """One file of the FAISS index, and every call of FAISS. It needs no database, so it can run in another process.
 
-A file holds a FAISS index of 8-bit embeddings, then each detection's row, then each one's content, then a trailer.
-Python maps and writes it, since FAISS cannot open non-ASCII paths on Windows.
+A file holds a FAISS index of 8-bit embeddings, then columns with a value for each detection, then a trailer.
+Python reads and writes it, since FAISS cannot open non-ASCII paths on Windows. It is read anew for each search: that
+costs less than mapping it anew, and a mapping that was kept would keep erased embeddings alive.
 """
 
-import mmap
+import io
+import math
 import os
 import struct
 import time
@@ -15,7 +17,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,39 +29,57 @@ from abos_models.pictures import Floats
 # A stamp of the database's state, the CRC-32 of all that is before the trailer, the number of rows in the FAISS index,
 # the number of row ids that the file covers, the quantisation step, and the date that the file is given.
 TRAILER = struct.Struct("<IIIIfq")
-MEMBER = np.dtype("<u4")
+# The columns. A detection's row is 0 if there is no such detection.
+MEMBER, MEMBERS = np.dtype("<u4"), 2  # its row, and its content
+PLACE, PLACES = np.dtype("<f4"), 5  # its box's x1, y1, x2 and y2, and its confidence
 DEVIATIONS = 5  # standard deviations of quantisation error that a similarity's upper bound allows for
 
 RowIds = NDArray[np.int64]
 Bytes = NDArray[np.uint8]
-Found = tuple[RowIds, Floats]  # rows, best first, and upper bounds of their similarities
+Section = Literal["codes", "members", "places", "none"]
 
 
-class Parts(NamedTuple):
-    codes: Bytes  # the FAISS index, serialised
-    owners: NDArray[np.uint32]  # for each row id in the file's range: its row, or 0 if there is no such detection
-    contents: NDArray[np.uint32]  # and the content that it is in
+class Part(NamedTuple):
+    """One section of a file, and what its trailer says."""
+
+    data: np.ndarray  # the FAISS index, serialised; or columns [MEMBERS or PLACES, N]
     rows: int
     step: float
     date: int
     touched: bool  # the file's modification time is no longer `date`
 
 
-def encode(rows: RowIds, embeddings: Floats, members: RowIds, stamp: int) -> bytes:
-    """The bytes of a file. `members` [2, N] has the row and the content of each row id in its range."""
+class Found(NamedTuple):
+    rows: RowIds  # best first
+    bounds: Floats  # upper bounds of their similarities
+    file: Part  # without its data
+
+
+def _quantised(values: Floats) -> tuple[Floats, float]:
+    """Whole numbers that fit a signed byte, and the step between two. FAISS multiplies bytes faster than floats."""
+    step = max(float(np.abs(values).max(initial=0)) / 127, 1e-9)
+    return (values / np.float32(step)).round(), step
+
+
+def encode(rows: RowIds, embeddings: Floats, members: RowIds, places: Floats, stamp: int) -> bytes:
+    """The bytes of a file. `members` and `places` are the columns, with a value for each row id in its range."""
     import faiss
 
-    codes = faiss.IndexScalarQuantizer(
-        embeddings.shape[1], faiss.ScalarQuantizer.QT_8bit_uniform, faiss.METRIC_INNER_PRODUCT
+    index = faiss.IndexIDMap(
+        faiss.IndexScalarQuantizer(
+            embeddings.shape[1], faiss.ScalarQuantizer.QT_8bit_direct_signed, faiss.METRIC_INNER_PRODUCT
+        )
     )
-    index = faiss.IndexIDMap(codes)
-    if len(rows):
-        index.train(embeddings)
-        index.add_with_ids(embeddings, rows)
-    body = faiss.serialize_index(index).tobytes() + members.astype(MEMBER).tobytes()
-    step = np.ptp(embeddings) / 255 if len(rows) else 0
+    codes, step = _quantised(embeddings)
+    index.add_with_ids(codes, rows)
+    body = faiss.serialize_index(index).tobytes() + members.astype(MEMBER).tobytes() + places.astype(PLACE).tobytes()
     date = int(time.time()) // 2 * 2 - 4  # earlier than any later write, and even, which every file system can store
     return body + TRAILER.pack(stamp, zlib.crc32(body), len(rows), members.shape[1], step, date)
+
+
+def _bytes_of(file: BinaryIO, start: int, end: int) -> np.ndarray:
+    file.seek(start)
+    return np.frombuffer(file.read(end - start), np.uint8)
 
 
 @dataclass
@@ -68,66 +88,68 @@ class ShardFile:
     stamp: int  # a file with another stamp is stale
     unsaved: bytes | None = None  # if set, it is used instead of what is on the disk
 
-    def parts(self) -> Parts | None:
+    def _open(self) -> BinaryIO:
+        return io.BytesIO(self.unsaved) if self.unsaved else self.path.open("rb")
+
+    def read(self, section: Section = "none") -> Part | None:
         """None if the file is absent, damaged or stale.
 
-        Reading every byte twice would double the time of a search, so the checksum is tested only if the date changed.
+        Reading every byte would triple the time of a search, so the checksum is tested only if the date changed.
         """
-        with suppress(OSError, ValueError, struct.error):
-            if self.unsaved:
-                whole, modified = np.frombuffer(self.unsaved, np.uint8), None
+        with suppress(OSError, ValueError, struct.error), self._open() as file:
+            size = file.seek(-TRAILER.size, os.SEEK_END)
+            stamp, checksum, rows, covered, step, date = TRAILER.unpack(file.read())
+            touched = not self.unsaved and os.fstat(file.fileno()).st_mtime != date
+            if stamp != self.stamp or (touched and zlib.crc32(_bytes_of(file, 0, size).data) != checksum):
+                return None
+            places = size - PLACES * PLACE.itemsize * covered
+            members = places - MEMBERS * MEMBER.itemsize * covered
+            if section == "members":
+                data = _bytes_of(file, members, places).view(MEMBER).reshape(MEMBERS, -1)
+            elif section == "places":
+                data = _bytes_of(file, places, size).view(PLACE).reshape(PLACES, -1)
             else:
-                with self.path.open("rb") as file:
-                    whole = np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
-                    modified = os.fstat(file.fileno()).st_mtime
-            body = whole[: -TRAILER.size]
-            stamp, checksum, rows, covered, step, date = TRAILER.unpack(whole[-TRAILER.size :].data)
-            touched, end = modified not in (None, date), len(body) - 2 * covered * MEMBER.itemsize
-            if stamp == self.stamp and not (touched and zlib.crc32(body.data) != checksum):
-                owners, contents = body[end:].view(MEMBER).reshape(2, -1)
-                return Parts(body[:end], owners, contents, rows, step, date, touched)
+                data = _bytes_of(file, 0, members if section == "codes" else 0)
+            return Part(data, rows, step, date, touched)
         return None
 
     def save(self) -> None:
         """Write what is unsaved, and give the file its date."""
-        if parts := self.parts():
+        if part := self.read():
             if self.unsaved:
                 write_atomically(self.path, self.unsaved)
-            os.utime(self.path, (parts.date, parts.date))
+            os.utime(self.path, (part.date, part.date))
 
-    def search(self, query: Floats, count: int, among: Bytes | None) -> Found | None:
-        """The best `count` rows. `among` has a bit for each row id. None if the file cannot be used."""
+    def search(self, query: Floats, step: float, count: int, among: Bytes | None) -> Found | None:
+        """The best `count` rows for a quantised query. `among` has a bit for each row id. None if the file is unfit."""
         import faiss
 
-        if not (parts := self.parts()):
+        if not (part := self.read("codes")):
             return None
-        if not parts.rows:
-            return np.empty(0, np.int64), np.empty(0, np.float32)
         parameters = faiss.SearchParameters()
         if among is not None:
             selector = faiss.IDSelectorBitmap(len(among), faiss.swig_ptr(among))  # the variable keeps it alive
             parameters.sel = selector
         try:
-            pointer = faiss.swig_ptr(parts.codes)
-            index = faiss.read_index(faiss.ZeroCopyIOReader(pointer, len(parts.codes)))  # type: ignore[attr-defined]
+            pointer = faiss.swig_ptr(part.data)
+            index = faiss.read_index(faiss.ZeroCopyIOReader(pointer, len(part.data)))  # type: ignore[attr-defined]
         except RuntimeError:  # damaged with its date intact, or written by an incompatible FAISS
             return None
-        threads = faiss.omp_get_max_threads()
-        faiss.omp_set_num_threads(1)  # the parallelism is over files
-        try:
-            similarities, rows = index.search(query[None], min(count, parts.rows), params=parameters)
-        finally:
-            faiss.omp_set_num_threads(threads)
+        products, rows = index.search(query[None], min(count, part.rows + 1), params=parameters)
         real = rows >= 0  # FAISS pads with -1
-        return rows[real], similarities[real] + DEVIATIONS * parts.step / 12**0.5
+        bounds = products[real] * (step * part.step) + DEVIATIONS * math.hypot(step, part.step) / 12**0.5
+        return Found(rows[real], bounds, part._replace(data=np.empty(0)))
 
 
 def search_each(files: Sequence[ShardFile], query: Floats, count: int, among: Bytes | None) -> list[Found | None]:
     """Each core takes a run of files, since a task for each file would cost a fifth as much as its search."""
-    each = -(-len(files) // cores()) or 1
+    each, quantised = -(-len(files) // cores()) or 1, _quantised(query)
 
     def search_from(start: int) -> list[Found | None]:
-        return [file.search(query, count, among) for file in files[start : start + each]]
+        import faiss
+
+        faiss.omp_set_num_threads(1)  # for this thread alone. The parallelism is over files
+        return [file.search(*quantised, count, among) for file in files[start : start + each]]
 
     with ThreadPoolExecutor(cores()) as pool:
         return list(chain.from_iterable(pool.map(search_from, range(0, len(files), each))))

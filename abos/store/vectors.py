@@ -8,10 +8,10 @@ import heapq
 import json
 import math
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -20,15 +20,16 @@ from numpy.typing import NDArray
 from abos.store.database import VECTORS, DamageError, Store, note_moved_rows, writer_lock
 from abos.store.embeddings import PAGE, embeddings_of, last_rowid, unpack
 from abos.store.faiss_process import start_faiss, with_faiss
-from abos.store.shard_file import Bytes, Found, Parts, ShardFile, encode, search_each
+from abos.store.shard_file import PLACES, Bytes, Found, Part, Section, ShardFile, encode, search_each
 from abos_models.pictures import Floats, unit
 
-LAYOUT = 2  # of a file
+LAYOUT = 4  # of a file
 SHARD = 131_072  # row ids in one file
 FEW = 8192  # row ids. A search builds a shard of fewer in less time than `index` would need to import FAISS
 # A shard is first asked for FIRST results, and each time that they run out, for DEEPER times more.
 FIRST, DEEPER = 40, 16
-BATCH = 128  # rows scored at a time
+BATCH = 64  # rows scored at a time
+KEPT = 8192  # rows whose embeddings a search keeps in memory
 ROUNDING = 1e-5  # float32 error between two ways to sum a product
 
 _ROW_VECTORS = """
@@ -36,6 +37,14 @@ _ROW_VECTORS = """
         sightings.id AND sightings.vector IS NULL
     FROM json_each(?) LEFT JOIN sightings ON sightings.id = value LEFT JOIN slots ON slots.id = sightings.vector
     ORDER BY key
+"""
+# Each shard's number, then what differs in another store, after a change, or after a new detection.
+_STATES = """
+    SELECT numbers.value, detection, vector, (SELECT value FROM meta WHERE key = 'erasures'),
+        (SELECT value FROM meta WHERE key = 'erasures-' || numbers.value)
+    FROM json_each(?1) numbers CROSS JOIN vectors ON detection = (
+        SELECT max(id) FROM detections WHERE id > ?2 * numbers.value AND id <= ?2 * (numbers.value + 1)
+    )
 """
 
 Flags = NDArray[np.bool_]
@@ -58,14 +67,11 @@ def embeddings_of_rows(store: Store, rows: Sequence[int]) -> Floats:
 class Shard:
     """A range of row ids, and its file."""
 
-    def __init__(self, store: Store, number: int) -> None:
+    def __init__(self, store: Store, number: int, last: int, state: object) -> None:
+        """`last` is the highest row id in it. A file that was built in another `state` of the database is stale."""
         self.store, self.after, self.end = store, number * SHARD, (number + 1) * SHARD
-        query = "SELECT * FROM vectors WHERE detection > ? AND detection <= ? ORDER BY detection DESC LIMIT 1"
-        last = store.db.execute(query, (self.after, self.end)).fetchone()
-        self.size = last[0] - self.after if last else 0
-        # The stamp differs for a file from another store, from before a change, or from before the last detection.
-        state = LAYOUT, SHARD, store.get("erasures"), store.get(f"erasures-{number}"), last
-        self.file = ShardFile(_path_of(store, number), zlib.crc32(repr(state).encode()))
+        self.size = last - self.after
+        self.file = ShardFile(_path_of(store, number), zlib.crc32(repr((LAYOUT, SHARD, state)).encode()))
 
     def build(self) -> None:
         """Make the file's bytes from the database, without saving them."""
@@ -81,12 +87,25 @@ class Shard:
         sightings = np.array(json.loads(self.store.value(query, self.after, self.end)), np.int64)
         rows = np.union1d(rowids[rowids == their_rows], sightings)
         embeddings = embeddings_of_rows(self.store, rows.tolist())
-        self.file.unsaved = with_faiss(encode, rows, embeddings, members, self.file.stamp)
+        self.file.unsaved = with_faiss(encode, rows, embeddings, members, self._stored_places(), self.file.stamp)
 
-    def parts(self) -> Parts:
-        if not (parts := self.file.parts()):
+    def read(self, section: Section = "none") -> Part:
+        if not (part := self.file.read(section)):
             self.build()
-        return parts or self.parts()
+        return part or self.read(section)
+
+    def _stored_places(self) -> Floats:
+        query = "SELECT id - ?1 - 1, x1, y1, x2, y2, confidence FROM detections WHERE id > ?1 AND id <= ?2"
+        found = chain.from_iterable(self.store.db.execute(query, (self.after, self.end)))
+        table = np.fromiter(found, np.float64).reshape(-1, 1 + PLACES)
+        places = np.zeros((PLACES, self.size), np.float32)
+        places[:, table[:, 0].astype(np.intp)] = table[:, 1:].T
+        return places
+
+    def places(self) -> Floats:
+        """[5, N]: each row id's box and confidence. It builds no file, since a list has no other need of FAISS."""
+        part = self.file.read("places")
+        return part.data if part else self._stored_places()
 
 
 def _path_of(store: Store, number: int) -> Path:
@@ -98,13 +117,24 @@ def full_shards(store: Store) -> int:
 
 
 def _shards(store: Store, first: int = 0) -> list[Shard]:
-    return [shard for number in range(first, full_shards(store) + 1) if (shard := Shard(store, number)).size]
+    """Those that have detections."""
+    numbers = json.dumps(list(range(first, full_shards(store) + 1)))
+    return [Shard(store, *row[:2], row[1:]) for row in store.db.execute(_STATES, (numbers, SHARD)).fetchall()]
+
+
+def narrowed(store: Store, among: Flags, test: Callable[[Floats], Flags]) -> Flags:
+    """A mask over the row ids, less those whose box and confidence fail a test of columns [5, N]."""
+    passing = np.zeros_like(among)
+    for shard in _shards(store):
+        if among[own := slice(shard.after + 1, shard.after + 1 + shard.size)].any():
+            passing[own] = among[own] & test(shard.places())
+    return passing
 
 
 def discard_shards(store: Store, rowids: Iterable[int]) -> None:
     """Delete and invalidate the shards of some row ids, within the transaction that changes them.
 
-    Give every detection that is deleted or changes its sighting, and the anchor of every sighting that changes.
+    Give every detection that is deleted or changes its box or sighting, and the anchor of every sighting that changes.
     """
     for number in {(rowid - 1) // SHARD for rowid in rowids}:
         _path_of(store, number).unlink(missing_ok=True)
@@ -121,7 +151,7 @@ def discard_index(store: Store) -> None:
 
 def remove_stale_shards(store: Store) -> None:
     """Delete the files that no search would use. They may hold embeddings that the database no longer has."""
-    for path in set(store.folder.glob(VECTORS)) - {each.file.path for each in _shards(store) if each.file.parts()}:
+    for path in set(store.folder.glob(VECTORS)) - {each.file.path for each in _shards(store) if each.file.read()}:
         path.unlink()
 
 
@@ -129,7 +159,7 @@ def refresh_index(store: Store, first: int = 0) -> None:
     """Build and save stale shards. Needs the writer's lock. If the disk is full, the next search tries again."""
     with suppress(OSError, DamageError):
         for shard in _shards(store, first):
-            if shard.size >= min(FEW, SHARD) and (shard.parts().touched or shard.file.unsaved):
+            if shard.size >= min(FEW, SHARD) and (shard.read().touched or shard.file.unsaved):
                 shard.file.save()
                 shard.file.unsaved = None
 
@@ -146,11 +176,25 @@ class Vectors:
         self.store, self.among, self.shards = store, among, _shards(store)
         self.left_out = left_out
         self.to_save: set[Shard] = set()
+        self._sizes: dict[Shard, int] = {}  # in rows, of those that have been read
+        self._latest: dict[int, Floats] = {}
 
-    def _parts(self, shard: Shard) -> Parts:
-        if (parts := shard.parts()).touched or shard.file.unsaved:
+    def _note(self, shard: Shard, part: Part) -> Part:
+        self._sizes[shard] = part.rows
+        if part.touched or shard.file.unsaved:
             self.to_save.add(shard)
-        return parts
+        return part
+
+    def embeddings(self, rows: Sequence[int]) -> Floats:
+        """`embeddings_of_rows`. The latest are kept, since a search needs those of its nearest rows three times."""
+        known = {row: self._latest[row] for row in rows if row in self._latest}
+        missing = [row for row in rows if row not in known]
+        new = dict(zip(missing, embeddings_of_rows(self.store, missing), strict=True))
+        if len(self._latest) > KEPT:
+            self._latest.clear()
+        self._latest |= new
+        known |= new
+        return np.array([known[row] for row in rows], np.float32).reshape(-1, self.store.dimensions)
 
     @cached_property
     def passing(self) -> Flags | None:
@@ -162,25 +206,21 @@ class Vectors:
         kept[list(self.left_out)] = False
         for shard in self.shards:
             if (own := self.among[shard.after + 1 :][: shard.size]).any():
-                parts = self._parts(shard)
-                own = own & kept.take(parts.contents, mode="clip") if self.left_out else own
-                passing.put(parts.owners[own], True, mode="clip")
+                owners, contents = self._note(shard, shard.read("members")).data
+                own = own & kept.take(contents, mode="clip") if self.left_out else own
+                passing.put(owners[own], True, mode="clip")
         passing[0] = False
         return passing
 
     @cached_property
-    def _counts(self) -> dict[Shard, int]:
-        """The shards that have rows which may be found, and how many."""
-        counts = {}
-        for shard in self.shards:
-            own = None if self.passing is None else np.count_nonzero(self.passing[shard.after + 1 : shard.end + 1])
-            if own != 0:
-                rows = self._parts(shard).rows
-                counts[shard] = rows if own is None else int(own)
-        return counts
+    def _wanted(self) -> list[Shard]:
+        """The shards that have rows which may be found."""
+        return [x for x in self.shards if self.passing is None or self.passing[x.after + 1 : x.end + 1].any()]
 
     def __len__(self) -> int:
-        return sum(self._counts.values())
+        if self.passing is not None:
+            return int(np.count_nonzero(self.passing))
+        return sum(self._sizes.get(shard) or self._note(shard, shard.read()).rows for shard in self.shards)
 
     def ranked(self, query: Floats, only: Flags | None = None) -> Iterator[tuple[int, float]]:
         """Rows and their products with a unit vector, best first, lazily. Ties go to the lower row id.
@@ -189,15 +229,15 @@ class Vectors:
         """
         among = self.passing if only is None else only if self.passing is None else only & self.passing
         bits = None if among is None else np.packbits(among, bitorder="little")
-        firsts = with_faiss(search_each, [shard.file for shard in self._counts], query, FIRST, bits)
+        firsts = self._search(self._wanted, query, FIRST, bits)
         proposals = heapq.merge(
-            *(self._proposals(*pair, query, bits) for pair in zip(self._counts, firsts, strict=True))
+            *(self._proposals(*pair, query, bits) for pair in zip(self._wanted, firsts, strict=True))
         )
         scored: list[tuple[float, int]] = []
         while True:
             batch = list(islice(proposals, BATCH))
             if rows := [row for _, row in batch]:
-                products = (embeddings_of_rows(self.store, rows) * query).sum(1).clip(-1, 1)
+                products = (self.embeddings(rows) * query).sum(1).clip(-1, 1)
                 for pair in zip((-products).tolist(), rows, strict=True):
                     heapq.heappush(scored, pair)
             while scored and scored[0][0] < (batch[-1][0] if batch else math.inf):  # no later proposal can beat it
@@ -206,20 +246,24 @@ class Vectors:
             if not batch:
                 return
 
-    def _search(self, shard: Shard, query: Floats, count: int, bits: Bytes | None) -> Found:
-        if not (found := with_faiss(shard.file.search, query, count, bits)):
-            shard.build()
-            self.to_save.add(shard)
-            found = with_faiss(shard.file.search, query, count, bits)
-        assert found
-        return found
+    def _search(self, shards: Sequence[Shard], query: Floats, count: int, bits: Bytes | None) -> list[Found]:
+        def ask(chosen: Sequence[Shard]) -> list[Found | None]:
+            return with_faiss(search_each, [shard.file for shard in chosen], query, count, bits)
 
-    def _proposals(
-        self, shard: Shard, first: Found | None, query: Floats, bits: Bytes | None
-    ) -> Iterator[tuple[float, int]]:
+        results = []
+        for shard, found in zip(shards, ask(shards), strict=True):
+            if not found:
+                shard.build()
+                (found,) = ask([shard])
+            assert found
+            self._note(shard, found.file)
+            results.append(found)
+        return results
+
+    def _proposals(self, shard: Shard, first: Found, query: Floats, bits: Bytes | None) -> Iterator[tuple[float, int]]:
         """Minus the upper bound of a row's similarity, and the row; best first."""
         count, given = FIRST, set()
-        rows, bounds = first or self._search(shard, query, count, bits)
+        rows, bounds, _ = first
         while True:
             for bound, row in zip(bounds.tolist(), rows.tolist(), strict=True):
                 if row not in given:
@@ -228,7 +272,7 @@ class Vectors:
             if len(rows) < count:
                 return
             count *= DEEPER
-            rows, bounds = self._search(shard, query, count, bits)
+            rows, bounds, _ = self._search([shard], query, count, bits)[0]
 
     def save_if_free(self) -> None:
         """Save the shards that had to be built. Call it after the transaction; it gives way to a writer."""

@@ -77,7 +77,9 @@ def facts_of_rows(store: Store, rows: Sequence[int]) -> RowFacts:
 
 def camera_keys_of_rows(store: Store, rows: Sequence[int]) -> list[int | None]:
     query = """
-        SELECT (SELECT place FROM detections JOIN files USING (content) WHERE detections.id = value)
+        SELECT (SELECT place FROM files WHERE content = coalesce(
+            (SELECT content FROM sightings WHERE id = value), (SELECT content FROM detections WHERE id = value)
+        ))
         FROM json_each(?) ORDER BY key
     """
     return [camera_key for (camera_key,) in store.db.execute(query, (json.dumps(list(rows)),))]

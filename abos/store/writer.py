@@ -162,6 +162,7 @@ class Writer:
                 kept[row], overlap[row], overlap[:, earlier] = rowids[earlier], 0, 0
             spared = Sightings(self.store).decided_among(rowids) - set(kept.values())
             query = "UPDATE detections SET (x1, y1, x2, y2) = (?, ?, ?, ?) WHERE id = ?"
+            discard_shards(self.store, spared)
             for rowid in spared:
                 self.db.execute(query, (*(round(x, 1) for x in boxes[rowids.index(rowid)].tolist()), rowid))
             self._clear([rowid for rowid in rowids if rowid not in spared], kept.values())

@@ -1,6 +1,5 @@
 """abos search"""
 
-import os
 import sys
 from typing import Annotated, Literal
 
@@ -101,7 +100,6 @@ def search(
     if vocabulary:
         _print_vocabulary()
         return Exit.DONE
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads would spin on the cores that load the model
     queries = expanded(queries or [])
     one_form(json=as_json, csv=as_csv, paths=paths)
     for wrong, message in (

@@ -130,6 +130,33 @@ def test_sightings_come_in_exact_order_and_pass_a_filter_by_any_of_their_views(t
             assert len(vectors) == len(rows) and not vectors.to_save
 
 
+@pytest.mark.parametrize("saved", [False, True])
+def test_a_region_and_a_confidence_take_the_same_from_the_index_as_from_the_database(toy, saved):
+    rng = np.random.default_rng(0)
+    with empty_store(toy) as store, patch.multiple("abos.store.vectors", SHARD=70, FEW=1):
+        fill(store, unit(rng.normal(size=(300, 16))), walk=3)
+        corners, sizes = rng.integers(1, 60, size=(2, 300, 2))
+        rows = np.column_stack([corners, corners + sizes, rng.integers(70, 80, 300) / 100, range(1, 301)])
+        query = "UPDATE detections SET (x1, y1, x2, y2, confidence) = (?, ?, ?, ?, ?) WHERE id = ?"
+        store.db.executemany(query, rows.tolist())
+        store.db.execute("DELETE FROM detections WHERE id % 7 = 0 AND id != sighting")
+        if saved:
+            refresh_index(store)
+        everyone = list(Reader(store).detections())
+        for (a, b, c, d), least in ((20, 30, 50, 45), 0), ((40, 40, 44, 44), 0.73), ((0, 0, 1e300, 1e300), 0.79):
+            expected = [
+                found.id
+                for found in everyone
+                for x1, y1, x2, y2 in [found.box]
+                for shared in [max(0, min(x2, c) - max(x1, a)) * max(0, min(y2, d) - max(y1, b))]
+                if (a <= (x1 + x2) / 2 <= c and b <= (y1 + y2) / 2 <= d) or shared >= (c - a) * (d - b) / 2
+                if found.confidence >= least
+            ]
+            with Case().listing(region=(a, b, c, d), min_confidence=least) as listing:
+                assert [row.id for row in listing] == expected and 10 < len(expected) < 100
+        assert len(index_files()) == 5 * saved
+
+
 def test_rows_are_counted_rightly_after_most_ids_have_been_forgotten(toy):
     with empty_store(toy) as store:
         store.db.execute("INSERT INTO sqlite_sequence VALUES ('detections', 3000000)")
