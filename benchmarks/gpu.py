@@ -2,9 +2,9 @@
 
 usage: python benchmarks/gpu.py DATA FOOTAGE...
 
-DATA is the folder that holds `weights`. Each FOOTAGE is a folder of pictures or videos, and gets a row. OpenVINO does not run
-on CUDA, so the peer's two networks run in torch, in half precision and in batches, fed by a thread for each core. As on
-a CPU, the peer keeps nothing, and its time leaves out its start and a first pass, which warms it up.
+DATA is the folder that holds `weights`. Each FOOTAGE is a folder of pictures or videos, and gets a row. OpenVINO does
+not run on CUDA, so the peer's two networks run in torch, in half precision and in batches, fed by a thread for each
+core. As on a CPU, the peer keeps nothing. Its time leaves out its start, and a first pass that warms it up.
 """
 
 import sys
