@@ -164,7 +164,7 @@ def picture_to_add(
     boxes = np.array([box], np.float32)
     if sha256 != file.sha256:
         raise AbosError(f"{path} has changed since it was indexed; index it again first")
-    for found in (x for x in reader.in_file(file.id) if x.frame == frame.number):
+    for found in reader.in_picture(file, frame.number):
         if iou(np.array(found.box), boxes[0]) >= SAME_BOX_IOU:
             raise AbosError(f"the store has that person already, as id {found.id} at {format_box(found.box)}")
     pixels = without_cast(frame.pixels) if (grey := is_grey(frame.pixels)) else frame.pixels

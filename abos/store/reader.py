@@ -287,10 +287,14 @@ class Reader:
         clause = "WHERE detection IN (SELECT value FROM json_each(?)) AND +file = ? ORDER BY detection_paths.id"
         return self._detections(clause, json.dumps(chosen), file)
 
+    def in_picture(self, file: File, frame: int | None) -> list[Detection]:
+        """Everyone in a still, or in one frame of a video."""
+        clause = "WHERE content = ? AND frame IS ? AND +file = ? ORDER BY detection"
+        return list(self._detections(clause, file.content, frame, file.id))
+
     def beside(self, found: Detection) -> list[Detection]:
         """Everyone in its frame, itself included."""
-        clause = "WHERE content = ? AND frame IS ? AND +file = ? ORDER BY detection"
-        return list(self._detections(clause, found.file.content, found.frame, found.file.id))
+        return self.in_picture(found.file, found.frame)
 
     def one_of_each(self, file: File) -> Iterator[Detection]:
         """The first view in this file of each sighting, and each detection that is in none."""

@@ -104,6 +104,7 @@ class ShardFile:
                 return None
             places = size - PLACES * PLACE.itemsize * covered
             members = places - MEMBERS * MEMBER.itemsize * covered
+            data: np.ndarray
             if section == "members":
                 data = _bytes_of(file, members, places).view(MEMBER).reshape(MEMBERS, -1)
             elif section == "places":

@@ -119,7 +119,7 @@ def full_shards(store: Store) -> int:
 def _shards(store: Store, first: int = 0) -> list[Shard]:
     """Those that have detections."""
     numbers = json.dumps(list(range(first, full_shards(store) + 1)))
-    return [Shard(store, *row[:2], row[1:]) for row in store.db.execute(_STATES, (numbers, SHARD)).fetchall()]
+    return [Shard(store, row[0], row[1], row[1:]) for row in store.db.execute(_STATES, (numbers, SHARD)).fetchall()]
 
 
 def narrowed(store: Store, among: Flags, test: Callable[[Floats], Flags]) -> Flags:

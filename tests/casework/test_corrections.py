@@ -158,6 +158,21 @@ def test_people_are_a_row_each_and_twins_side_by_side_are_two(toy):
     assert [len(row.sighting_ids) for row in Case().people(camera="yard")] == [1] * 6
 
 
+@pytest.mark.parametrize("at_once", [1, 7, 2000])
+def test_people_are_the_same_however_many_sightings_are_clustered_at_once(toy, monkeypatch, at_once):
+    monkeypatch.setattr("abos.casework.people.AT_ONCE", at_once)
+    monkeypatch.setattr("abos.casework.people.MOST_PRODUCTS", 16)
+    rng = np.random.default_rng(0)
+    scenes = [*(rng.choice(5, 2, replace=False) for _ in range(12)), [9, 9]]
+    with empty_store(toy) as store:
+        for number, scene in enumerate(scenes):
+            frames = [[(40 + 9 * n, 20 + 100 * y, LOOKS[who]) for y, who in enumerate(scene)] for n in range(8)]
+            film(store, f"{number}.mp4", frames, 100 * number, "gate")
+    who = dict(zip((row.sighting_id for row in Case().sightings()), np.concatenate(scenes).tolist(), strict=True))
+    groups = [[who[number] for number in row.sighting_ids] for row in Case().people()]
+    assert sorted(groups) == [*([n] * list(who.values()).count(n) for n in range(5)), [9], [9]]
+
+
 def test_a_route_shows_its_gaps_with_the_cameras_and_the_candidates(two_cameras):
     first, _, again, yard, *_ = (row["sighting_id"] for row in two_cameras)
     Case().mark("her", accept=[first, yard])
