@@ -93,7 +93,7 @@ class Inputs:
         return self.kept(f"case-{scale}", make, SCHEMA + Checkpoint.find("default").sha256)
 
     def labelled(self, scale: int) -> Path:
-        """Every fourth examined frame of that case as a COCO data set, in which a sighting is a person."""
+        """Every eighth examined frame of that case as a COCO data set, in which a sighting is a person."""
 
         def make(folder: Path) -> None:
             (folder / "images").mkdir()
@@ -103,7 +103,7 @@ class Inputs:
             images, boxes = list[dict[str, object]](), []
             for path, frames in views.items():
                 with av.open(str(path)) as container:
-                    wanted = set(list(frames)[::4])
+                    wanted = set(list(frames)[::8])
                     for number, frame in ((n, x) for n, x in enumerate(container.decode(video=0)) if n in wanted):
                         frame.to_image().save(folder / "images" / (name := f"{len(images)}.jpg"))
                         for found in frames[number]:
@@ -118,8 +118,8 @@ class Inputs:
 
 
 def mark(store: Path, count: int) -> None:
-    """Accept so many sightings of about ten views, so that a larger hand-over has more clips and not longer ones."""
+    """Accept so many sightings of about six views, so that a larger hand-over has more clips and not longer ones."""
     case = abos.Case(store)
     with case.listing(sightings=True, top=2000) as listing:
-        rows = sorted(listing, key=lambda row: abs(row.sighting.detections - 10))
+        rows = sorted(listing, key=lambda row: abs(row.sighting.detections - 6))
     case.mark(SUBJECT, accept=[row.id for row in rows[:count]])

@@ -10,24 +10,19 @@ import json
 import os
 import shutil
 import statistics
-import subprocess
 import sys
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from unittest.mock import patch
-from urllib.parse import urlsplit
-from urllib.request import ProxyHandler, Request, build_opener
 
 from large_store import IN_FILE, SUBJECT, TOP, Site, build
+from page import Page, page_of
 from timing import ABOS, cost, heading, in_turns, row
 
 import abos
 from abos.store import FullEmbeddings, Reader, embeddings_of, open_store
 
 SMALL, LARGE = 10_000, 10_000_000
-REQUESTS = 15
+REQUESTS = 41
 
 
 def prepare(seed: Path, work: Path, detections: int = LARGE) -> list[Path]:
@@ -51,25 +46,9 @@ def recall(store: Path, name: str, filters: dict) -> float:
     return sum(len(best & own) for best, own in zip(exact, found, strict=True)) / sum(map(len, exact))
 
 
-@contextmanager
-def page_of(store: Path) -> Iterator[Callable[[], float]]:
-    """A function that makes the review page's request for a subject's candidates, and returns its seconds."""
-    command = [*ABOS, "review", "--no-browser", "--store", store]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
-        url = server.stdout.readline().strip()
-        headers = {"Origin": f"http://{urlsplit(url).netloc}", "Content-Type": "application/json"}
-        request = Request(f"{url}api/list", json.dumps({"tab": "search", "subject": SUBJECT}).encode(), headers)
-
-        def seconds() -> float:
-            began = time.perf_counter()
-            with build_opener(ProxyHandler({})).open(request) as response:
-                assert json.load(response)["rows"]
-            return time.perf_counter() - began
-
-        try:
-            yield seconds
-        finally:
-            server.terminate()
+def _candidates(page: Page) -> float:
+    assert page.ask("list", tab="search", subject=SUBJECT)["rows"]
+    return page.seconds
 
 
 def _last_file(store: Path, site: Site) -> str:
@@ -93,7 +72,7 @@ def print_table(seed: Path, query: Path, work: Path, detections: int = LARGE) ->
     large, small = in_turns(*([*ABOS, "search", "--subject", SUBJECT, "--store", store] for store in stores))
     row("`search --subject`", large, small, large.seconds / small.seconds, "")
     with page_of(stores[0]) as in_large, page_of(stores[1]) as in_small:
-        taken = [(in_large(), in_small()) for _ in range(REQUESTS)]
+        taken = [(_candidates(in_large), _candidates(in_small)) for _ in range(REQUESTS)]
     large, small = map(statistics.median, zip(*taken, strict=True))
     row("The review page's request for that", f"{large:.3g} s", f"{small:.3g} s", large / small, "")
     forgetting = cost(*ABOS, "forget", _last_file(stores[0], sites[0]), "--yes", "--store", stores[0])

@@ -22,6 +22,7 @@ import commands
 import indexing
 import large_search
 import misses
+import page
 from inputs import Inputs
 
 
@@ -50,6 +51,7 @@ SECTIONS = {
     "hand-over": Section(commands.hand_over, _cases),
     "eval": Section(commands.evaluation, lambda inputs: (_cases(inputs), [*map(inputs.labelled, commands.SCALES)])),
     "reading-large": Section(commands.reading_large, commands.large_stores),
+    "page": Section(page.requests, lambda inputs: (_cases(inputs), commands.large_stores(inputs))),
     "large": Section(
         lambda inputs: large_search.print_table(inputs.seed, inputs.query, inputs.seed.parent),
         lambda inputs: large_search.prepare(inputs.seed, inputs.seed.parent),

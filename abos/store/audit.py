@@ -52,6 +52,7 @@ def _chain(store: Store, entry: Entry) -> str:
     text = json.dumps(entry | {"number": number + 1, "previous": previous}, sort_keys=True, separators=(",", ":"))
     head = hashlib.sha256(text.encode()).hexdigest()
     store.db.execute("INSERT INTO log VALUES (?, ?, ?)", (number + 1, text, head))
+    store.put(f"latest-{entry['action']}", number + 1)
     return head
 
 
@@ -64,10 +65,11 @@ def _waiting(store: Store) -> Iterator[tuple[Path, Entry]]:
     chained = json.loads(store.get("chained") or "[]")
     for path in sorted(store.folder.glob(WAITING)):
         with suppress(Timeout, FileNotFoundError, ValueError):
-            if (lock := path.with_suffix(".lock")).exists() and not store.read_only:
+            # A copy of the store has a copy of the lock, which nobody holds. So the entry names the original.
+            entry, unfinished, *held = json.loads(path.read_bytes())
+            for lock in filter(os.path.exists, () if store.read_only else [path.with_suffix(".lock"), *held]):
                 with FileLock(lock, timeout=0):
                     pass
-            entry, unfinished = json.loads(path.read_bytes())
             if unfinished and not store.read_only and unfinished.endswith(".part"):
                 shutil.rmtree(unfinished, ignore_errors=True)
             if path.name not in chained:
@@ -130,8 +132,8 @@ def begun(store: Store, action: str, reason: str | None, unfinished: Path, **det
     """Log an action that fills a folder. If it is interrupted, it is logged as unfinished and the folder is removed."""
     path, entry = _new_file(store), _entry(store, action, reason, details)
     try:
-        with FileLock(path.with_suffix(".lock"), mode=0o600):
-            write_atomically(path, json.dumps([entry | {"finished": False}, str(unfinished)]).encode())
+        with FileLock(lock := path.with_suffix(".lock"), mode=0o600):
+            write_atomically(path, json.dumps([entry | {"finished": False}, str(unfinished), str(lock)]).encode())
             yield PendingEntry(store, path, entry | {"finished": True})
     finally:
         shutil.rmtree(unfinished, ignore_errors=True)
@@ -139,13 +141,9 @@ def begun(store: Store, action: str, reason: str | None, unfinished: Path, **det
 
 
 def latest(store: Store, besides: Collection[str]) -> int:
-    """The number of the newest entry whose action is none of these, or 0."""
-    query = """
-        SELECT number FROM log
-        WHERE NOT json_valid(entry) OR json_extract(entry, '$.action') NOT IN (SELECT value FROM json_each(?))
-        ORDER BY number DESC LIMIT 1
-    """
-    return store.value(query, json.dumps(list(besides))) or 0
+    """The number of the newest entry whose action is none of these, or 0. The page polls it, so it reads no entry."""
+    query = "SELECT max(value) FROM meta WHERE key GLOB 'latest-*' AND key NOT IN (SELECT value FROM json_each(?))"
+    return store.value(query, json.dumps([f"latest-{action}" for action in besides])) or 0
 
 
 def entries(store: Store) -> Iterator[Entry]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shutil
 import signal
 import sqlite3
 import subprocess
@@ -14,6 +15,8 @@ from unittest.mock import patch
 import pytest
 
 import toys
+from abos import Case
+from abos.store import audit, open_store
 from conftest import COMMAND, abos, everything, refused, states
 
 POSIX = pytest.mark.skipif(os.name != "posix", reason="signals")
@@ -165,3 +168,11 @@ def test_ctrl_c_during_start_up_leaves_no_traceback(drive):
             time.sleep(0.05)
             assert "Traceback" not in process.communicate()[1]
         assert process.returncode == 130
+
+
+def test_a_copy_of_the_store_leaves_an_export_under_way_alone(drive):
+    (unfinished := Path("out.part").resolve()).mkdir()
+    with open_store(Path(".abos").resolve()) as store, audit.begun(store, "export", None, unfinished):
+        shutil.copytree(".abos", "copy")
+        assert Case("copy").log()[-1]["action"] == "index" and unfinished.exists()
+    assert Case("copy").log()[-1]["finished"] is False
