@@ -26,6 +26,10 @@ SEARCHING = "search", "route", "review"
 
 
 class _Command(TyperCommand):
+    def get_short_help_str(self, limit: int = 45) -> str:
+        """Its whole first sentence, which Click would cut off at the end of the line."""
+        return super().get_short_help_str(sys.maxsize)
+
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """Refuse an option that takes one value and is given two, of which Click would drop the first."""
         for option, count in Counter(self.make_parser(ctx).parse_args(list(args))[2]).items():

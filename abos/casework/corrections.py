@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from abos.index import settle
-from abos.media import Period, is_grey, read_picture, rotated, seconds_between, thumbnail, without_cast
+from abos.media import Period, is_grey, read_picture, rotated, seconds_between
 from abos.search import Filters, scope_of
 from abos.store import (
     Box,
@@ -32,9 +32,8 @@ from abos.store import (
 )
 from abos.text import check_box_fits, clock, clock_corrected, duration, format_box, position, sighting_name
 from abos_models.boxes import iou
-from abos_models.encoder import Encoder, People
+from abos_models.encoder import Encoder
 from abos_models.errors import AbosError
-from abos_models.pictures import cut
 
 LONGEST_JOIN = 300  # seconds out of sight, beyond which two sightings are two visits whoever they show
 SAME_BOX_IOU = 0.7
@@ -151,13 +150,16 @@ def picture_to_add(
     reader: Reader, encoder: Encoder, path: Path, box: Box, seconds: float | None
 ) -> tuple[int, FrameResult]:
     """The content, and the frame with the one person in it, embedded. It needs no transaction."""
+    from abos.index import examine  # it loads the decoders, which other corrections do without
+
     if not (row := Files(reader.store).at(Path(os.path.realpath(path)))) or not row.media:
         raise AbosError(f"{path} is not in the store; index it first")
     if (file := reader.file(row.id)).fps and seconds is None:
         raise AbosError(f"{path} is a video; give --at SECONDS")
     try:
         frame, sha256 = read_picture(path, seconds=seconds)
-        frame = replace(frame, pixels=np.ascontiguousarray(rotated(frame.pixels, file.rotation or 0)))
+        pixels = np.ascontiguousarray(rotated(frame.pixels, file.rotation or 0))
+        frame = replace(frame, pixels=pixels, rotation=file.rotation or 0)
     except AbosError as error:
         raise AbosError(f"{path}: {error}") from error
     check_box_fits(box, frame.pixels.shape)
@@ -167,10 +169,8 @@ def picture_to_add(
     for found in reader.in_picture(file, frame.number):
         if iou(np.array(found.box), boxes[0]) >= SAME_BOX_IOU:
             raise AbosError(f"the store has that person already, as id {found.id} at {format_box(found.box)}")
-    pixels = without_cast(frame.pixels) if (grey := is_grey(frame.pixels)) else frame.pixels
-    people = People(boxes, np.ones(1, np.float32), encoder.embed_boxes(pixels, boxes, quick=True))
-    ref, picture = replace(frame, rotation=file.rotation or 0).ref, thumbnail(cut(pixels, boxes[0]))
-    return file.content or 0, FrameResult(frame.number, frame.seconds, ref, grey, True, people, (picture,))
+    bare = FrameResult(frame.number, frame.seconds, frame.ref, is_grey(frame.pixels))
+    return file.content or 0, examine(encoder, frame, bare, boxes)
 
 
 def add(reader: Reader, full: FullEmbeddings, content: int, found: FrameResult, reason: str | None) -> Correction:

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from abos.index.options import IndexOptions
     from abos.index.plan import IndexSummary
     from abos.index.preview import FilePreview
+    from abos.index.processing import examine
     from abos.index.run import preview_index, run_index
     from abos.index.seams import link_files
     from abos.index.sightings import detach, settle, summarise_again, track_video

@@ -130,7 +130,8 @@ def _bare(frame: Frame, earlier: FrameRef | None, changed: bool = True) -> Frame
     return replace(found, size=(frame.pixels.shape[1], frame.pixels.shape[0]))
 
 
-def _examine(encoder: Encoder, frame: Frame, bare: FrameResult, boxes: Floats | None) -> FrameResult:
+def examine(encoder: Encoder, frame: Frame, bare: FrameResult, boxes: Floats | None) -> FrameResult:
+    """`bare`, with the frame's people and their thumbnails: those at the given boxes, or else whoever is detected."""
     pixels = without_cast(frame.pixels) if bare.grey else frame.pixels
     if boxes is None:
         people = encoder.find_people(pixels)
@@ -256,7 +257,7 @@ def _examine_still(job: Job, still: Still, encoder: Encoder) -> FrameResult:
     taken, frame, earlier = still.taken(), still.read(job.rotation), job.done.get(None)
     bare = replace(_bare(frame, earlier), outcome=replace(job.outcome(still.gap), taken=taken))
     same = earlier and still_is_unchanged(earlier.rotation, job.rotation, still.corrected)
-    return bare if same else _examine(encoder, frame, bare, job.boxes)
+    return bare if same else examine(encoder, frame, bare, job.boxes)
 
 
 def process_keyframes(job: Job, decoder: KeyframeDecoder, keyframes: list[Keyframe], encoder: Encoder) -> list[Chunk]:

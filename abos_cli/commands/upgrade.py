@@ -21,16 +21,15 @@ def upgrade(
 
     The store answers as before until this has finished. If it is broken off, run it again.
     """
-    with progress_meter("Upgrading", "people") as progress:
+    with progress_meter("Upgrading", "detections") as progress:
         done = abos.Case(store).upgrade(model, device=device, reason=reason, progress=progress)
     has = f"The store has the model {done.model['name']} ({done.model['sha256'][:12]})"
-    again = f"{counted(done.detections, 'person', 'people')} with the same ids as before"
-    again = again if done.detections else "nobody had to be embedded again"
-    say(f"{has} now, and {again}." if done.changed else f"{has} already.")
-    if done.tracked:
-        say(f"Tracked {counted(done.tracked, 'video')} anew.")
+    again = f"{counted(done.detections, 'detection') if done.detections else 'nobody'} had to be embedded again"
+    say(f"{has} now, and {again}. Ids are as before." if done.changed else f"{has} already.")
     if small := done.from_small_pictures:
         say(f"For {small:,} of them the source was missing or changed, so the store's thumbnail was used.")
+    if done.tracked:
+        say(f"Tracked {counted(done.tracked, 'video')} anew.")
     return Exit.DONE
 
 

@@ -41,6 +41,9 @@ def _fitted(columns: dict[str, list[str]], room: int, needed: Sequence[str]) -> 
     """The columns to show, and their widths if none is wrapped."""
     from rich.cells import cell_len
 
+    def says_enough(instead: str, name: str) -> bool:
+        return instead in widths and all(a or not b for a, b in zip(columns[instead], columns[name], strict=True))
+
     # If free text is too long for any choice to fit, it is no reason to give up much else.
     for longest in room, 2 * NARROWEST:
         widths = {name: max(map(cell_len, (name, *cells))) for name, cells in columns.items() if any(cells)}
@@ -50,8 +53,8 @@ def _fitted(columns: dict[str, list[str]], room: int, needed: Sequence[str]) -> 
                 <= room + GUTTER
             ):
                 return widths
-            if name not in needed and (instead is None or (instead in widths and all(columns[instead]))):
-                widths.pop(name, None)
+            if name in widths and name not in needed and (instead is None or says_enough(instead, name)):
+                del widths[name]
     return widths
 
 
