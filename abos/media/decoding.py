@@ -1,6 +1,7 @@
 """Decoding: one pass over a video stream's packets and frames, with their timestamps and any damage."""
 
 import math
+import threading
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -12,6 +13,7 @@ import cv2
 import numpy as np
 from av.container import InputContainer
 from av.video.plane import VideoPlane
+from av.video.reformatter import VideoReformatter
 
 from abos.media.display import DisplayTransform, in_standard_colours, is_standard
 from abos.media.frames import ASSUMED_RATE, Frame
@@ -75,6 +77,19 @@ def levels_of(plane: VideoPlane) -> Pixels:
     return np.frombuffer(plane, np.uint8).reshape(-1, abs(plane.line_size))[: plane.height, : plane.width]  # type: ignore[call-overload]
 
 
+class _Converter(threading.local):
+    """A scaler for each thread. A frame's own `to_ndarray` sets one up, which takes longer than the conversion."""
+
+    def __init__(self) -> None:
+        self.reformatter = VideoReformatter()
+
+    def array(self, picture: av.VideoFrame, pixel_format: str) -> np.ndarray:
+        return self.reformatter.reformat(picture, format=pixel_format, threads=1).to_ndarray()
+
+
+_converter = _Converter()
+
+
 def _rgb(picture: av.VideoFrame) -> Pixels:
     if picture.colorspace == YCGCO:  # which FFmpeg does not convert
         picture.colorspace = 1
@@ -84,8 +99,8 @@ def _rgb(picture: av.VideoFrame) -> Pixels:
         rgb = np.dstack([y - green + orange, y + green, y - green - orange])
         return (rgb if picture.color_range == 2 else (rgb - 16) * (255 / 219)).round().clip(0, 255).astype(np.uint8)
     if is_standard(*(colours := (picture.color_primaries, picture.color_trc))):
-        return np.asarray(picture.to_ndarray(format="rgb24"), np.uint8)
-    return in_standard_colours(np.asarray(picture.to_ndarray(format="rgb48le"), np.uint16), *colours)
+        return np.asarray(_converter.array(picture, "rgb24"), np.uint8)
+    return in_standard_colours(np.asarray(_converter.array(picture, "rgb48le"), np.uint16), *colours)
 
 
 @dataclass(frozen=True)
