@@ -137,7 +137,7 @@ class FileWriter:
             if isinstance(event, Outcome) and event.state != "failed":
                 with self.store.transaction():
                     self.writer.supersede_skim(self.content, self.how)
-            track_video(self.store, self.content, embed)
+            track_video(self.store, self.content, None if self.how and self.how.skim else embed)
         elif len(self.untracked) >= TRACK_EVERY and self.how and not self.how.skim:  # a skim arrives all at once
             track_so_far(self.store, self.content, self.untracked[0])
             self.untracked = []

@@ -195,15 +195,16 @@ def _store_tracks(store: Store, found: VideoDetections, tracks: Iterable[Track],
     Sightings(store).set_parts((found.rowids[track].tolist() for track in tracks), provisional)
 
 
-def track_video(store: Store, content: int, embed: Embed) -> bool:
+def track_video(store: Store, content: int, embed: Embed | None) -> bool:
     """Track a whole video, and return whether its sightings changed. Needs the writer's lock, and no transaction.
 
     A track that a reviewer has marked or corrected keeps its views, whatever the tracker now makes of them.
+    Without `embed`, the sightings have only their quick embeddings.
     """
-    sightings, full = Sightings(store), FullEmbeddings(store, embed)
+    sightings, full = Sightings(store), FullEmbeddings(store, embed) if embed else None
     views = views_of(store, found := sightings.detections(content))
     tracks = find_tracks(views, sightings.timing(content)[0], store.info().inference)
-    if full.in_use:  # ahead of the transaction, so that nobody waits for the network
+    if full and full.in_use:  # ahead of the transaction, so that nobody waits for the network
         full.of([rowid for track in tracks for rowid in found.rowids[clearest_views(views, track)].tolist()])
     with store.transaction():  # so that no mark is made between reading the marks and storing the tracks
         if decided := list(sightings.decided()):

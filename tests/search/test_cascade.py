@@ -68,6 +68,13 @@ def test_a_video_keeps_the_single_pass_of_each_view_and_the_full_embedding_of_th
     assert len(footage.WALKS) <= count("full_embeddings") <= min(3 * count("sightings"), count("detections") / 3)
 
 
+def test_a_skim_leaves_the_full_embedder_to_the_search():
+    pictures = [(number, pixels) for number, (_, pixels) in enumerate(footage.film()) if number < 20]
+    abos("index", toys.write_video(Path("film.avi"), pictures, rate=1, codec="mjpeg"), "--skim")
+    assert max(row.sighting.detections for row in Case().sightings()) > 10
+    assert count("full_embeddings") == 0
+
+
 def test_the_three_embedders_share_one_space(gallery):
     encoder, stored = Model.load().encoder, Case().detections()
     rows = np.flatnonzero((stored.paths == stored.paths[0]) & (stored.confidences > 0.7))
