@@ -92,7 +92,8 @@ def test_cameras_advance_side_by_side_and_can_be_searched_meanwhile(toy):
             seen.update(dict.fromkeys(row.path.name for row in library.Case().search(ids=[1])))
 
     library.Case(create=True).index("d", model=toy[1], skim=True, progress=look)
-    assert list(seen) == [names[n] for n in (0, 3, 1, 4, 2, 5)]
+    # Within a minute, the cameras' order goes by the files' sizes, which the encoder does not repeat exactly.
+    assert [set(list(seen)[n : n + 2]) for n in (0, 2, 4)] == [set(names[n::3]) for n in range(3)]
 
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.avi"])
