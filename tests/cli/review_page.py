@@ -1,5 +1,6 @@
 """For the tests of the review page: a real server, a real browser, and replies that can be held back."""
 
+import time
 from contextlib import ExitStack, contextmanager
 from itertools import count
 from threading import Thread
@@ -55,9 +56,10 @@ def name(row):
 
 
 def shows(page, row):
-    """Waits until that sighting is on show, with its frame."""
+    """Waits until that sighting is on show, with its frame and its views."""
     expect(page.locator("#title b")).to_have_text(name(row))
     expect(page.locator("#scene")).to_have_attribute("aria-busy", "false")
+    expect(page.locator("#scrubber")).to_be_enabled()
 
 
 def says(page, text):
@@ -73,6 +75,36 @@ def click(page, label):
     """A button of the topmost dialog, or else of the page."""
     within = page.locator("dialog[open]").last if page.locator("dialog[open]").count() else page
     within.get_by_role("button", name=label, exact=True).click()
+
+
+def confirm(page, label):
+    """Clicks, and waits for the dialog to close. A poll may show what it did before then."""
+    click(page, label)
+    expect(page.locator("dialog")).to_have_count(0)
+
+
+def texts_of(page, selector):
+    """Returns a function that waits until the element has had these texts. A test could look too seldom to see them."""
+    seen = page.locator(selector).evaluate_handle("""element => {
+        const seen = new Set();
+        new MutationObserver(() => seen.add(element.textContent)).observe(element, { childList: true });
+        return seen;
+    }""")
+    return lambda *texts: page.wait_for_function(
+        "([seen, all]) => all.every(x => seen.has(x))", arg=[seen, list(texts)]
+    )
+
+
+def endless_export(case, *, progress, export=Case.export, **options):
+    """In place of `Case.export`: it stalls once it has begun, so that it cannot end before it is cancelled."""
+
+    def stall(done):
+        progress(done)
+        while done.share:
+            time.sleep(0.02)
+            progress(done)
+
+    return export(case, progress=stall, **options)
 
 
 def answer(page, text):

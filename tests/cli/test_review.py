@@ -6,6 +6,7 @@ import random
 import re
 import socket
 import subprocess
+import sys
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from threading import Event
@@ -13,7 +14,7 @@ from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect
-from review_page import click, marks, name, press, says, shows, visiting
+from review_page import click, confirm, marks, name, press, says, shows, visiting
 
 from abos import Case, Progress
 from abos_cli.review.jobs import Job, Jobs
@@ -24,11 +25,18 @@ from conftest import COMMAND, refused
 
 CHANGE = {"id": 1, "was": None, "now": {"accepted": True, "ids": [1]}}
 DECISION = json.dumps({"subject": "x", "create": True, "changes": [CHANGE]}).encode()
+ENDLESS = """
+import sys, abos, abos_cli.__main__
+sys.path.append(sys.argv.pop(1))
+from review_page import endless_export
+abos.Case.export = endless_export
+abos_cli.__main__.main()
+"""
 
 
 @contextmanager
-def serving(*arguments):
-    command = [*COMMAND, "review", "--no-browser", *arguments]
+def serving(*arguments, program=COMMAND):
+    command = [*program, "review", "--no-browser", *arguments]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as server:
         try:
             yield server.stdout.readline().strip()
@@ -74,12 +82,13 @@ def test_nothing_is_marked_or_exported_that_has_changed_since_the_reviewer_saw_i
 
 def test_the_command_opens_a_subject_and_ends_an_export_without_leaving_anything(two_cameras, browser):
     before, command = set(Path().iterdir()), ExitStack()
-    with command, visiting(browser, command.enter_context(serving("her", "--reason", "case 12"))) as visit:
+    server = serving("her", "--reason", "case 12", program=[sys.executable, "-c", ENDLESS, Path(__file__).parent])
+    with command, visiting(browser, command.enter_context(server)) as visit:
         page = visit()
         shows(page, two_cameras[0])
         press(page, "a", "r", "a", "a", "5")
         click(page, "Hand over her…")
-        click(page, "Write the folder")
+        confirm(page, "Write the folder")
         expect(page.locator("#job progress")).to_have_attribute("value", re.compile("."))
         command.close()
         assert set(Path().iterdir()) == before

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
-from review_page import answer, click, marks, name, press, says, shows, unnamed_controls, visiting
+from review_page import answer, click, confirm, marks, name, press, says, shows, texts_of, unnamed_controls, visiting
 
 import toys
 from abos import Case
@@ -29,9 +29,10 @@ def test_sightings_are_split_joined_added_and_retimed_with_disclosure_and_undo(b
         assert Case().log()[-1]["reason"] == "two people"
 
         press(page, "Home")
+        shows(page, rows[0])
         click(page, "Join")
         page.locator("dialog [aria-pressed]").first.click()
-        click(page, "Join")
+        confirm(page, "Join")
         expect(page.locator(".card")).to_have_count(6)
         assert counts() == before
         press(page, "u")
@@ -46,7 +47,7 @@ def test_sightings_are_split_joined_added_and_retimed_with_disclosure_and_undo(b
         expect(page.locator("dialog")).to_contain_text("14:00:15")
         for side, value in zip(("Left", "Top", "Right", "Bottom"), (20, 20, 44, 76), strict=True):
             page.get_by_label(side, exact=True).fill(str(value))
-        click(page, "Add them")
+        confirm(page, "Add them")
         expect(page.locator("#title")).to_contain_text("gate · 2026-03-14 14:00:15")
         expect(page.locator("#facts")).to_contain_text(Case().sightings(after="14:00:15")[0].sighting.corrections[0])
 
@@ -58,7 +59,7 @@ def test_sightings_are_split_joined_added_and_retimed_with_disclosure_and_undo(b
         press(page, "Enter")
         expect(page.locator("dialog [role=alert]")).to_contain_text("noon")
         page.get_by_label("It really was").fill("2026-03-14 14:05:00")
-        press(page, "Enter")
+        confirm(page, "Set the clock")
         expect(page.locator("#coverage")).to_contain_text("14:05:00 to 14:05:16")
         expect(page.locator("#corrections li")).to_have_count(2)
         expect(other.locator("#rows")).to_contain_text("14:05:02")
@@ -66,7 +67,7 @@ def test_sightings_are_split_joined_added_and_retimed_with_disclosure_and_undo(b
             "1 corrected clock: yard: clock corrected by +240"
         )
         click(page, "Undo the latest…")
-        click(page, "Undo it")
+        confirm(page, "Undo it")
         expect(page.locator("#coverage")).to_contain_text("14:01:00 to 14:01:16")
 
 
@@ -105,20 +106,16 @@ def test_a_sighting_in_two_files_is_played_and_redacted_whole(browser, toy):
     with visiting(browser) as visit:
         page = visit()
         expect(page.locator("#facts")).to_contain_text("in 2 files")
-        page.evaluate("""() => {
-            const moment = document.querySelector("#moment");
-            window.moments = new Set();
-            new MutationObserver(() => moments.add(moment.textContent)).observe(moment, { childList: true });
-        }""")
+        moments = texts_of(page, "#moment")
         page.locator("#scrubber").fill("0")
         press(page, "p")
-        page.wait_for_function("() => moments.has('14:00:04')")
-        assert {"14:00:01", "14:00:02", "14:00:03"} <= set(page.evaluate("() => [...moments]"))
+        moments("14:00:01", "14:00:02", "14:00:03", "14:00:04")
 
         press(page, "h")
         for act, logged in ("Hide the whole picture", "hide"), ("Take back the latest", "unhide"):
-            page.get_by_role("button", name=act).click(timeout=120_000)
-            expect(page.locator("dialog.working")).to_be_visible()
+            expect(page.get_by_role("button", name=act)).to_be_visible(timeout=120_000)
+            with page.expect_request("**/api/preview/*"):  # the clip is made again
+                click(page, act)
             entries = [entry for entry in Case().log() if entry["action"] == logged]
             assert [entry["sha256"] for entry in entries] == [file.sha256 for file in Case().status()]
 

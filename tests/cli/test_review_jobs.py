@@ -8,7 +8,20 @@ from pathlib import Path
 import numpy as np
 import pytest
 from playwright.sync_api import expect
-from review_page import answer, click, marks, name, press, says, shows, unnamed_controls, visiting
+from review_page import (
+    answer,
+    click,
+    confirm,
+    endless_export,
+    marks,
+    name,
+    press,
+    says,
+    shows,
+    texts_of,
+    unnamed_controls,
+    visiting,
+)
 
 import toys
 from abos import Case, verify
@@ -41,7 +54,7 @@ def drag(page, frame, start, end):
         act()
 
 
-def test_a_case_is_worked_from_a_time_to_a_verified_hand_over(visit, rows):
+def test_a_case_is_worked_from_a_time_to_a_verified_hand_over(visit, rows, monkeypatch):
     label, page = "<b>red</b> & co", visit()
     page.fill("[name=after]", "14:00:09")
     press(page, "Enter")
@@ -57,7 +70,7 @@ def test_a_case_is_worked_from_a_time_to_a_verified_hand_over(visit, rows):
     expect(page.locator("#accept")).to_contain_text(f"Accept for {label}")
     click(page, "Save this list")
     page.locator("dialog select").select_option("csv")
-    click(page, "Write the file")
+    confirm(page, "Write the file")
     says(page, "Wrote")
     (table,) = Path().glob("route-*.csv")
     assert len(list(csv.DictReader(table.read_text("utf-8-sig").splitlines()))) == 2
@@ -71,6 +84,7 @@ def test_a_case_is_worked_from_a_time_to_a_verified_hand_over(visit, rows):
     assert verify(folder) and len(list(folder.glob("clips/*.mp4"))) == 2 and folder.parent == Path.cwd()
     assert [(entry["action"], entry["reason"]) for entry in Case().log()][-1] == ("export", "case 12")
 
+    monkeypatch.setattr(Case, "export", endless_export)
     click(page, f"Hand over {label}…")
     expect(page.get_by_label("Whole scenes")).not_to_be_checked()
     expect(page.get_by_label("Reason")).to_be_empty()
@@ -97,7 +111,7 @@ def test_a_picture_is_checked_before_it_joins_a_subject_and_before_it_is_removed
     page.get_by_label("Person 2").click()
     expect(page.get_by_label("The person who is taken")).to_be_visible()
     page.get_by_label("A label for the person").fill("green")
-    click(page, "Start a new subject")
+    confirm(page, "Start a new subject")
     expect(page.locator("#position")).to_have_text("Row 1 of 6")
     expect(page.locator("#facts")).to_contain_text("similarity")
     assert page.locator("#title b").inner_text() in (name(rows[1]), name(rows[4]))
@@ -123,10 +137,10 @@ def test_someone_else_in_a_frame_becomes_a_subject_and_playback_has_a_lead_in(vi
     Case().mark("red", accept=[rows[0]["id"]])
     page = visit(f"subject=red&browse.row={rows[2]['id']}")
     shows(page, rows[2])
+    crops, moments = texts_of(page, "#crop"), texts_of(page, "#moment")
     press(page, "p")
-    expect(page.locator("#crop")).to_contain_text("Not in sight")
-    for second in "14:00:09", "14:00:10":  # the clock runs before the person is seen
-        page.wait_for_function("second => document.querySelector('#moment').textContent === second", arg=second)
+    moments("14:00:08", "14:00:09", "14:00:10")  # the clock runs before the person is seen
+    crops(f"Not in sight{name(rows[2])}")
     press(page, "Home")
     shows(page, rows[0])
     press(page, "v")
@@ -175,14 +189,14 @@ def test_what_limits_a_list_is_shown_beside_it(visit, rows, toy):
     click(page, "Erase drive/yard_20260314_140100.mp4")
     expect(page.locator("dialog")).to_contain_text("cannot be undone")
     assert len(Case().status()) == 3
-    click(page, "Erase")
+    confirm(page, "Erase")
     says(page, "Erased 1 file")
     expect(page.locator("#files tbody tr")).to_have_count(2)
     page.goto(page.url.partition("#")[0] + f"#browse.row={rows[3]['id']}")
     expect(page.locator("#no-detail")).to_contain_text("has no detection")  # and its picture is not kept
     press(page, "6")
     click(page, "Repair…")
-    click(page, "Repair")
+    confirm(page, "Repair")
     says(page, "Mended 0 detections")
     click(page, "Upgrade…")
     click(page, "Upgrade")

@@ -92,6 +92,18 @@ def test_a_bookmarked_row_waits_for_its_list_so_that_a_decision_moves_on(visit, 
     shows(page, rows[3])
 
 
+def test_a_key_that_comes_before_a_sightings_views_says_so(visit, rows):
+    page = visit("subject=red&tab=log")
+    views = Held(page, f"sighting/{rows[0]['id']}")
+    press(page, "1")
+    views.wait()
+    press(page, "v")
+    says(page, f"The views of {name(rows[0])} are still loading")
+    expect(page.locator("#scrubber")).to_be_disabled()
+    views.release()
+    shows(page, rows[0])
+
+
 def test_slow_decisions_go_to_the_subject_for_which_they_were_made(visit, rows):
     page = visit(f"subject=red&browse.row={rows[2]['id']}")
     shows(page, rows[2])

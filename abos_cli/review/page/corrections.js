@@ -7,7 +7,7 @@ import { cameraNames, filter } from "./filters.js";
 import { boxEditor } from "./frame.js";
 import { NO_ROW, sceneOf, shown } from "./list.js";
 import { complain, say } from "./notices.js";
-import { playback, stop } from "./player.js";
+import { loadedSighting, playback, stop } from "./player.js";
 import { forgetUndo, remember, saved } from "./queue.js";
 import { ask, decoded } from "./server.js";
 import { refresh } from "./store.js";
@@ -49,10 +49,10 @@ const figure = (view, caption) =>
   make("figure", {}, make("img", { src: `api/small/${view.id}`, alt: "" }), make("figcaption", {}, caption));
 
 export function split() {
-  const now = shown();
-  const views = now?.reply.value?.views ?? [];
-  const index = views.findIndex((view) => view.id === now?.view.id);
-  if (!now || index < 1) return say("To split, first step to the view at which someone else begins.");
+  const [now, views] = [shown(), loadedSighting()?.views];
+  if (!now || !views) return;
+  const index = views.findIndex((view) => view.id === now.view.id);
+  if (index < 1) return say("To split, first step to the view at which someone else begins.");
   const reason = reasonField();
   const side = (/** @type {string} */ title, /** @type {View[]} */ some) =>
     div("", make("b", {}, title), div("thumbnails", ...some.map((view) => figure(view, momentOf(view)))));
@@ -186,11 +186,9 @@ export function addFromFile(file) {
 
 /** @param {Partial<ClockHint>} [given] */
 export function setClock(given = {}) {
-  const camera = make(
-    "select",
-    {},
-    ...cameraNames().map((name) => new Option(name, name, false, name === given.camera)),
-  );
+  const names = new Set(cameraNames());
+  if (given.camera) names.add(given.camera); // a suggestion may have come before the list of cameras
+  const camera = make("select", {}, ...[...names].map((name) => new Option(name, name, false, name === given.camera)));
   const [shows, was] = [given.shows, given.was].map((value = "") =>
     textInput({ value, required: true, placeholder: "2026-03-14 14:03:10" }),
   );

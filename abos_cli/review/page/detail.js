@@ -9,7 +9,7 @@ import { cropOf, framed, onDrag, outline, placed } from "./frame.js";
 import { pillElement, pillsOf } from "./grid.js";
 import { allRows, chosenIndex, NO_ROW, sceneOf, shown, sightingOf } from "./list.js";
 import { awaited } from "./notices.js";
-import { moves, playback, showView, viewIndex } from "./player.js";
+import { loadedSighting, moves, playback, showView, viewIndex } from "./player.js";
 import { preview } from "./preview.js";
 import { markOf } from "./queue.js";
 import { hasSubject, othersOf, subjectName, subjectPictures } from "./store.js";
@@ -100,7 +100,7 @@ function drawPictures({ row, view }) {
 }
 
 export function showAllViews() {
-  const sighting = shown()?.reply.value;
+  const sighting = loadedSighting();
   if (!sighting) return;
   const figures = sighting.views.map((view, n) => {
     const pick = () => {
@@ -120,6 +120,7 @@ export function showAllViews() {
 function drawViews({ row, reply }) {
   const [sighting, index, current] = [reply.value, viewIndex(), playback()];
   $("#player").hidden = $("#views").hidden = !moves(row);
+  for (const control of [scrubber, $("#all-views")]) control.toggleAttribute("disabled", !sighting);
   write("#play span", current && !current.paused ? "Pause" : "Play");
   write("#all-views span", counted(row.views, "view"));
   Object.assign(scrubber, { max: row.views - 1, value: index, ariaValueText: `View ${index + 1} of ${row.views}` });

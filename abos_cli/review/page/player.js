@@ -90,9 +90,16 @@ export function viewIndex() {
   return passed >= 0 ? passed : views.findIndex((view) => view.file === frame.file);
 }
 
+/** The sighting on show, with its views. A key that comes before them is told so. */
+export function loadedSighting() {
+  const now = shown();
+  if (now?.reply.loading && !now.reply.value) say(`The views of ${now.row.name} are still loading; try again.`);
+  return now?.reply.value;
+}
+
 /** @param {number} index */
 export function showView(index) {
-  const views = shown()?.reply.value?.views;
+  const views = loadedSighting()?.views;
   stop();
   if (views) move({ view: views[Math.max(0, Math.min(views.length - 1, index))].id });
 }
