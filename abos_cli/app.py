@@ -21,8 +21,8 @@ from abos_cli.output.terminal import say
 from abos_models.errors import AbosError
 
 INTERRUPTED = 130
-# In these commands, NumPy's idle threads would spin on the cores that load the model and scan the index.
-SEARCHING = "search", "route", "review"
+# The commands that multiply large matrices. In others, NumPy's idle threads would only spin on cores that are needed.
+WITH_BLAS_THREADS = "train", "eval", "list"
 
 
 class _Command(TyperCommand):
@@ -87,7 +87,7 @@ def _about(
     version: Annotated[bool, typer.Option("--version", help="Show the version.", callback=_show_version)] = False,
 ) -> None:
     """Find where a person appears in pictures and footage. Results are candidates for you to review."""
-    if context.invoked_subcommand in SEARCHING:
+    if context.invoked_subcommand not in WITH_BLAS_THREADS:
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 

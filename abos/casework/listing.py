@@ -71,7 +71,7 @@ def _sightings_of(reader: Reader, scope: Scope, file: int, seen: set[int]) -> li
 
 
 def _by_start(reader: Reader, scope: Scope) -> Iterator[tuple[float, int]]:
-    """The files that pass, by start time in seconds. A time without a zone is taken to be in the others'."""
+    """The files with people that pass, by start in seconds. A time without a zone is taken to be in the others'."""
     catalogue, limits = Catalogue(reader.store, scope.selection, not scope.period), vars(scope.period).values()
     others = [
         [file, *(UNKNOWN if x is None else x for x in (on_the_clock(began) if began else (None, None)))]
@@ -82,6 +82,7 @@ def _by_start(reader: Reader, scope: Scope) -> Iterator[tuple[float, int]]:
     ahead = np.where(ahead == UNKNOWN, next(iter(ahead[ahead != UNKNOWN]), 0), ahead)
     starts = np.where(clocks == UNKNOWN, math.inf, (clocks - ahead) / MICROSECONDS)
     order = np.lexsort([files, starts])
+    order = order[np.isin(files[order], np.r_[scope.listed, list(scope.began)])]  # the others show nobody
     return zip(map(float, starts[order]), map(int, files[order]), strict=True)
 
 

@@ -1,7 +1,8 @@
 """Routes for the store as a whole: its files and coverage, its log, and its upkeep."""
 
+import heapq
+import os
 from collections import Counter
-from itertools import islice
 from pathlib import Path
 
 import msgspec
@@ -54,9 +55,14 @@ def files() -> Row:
     """The files whose path holds some text. Those that were not wholly examined come first."""
     wanted = request.args.get("find", "").casefold()
     with review().previews.reading() as reader:
-        found = [file for file in reader.files() if wanted in short_path(file.path).casefold()]
-    found.sort(key=lambda file: file.outcome not in ("failed", "partial"))
-    return {"files": list(map(file_json, islice(found, MOST_SHOWN))), "count": len(found)}
+        gaps, named = {file.id for file in reader.gaps()}, Files(reader.store).paths()
+        found = [
+            (number not in gaps, path, number)
+            for number, path in named
+            if not wanted or wanted in short_path(Path(os.fsdecode(path))).casefold()
+        ]
+        shown = [file_json(reader.file(number)) for *_, number in heapq.nsmallest(MOST_SHOWN, found)]
+    return {"files": shown, "count": len(found)}
 
 
 @routes.get("/log")
