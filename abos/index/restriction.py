@@ -63,11 +63,12 @@ def restrict(
             del waiting[os.fsencode(path)]
             header = headers[path]
             timing.expect(files.leave_for_later(path, reason), header.camera, header.clock, header.length)
-    if outside := sum(reason == OUTSIDE for reason in left.values()) + len(windows):
-        parts = f"{counted(outside - len(windows), 'file')} and parts of {counted(len(windows), 'video')}"
-        notes.info(f"Outside that time, and not examined: {parts}.")
+    outside = sum(reason == OUTSIDE for reason in left.values())
+    parts = [counted(outside, "file")] * bool(outside) + [f"parts of {counted(len(windows), 'video')}"] * bool(windows)
+    if parts:
+        notes.info(f"Outside that time, and not examined in this run: {' and '.join(parts)}.")
     if others := sum(reason == OTHER_CAMERA for reason in left.values()):
-        notes.info(f"Of other cameras, and not examined: {counted(others, 'file')}.")
+        notes.info(f"Of other cameras, and not examined in this run: {counted(others, 'file')}.")
     if untimed := len(clocks) - len(timed):
         notes.info(f"Examined whole, since their time is not known: {counted(untimed, 'file')}.")
     return windows

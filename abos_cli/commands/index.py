@@ -120,7 +120,7 @@ def _print_preview(files: "list[abos.FilePreview]", as_json: bool, as_csv: bool)
         rows = (vars(file) | {"path": str(file.path), "time": iso(file.time), "end": iso(file.end)} for file in files)
         print_exactly(rows, as_csv)
     else:
-        print_table(
+        shown = (
             {
                 "path": short_path(file.path),
                 "camera": file.camera,
@@ -131,6 +131,7 @@ def _print_preview(files: "list[abos.FilePreview]", as_json: bool, as_csv: bool)
             }
             for file in files
         )
+        print_table(shown, needed=["path"])
     sys.stdout.flush()
     say(f"{counted(len(files), 'file')}, {sum(bool(file.time) for file in files):,} with a time. Nothing was indexed.")
 

@@ -150,3 +150,10 @@ def test_a_name_that_an_earlier_release_misread_is_mended_and_logged(toy):
     (change,) = abos("log", "--json").rows[-1]["changes"]
     assert (change["before"], change["now"]) == (["2025-11-02T03:00:00"], ["2025-11-02T15:00:00"])
     assert "Corrected" not in abos("index", "d").err
+
+
+def test_a_preview_names_each_file_however_long_the_names_are():
+    name = "north-gate-entrance-camera-of-the-old-station_20260314_140000.png"
+    toys.save_scene(Path("drive", name), {})
+    Path("s.csv").write_text("path\n{camera}_{start}.png\n")
+    assert "_140000.png" in abos("index", "drive", "--sources", "s.csv", "--dry-run").out
