@@ -127,6 +127,7 @@ def test_forgetting_reaches_a_broken_off_upgrades_embeddings(case, other_toy):
     with closing(sqlite3.connect(".abos/abos.sqlite")) as db:
         vectors = [vector for (vector,) in db.execute("SELECT vector FROM next_embeddings")]
     abos("forget", "--all", "--yes")
+    assert abos("status").err.startswith("The store holds no files.")
     left = b"".join(path.read_bytes() for path in Path(".abos").iterdir())
     assert vectors and not any(vector in left for vector in vectors)
 

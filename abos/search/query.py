@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -146,28 +147,32 @@ def refined(query: Query, full: FullEmbeddings) -> Query:
     return replace(query, views=each(query.views), rejected=each(query.rejected)) if full.in_use else query
 
 
+def _stored_views(reader: Reader, numbers: Sequence[int]) -> list[View]:
+    """Stored detections as views, with their sightings' embeddings. A subject may have hundreds."""
+    detections, store = list(map(reader.detection, numbers)), reader.store
+    wholes = Sightings(store).embeddings(found.track_id for found in detections)
+    wanted = [[x.rowid, *(reader.spread_over(x.row, SOME_VIEWS) if x.row in wholes else ())] for x in detections]
+    embeddings = np.split(embeddings_of(store, list(chain(*wanted))), np.cumsum(list(map(len, wanted)), dtype=int))
+    return [
+        View(
+            f"--id {found.id}",
+            own[0],
+            reader.thumbnail(found.rowid),
+            found.file.sha256,
+            found.frame,
+            found.box,
+            is_grey_detection(store, found.rowid),
+            found=found,
+            camera_key=found.file.camera_key,
+            whole=wholes.get(found.row),
+            frames=own[1:] if found.row in wholes else None,
+        )
+        for found, own in zip(detections, embeddings[:-1], strict=True)
+    ]
+
+
 def view_of(reader: Reader, number: int) -> View:
-    """A stored detection as a view, with its sighting's embeddings."""
-    found, store = reader.detection(number), reader.store
-    embedding, jpeg = embeddings_of(store, [found.rowid])[0], reader.thumbnail(found.rowid)
-    track_embedding = Sightings(store).embeddings([found.track_id]).get(found.row)
-    frames = None if track_embedding is None else embeddings_of(store, reader.spread_over(found.row, SOME_VIEWS))
-    where = found.file.sha256, found.frame, found.box
-    grey = is_grey_detection(store, found.rowid)
-    return View(
-        f"--id {number}",
-        embedding,
-        jpeg,
-        *where,
-        grey,
-        0,
-        None,
-        True,
-        found,
-        found.file.camera_key,
-        track_embedding,
-        frames,
-    )
+    return _stored_views(reader, [number])[0]
 
 
 def _subject_view(store: Store, picture: SubjectPicture) -> View:
@@ -181,7 +186,7 @@ def subject_query(reader: Reader, name: str) -> Query:
     """A subject's pictures and accepted sightings as one query, with its rejected ones as negatives."""
     name, subject = Marks(reader.store).named(checked_name(name))
     marks, pictures = marks_of(reader.store, name), Marks(reader.store).pictures(subject)
-    accepted, rejected = ([view_of(reader, each.id) for each in marks if each.accepted == x] for x in (True, False))
+    accepted, rejected = (_stored_views(reader, [y.id for y in marks if y.accepted == x]) for x in (True, False))
     views = [*(_subject_view(reader.store, picture) for picture in pictures), *accepted]
     return Query(views, name, rejected, frozenset(each.row for each in marks))
 

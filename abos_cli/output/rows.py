@@ -17,7 +17,7 @@ from abos_models.errors import AbosError
 def tally(states: Counter[str], detections: int) -> str:
     from abos.store import STATES
 
-    if not states:
+    if not states.total():
         return "The store holds no files."
     parts = ", ".join(f"{states[state]:,} {state}" for state in STATES if states[state])
     return f"{counted(states.total(), 'file')}: {parts}. {counted(detections, 'detection')}."
