@@ -1,12 +1,13 @@
 """One file of the FAISS index, and every call of FAISS. It needs no database, so it can run in another process.
 
 A file holds a FAISS index of 8-bit embeddings, then columns with a value for each detection, then a trailer.
-Python reads and writes it, since FAISS cannot open non-ASCII paths on Windows. It is read anew for each search: that
-costs less than mapping it anew, and a mapping that was kept would keep erased embeddings alive.
+Python reads and writes it, since FAISS cannot open non-ASCII paths on Windows. It is opened anew for each search, since
+a copy or a mapping that was kept would keep erased embeddings alive.
 """
 
 import io
 import math
+import mmap
 import os
 import struct
 import time
@@ -32,6 +33,7 @@ TRAILER = struct.Struct("<IIIIfq")
 # The columns. A detection's row is 0 if there is no such detection.
 MEMBER, MEMBERS = np.dtype("<u4"), 2  # its row, and its content
 PLACE, PLACES = np.dtype("<f4"), 5  # its box's x1, y1, x2 and y2, and its confidence
+MAPPED = 2**22  # bytes. Mapping fewer costs more than copying them
 DEVIATIONS = 5  # standard deviations of quantisation error that a similarity's upper bound allows for
 
 RowIds = NDArray[np.int64]
@@ -77,11 +79,6 @@ def encode(rows: RowIds, embeddings: Floats, members: RowIds, places: Floats, st
     return body + TRAILER.pack(stamp, zlib.crc32(body), len(rows), members.shape[1], step, date)
 
 
-def _bytes_of(file: BinaryIO, start: int, end: int) -> np.ndarray:
-    file.seek(start)
-    return np.frombuffer(file.read(end - start), np.uint8)
-
-
 @dataclass
 class ShardFile:
     path: Path
@@ -90,6 +87,12 @@ class ShardFile:
 
     def _open(self) -> BinaryIO:
         return io.BytesIO(self.unsaved) if self.unsaved else self.path.open("rb")
+
+    def _bytes(self, file: BinaryIO, start: int, end: int) -> np.ndarray:
+        if end - start < MAPPED:
+            file.seek(start)
+            return np.frombuffer(file.read(end - start), np.uint8)
+        return np.frombuffer(self.unsaved or mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)[start:end]
 
     def read(self, section: Section = "none") -> Part | None:
         """None if the file is absent, damaged or stale.
@@ -100,17 +103,17 @@ class ShardFile:
             size = file.seek(-TRAILER.size, os.SEEK_END)
             stamp, checksum, rows, covered, step, date = TRAILER.unpack(file.read())
             touched = not self.unsaved and os.fstat(file.fileno()).st_mtime != date
-            if stamp != self.stamp or (touched and zlib.crc32(_bytes_of(file, 0, size).data) != checksum):
+            if stamp != self.stamp or (touched and zlib.crc32(self._bytes(file, 0, size).data) != checksum):
                 return None
             places = size - PLACES * PLACE.itemsize * covered
             members = places - MEMBERS * MEMBER.itemsize * covered
             data: np.ndarray
             if section == "members":
-                data = _bytes_of(file, members, places).view(MEMBER).reshape(MEMBERS, -1)
+                data = self._bytes(file, members, places).view(MEMBER).reshape(MEMBERS, -1)
             elif section == "places":
-                data = _bytes_of(file, places, size).view(PLACE).reshape(PLACES, -1)
+                data = self._bytes(file, places, size).view(PLACE).reshape(PLACES, -1)
             else:
-                data = _bytes_of(file, 0, members if section == "codes" else 0)
+                data = self._bytes(file, 0, members if section == "codes" else 0)
             return Part(data, rows, step, date, touched)
         return None
 

@@ -57,6 +57,8 @@ def test_many_files_answer_as_one_does_and_are_built_once(exact):
     assert answers() == exact and len(index_files()) == 7
     with patch("abos.store.vectors.Shard.build", side_effect=AssertionError):
         assert answers() == exact
+        with patch("abos.store.shard_file.MAPPED", 1):
+            assert answers() == exact
     assert {row["seconds"] for row in exact[3]} == {n / 2 for n in (*range(6, 17), 20, 21, 22)}
 
 
