@@ -9,6 +9,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from unittest.mock import patch
 
+import av
 import large_store
 from inputs import SUBJECT, Inputs
 from timing import ABOS, BY_CPU, Cost, cost, heading, median, row
@@ -144,7 +145,7 @@ def print_table(title: str, operations: list[Operation], settings: list[Setting]
     for operation in operations:
         small, large = (_measured(_by_command, operation, setting) for setting in settings)
         _, one, ten = (_measured(_by_library, operation, x).seconds for x in (settings[0], *settings))
-        row(operation.name, small, large, large.seconds / small.seconds, f"{one:.2g} s", f"{ten:.2g} s", ten / one)
+        row(operation.name, small, large, large.seconds / small.seconds, f"{one:.3g} s", f"{ten:.3g} s", ten / one)
 
 
 def _on_cases(operations: list[Operation], inputs: Inputs) -> None:
@@ -173,8 +174,15 @@ def maintenance(inputs: Inputs) -> None:
     _on_cases(MAINTENANCE, inputs)
 
 
+def _frames_in(clip: Path) -> int:
+    with av.open(str(clip)) as container:
+        return container.streams.video[0].frames
+
+
 def hand_over(inputs: Inputs) -> None:
-    print_table("one sighting", HAND_OVER, [Setting(inputs, inputs.case(scale), scale) for scale in SCALES])
+    print_table("one sighting", HAND_OVER, settings := [Setting(inputs, inputs.case(x), x) for x in SCALES])
+    small, large = (sum(map(_frames_in, each.hand_over.glob("clips/*.mp4"))) for each in settings)
+    print(f"\nThe clips have {small:,} and {large:,} frames.")
 
 
 def evaluation(inputs: Inputs) -> None:
