@@ -24,7 +24,11 @@ from abos.model import StoredModel
 from abos.store import Reader, open_store
 from abos_models.boxes import iou
 
-PARTS = {"c0": range(40, 58), "c1": range(70, 88)}  # seconds
+# Each part's folder, which begins with its camera, and its seconds. Most thresholds were chosen on the first set.
+SETS = {
+    "first": {"c0": range(40, 58), "c1": range(70, 88)},
+    "second": {"c0-80": range(80, 98), "c1-20": range(20, 38)},
+}
 SOURCE_RATE, RATE = 25, 10
 TILE, PLACES = (426, 341), [(x, y) for y in (0, 341, 682) for x in (0, 512)]  # six frames in each pass of SAM
 HEAD, SHARP_HEAD = 0.2, 0.25  # of a box's height; and the share of a head that counts as showing it
@@ -88,7 +92,7 @@ def measure(folder: Path, people: list[list[dict]], owners: np.ndarray) -> Count
     case, counts = Case(folder / "store", create=True), Counter()
     case.index(folder / "part.mp4")
     with open_store(case.folder) as store:
-        reader, networks = Reader(store), Networks(StoredModel().encoder(store))
+        reader, networks = Reader(store), Networks.of(store, StoredModel().encoder(store))
         for found in (row for row in case.sightings() if row.sighting.detections >= SHORTEST):
             views = [(np.array(x.box), people[x.frame // RATE]) for x in reader.views_of(found) if x.frame % RATE == 0]
             ids = [max(there, key=lambda x, box=box: iou(box, np.array(x["box"])))["id"] for box, there in views]
@@ -105,28 +109,31 @@ def measure(folder: Path, people: list[list[dict]], owners: np.ndarray) -> Count
             counts.update(clips=1, frames=len(clip.times), listed=listed, seconds=time.process_time() - began)
             for number in (number for number in clip.times if number % RATE == 0):
                 within = first <= number <= last
-                counts += count_frame(
-                    redactor.sharp[found.file.content, number].levels() > 0,
-                    owners[number // RATE],
-                    people[number // RATE],
-                    subject,
-                    within,
+                counts += (
+                    judged := count_frame(
+                        redactor.sharp[found.file.content, number].mask(),
+                        owners[number // RATE],
+                        people[number // RATE],
+                        subject,
+                        within,
+                    )
                 )
+                if judged["heads"]:
+                    print(f"Another head may be sharp in {folder / f'{found.id}.mp4'}, at {clip.times[number]:.1f} s")
     return counts
 
 
-def prepared(terrace: Path, folder: Path) -> tuple[list[list[dict]], np.ndarray]:
-    truth, seconds = json.loads((terrace / "truth.json").read_text())["gallery"], PARTS[folder.name]
-    people = [truth[f"{folder.name}.mp4#{second * SOURCE_RATE}"] for second in seconds]
+def prepared(terrace: Path, folder: Path, seconds: range) -> tuple[list[list[dict]], np.ndarray]:
+    truth, camera = json.loads((terrace / "truth.json").read_text())["gallery"], folder.name[:2]
+    people = [truth[f"{camera}.mp4#{second * SOURCE_RATE}"] for second in seconds]
     if not (folder / "owners.npy").exists():
         folder.mkdir(parents=True, exist_ok=True)
-        frames = cut_part(terrace / "gallery" / f"{folder.name}.mp4", seconds, folder / "part.mp4")
+        frames = cut_part(terrace / "gallery" / f"{camera}.mp4", seconds, folder / "part.mp4")
         np.save(folder / "owners.npy", owners_in(frames, people))
     return people, np.load(folder / "owners.npy")
 
 
-def main(terrace: Path, work: Path) -> None:
-    total = sum((measure(work / name, *prepared(terrace, work / name)) for name in PARTS), Counter())
+def report(total: Counter) -> None:
     print(f"{total['clips']} clips of {total['frames']} frames, of which {total['judged']} are judged")
     print(f"Frames in which another head is sharp: {total['heads']}")
     print(f"Others' pixels hidden: {1 - total['others sharp'] / total['others']:.2%}")
@@ -136,6 +143,13 @@ def main(terrace: Path, work: Path) -> None:
     print(f"Frames listed: {total['listed'] / total['frames']:.1%}")
     print(f"Frames not listed, with the subject behind someone: {total['unseen'] / total['frames']:.1%}")
     print(f"CPU time a frame: {1000 * total['seconds'] / total['frames']:.0f} ms")
+
+
+def main(terrace: Path, work: Path) -> None:
+    for title, parts in SETS.items():
+        print(f"The {title} set")
+        counts = (measure(work / name, *prepared(terrace, work / name, seconds)) for name, seconds in parts.items())
+        report(sum(counts, Counter()))
 
 
 if __name__ == "__main__":

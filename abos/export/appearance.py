@@ -1,5 +1,6 @@
 """What the subject looks like, and which of a sighting's views are known to show them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -42,8 +43,9 @@ class Appearance:
         others = np.array(list(embeddings.values()), np.float32).reshape(-1, own.shape[1])
         return cls(chosen, own, others, reader.store.info().inference.same_sighting)
 
-    def fits(self, embedding: Floats, allowance: float = 0) -> bool:
-        alike, as_chosen = (self.sighting @ embedding).max(), (self.chosen @ embedding).max()
+    def fits(self, embedding: Floats, allowance: float = 0, looks: Iterable[Floats] = ()) -> bool:
+        """`looks` are further embeddings that count as the chosen view does."""
+        alike, as_chosen = (self.sighting @ embedding).max(), (np.vstack([self.chosen, *looks]) @ embedding).max()
         nearest = (self.rivals @ embedding).max(initial=self.least - allowance)
         return bool(alike >= nearest and as_chosen >= self.least - UNLIKE_THE_CHOSEN)
 

@@ -44,13 +44,17 @@ def cells_of(pixels: Pixels) -> Pixels:
 
 def _masked_median(stack: NDArray[np.uint8], clear: Mask) -> Pixels:
     """The median over the samples [N, H, W, 3] in which each cell is `clear` [N, H, W]."""
-    ordered = np.sort(np.where(clear[..., None], stack, 255).astype(np.int16), axis=0)
-    return np.take_along_axis(ordered, (clear.sum(0) // 2)[None, ..., None], 0)[0].astype(np.uint8)
+    # A binary search for the level, a bit at a time, is several times as fast as sorting each cell's samples.
+    levels, median = stack | (~clear[..., None] * np.uint8(255)), np.zeros(stack.shape[1:], np.uint8)
+    rank = (clear.sum(0, dtype=np.uint8) // 2)[..., None]
+    for bit in np.uint8(128) >> np.arange(8, dtype=np.uint8):
+        median |= bit * ((levels < (median | bit)).sum(0, dtype=np.uint8) <= rank)
+    return median
 
 
 def _exposed_like(cells: Pixels, reference: Pixels) -> Pixels:
     """Undo a change in the camera's exposure."""
-    ratios = (reference[::4, ::4].astype(np.float32) + 8) / (cells[::4, ::4].astype(np.float32) + 8)
+    ratios = (reference[::6, ::6].astype(np.float32) + 8) / (cells[::6, ::6].astype(np.float32) + 8)
     gains = np.median(ratios.reshape(-1, 3), 0).clip(2 / 3, 3 / 2)
     return np.asarray(cv2.transform(cells, np.diag(gains)), np.uint8)
 
@@ -76,7 +80,9 @@ class Background:
         objects = np.vstack([sample.objects for sample in samples])
         self.occupy(objects[(iou(objects[:, None], objects) >= PARKED).sum(1) > 1])
         for sample, cells in zip(samples, stack, strict=True):
-            self._exclude(_differs(cells, self.median), np.vstack([sample.people, sample.objects, sample.faint]))
+            boxes = np.vstack([sample.people, sample.objects, sample.faint])
+            self.occupy(self._unchanged(_differs(cells, self.median), boxes))
+        self.unsettled = dilated(self._large(~self.stable), MARGIN)
 
     def _changed(self, cells: Pixels) -> Mask:
         return _differs(_exposed_like(cells, self.median), self.median)
@@ -85,15 +91,16 @@ class Background:
         """Hide these parts of the place in every frame."""
         self.occupied |= boxes_mask(grown(boxes) * self.scale, self.size)
 
-    def _exclude(self, changed: Mask, boxes: Floats) -> None:
+    def _unchanged(self, changed: Mask, boxes: Floats) -> Floats:
         inset = (boxes[:, 2:] - boxes[:, :2]) * (0.25, 0.05)
         middles = (changed[window_of(box, self.size)] for box in (boxes + np.hstack([inset, -inset])) * self.scale)
-        self.occupy(boxes[np.array([middle.sum() <= (1 - PART_OF_IT) * middle.size for middle in middles], bool)])
+        return boxes[np.array([middle.sum() <= (1 - PART_OF_IT) * middle.size for middle in middles], bool)]
 
-    def exclude(self, pixels: Pixels, boxes: Floats) -> None:
-        """Take in a frame's detections. Someone who is part of the background is then hidden in every frame."""
-        if pixels.shape == self.shape and len(boxes):
-            self._exclude(self._changed(cells_of(pixels)), boxes)
+    def part_of_it(self, pixels: Pixels, boxes: Floats) -> Floats:
+        """Those of a frame's detections that are in the background too, and so have to `occupy` it."""
+        if pixels.shape != self.shape or not len(boxes):
+            return boxes[:0]
+        return self._unchanged(self._changed(cells_of(pixels)), boxes)
 
     def place_and_motion(self, pixels: Pixels, people: Floats) -> tuple[Mask, Mask] | None:
         """The pixels of a frame that are the place, and those where something has come. None if the camera moved."""
@@ -108,7 +115,7 @@ class Background:
         # A lone cell is noise, and is hidden without a margin.
         crowded = cv2.boxFilter((changed & self.stable).view(np.uint8), -1, (3, 3), normalize=False) >= 3
         motion = dilated(crowded, MARGIN)
-        place = still & ~motion & ~dilated(self._large(~self.stable), MARGIN) & ~self.occupied
+        place = still & ~motion & ~self.unsettled & ~self.occupied
         return self._in_pixels(place), self._in_pixels(motion)
 
     @staticmethod

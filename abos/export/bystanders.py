@@ -1,5 +1,6 @@
 """Finding everyone in every exported frame, with a detector pass that is tuned for recall."""
 
+import zlib
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,12 +10,14 @@ from msgspec import structs
 from numpy.typing import NDArray
 
 from abos_models.boxes import area, intersection, iou
-from abos_models.encoder import Encoder
+from abos_models.encoder import Encoder, Runtime
 from abos_models.pictures import Floats, Pixels
 from abos_models.tiling import first_scale
 
 FLOOR = 0.7  # the confidence threshold, as a share of the one for indexing
 FAINT, ENLARGED = 0.4, 1.8  # the same for the background, where a miss shows in every frame; and its second scale
+# And for vehicles and screens within this share of the picture. A larger one that is so faint tends to be a shop front.
+FAINT_OBJECT, SMALL_OBJECT = 0.25, 0.15
 SUPPRESSED = 0.7  # the IoU above which two boxes are of one person
 # The least IoU of a duplicate with the subject's box, and of a box with its match in a nearby frame.
 REPEATED, CONTINUED = 0.5, 0.3
@@ -131,6 +134,22 @@ def _with(encoder: Encoder, **settings: object) -> Encoder:
     return changed
 
 
+class _CachedRuntime:
+    def __init__(self, runtime: Runtime) -> None:
+        self.runtime, self.info, self.outputs = runtime, runtime.info, dict[int, Sequence[Floats]]()
+
+    def scene(self, picture: Pixels) -> Sequence[Floats]:
+        if (key := zlib.crc32(picture.data)) not in self.outputs:
+            self.outputs[key] = self.runtime.scene(picture)
+        return self.outputs[key]
+
+    def bodies(self, colours: Floats, p1: Floats, boxes: Floats) -> Floats:
+        return self.runtime.bodies(colours, p1, boxes)
+
+    def crops(self, crops: Pixels, quick: bool = False) -> Floats:
+        return self.runtime.crops(crops, quick)
+
+
 class RecallDetector:
     """The model's detector, with a low threshold and little suppression."""
 
@@ -145,13 +164,31 @@ class RecallDetector:
         boxes, confidences = self.encoder.detect_at(pixels, self._scale(pixels))
         return Detected(boxes, confidences, confidences >= self.sure)
 
+    def for_one_picture(self) -> "RecallDetector":
+        """One that keeps the network's outputs, so that asking it several things costs one pass at each scale."""
+        return RecallDetector(Encoder(_CachedRuntime(self.encoder.runtime)))
+
     def vehicles_and_screens(self, pixels: Pixels) -> Floats:
         return self.encoder.detect_objects(pixels)
 
-    def faint(self, pixels: Pixels) -> Floats:
-        """Whatever could be a person, a vehicle or a screen, also in an enlarged copy. It costs eight passes."""
-        found = []
-        for scale in self._scale(pixels), ENLARGED * self._scale(pixels):
-            encoder = _with(self.encoder, min_confidence=FAINT * self.sure, scale_limits=(scale, scale))
-            found += [encoder.detect_at(pixels, scale)[0], encoder.detect_objects(pixels)]
-        return np.vstack(found)
+    def faint_objects(self, pixels: Pixels, enlarged: float = 1) -> Floats:
+        limits = (enlarged * self._scale(pixels),) * 2
+        large, small = (
+            _with(self.encoder, min_confidence=floor * self.sure, scale_limits=limits).detect_objects(pixels)
+            for floor in (FAINT, FAINT_OBJECT)
+        )
+        return np.vstack([large, small[area(small) < SMALL_OBJECT * len(pixels) * pixels.shape[1]]])
+
+    def faint(self, pixels: Pixels, mirrored: bool = False) -> Floats:
+        """Whatever could be a person, a vehicle or a screen, also in an enlarged copy.
+
+        The detector misses other things in a `mirrored` picture. The boxes are in the given one all the same.
+        """
+        found, shown = [], np.ascontiguousarray(pixels[:, ::-1]) if mirrored else pixels
+        people = _with(self.encoder, min_confidence=FAINT * self.sure)
+        for enlarged in 1, ENLARGED:
+            found += [people.detect_at(shown, enlarged * self._scale(pixels))[0], self.faint_objects(shown, enlarged)]
+        boxes = np.vstack(found)
+        if mirrored:
+            boxes[:, [0, 2]] = pixels.shape[1] - boxes[:, [2, 0]]
+        return boxes

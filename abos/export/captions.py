@@ -8,7 +8,7 @@ from PIL import Image
 from abos.export.fonts import draw_text, wrapped
 from abos.export.interpolation import TrackedFrame
 from abos.export.mp4 import playable_size
-from abos.export.wording import clock_change, copies, corrections, ending, name_of
+from abos.export.wording import clock_change, copies, corrections, ending, name_of, skimming
 from abos.store import Detection, Reader
 from abos.text import position
 from abos_models.pictures import Pixels, resize
@@ -35,8 +35,9 @@ class Captions:
     def __init__(self, reader: Reader, found: Detection, shape: tuple[int, ...]) -> None:
         self.name, self._last = name_of(found), (("", ""), np.empty(0, np.uint8))
         remarks = [
-            *corrections(reader, found),
+            *corrections(reader, found).sentences,
             *filter(None, [ending(reader.sighting(found))]),
+            *skimming(reader, found),
             *copies(reader, found, named=False),
         ]
         self.size = playable_size(shape[0], shape[1])
@@ -64,9 +65,9 @@ class Captions:
         if self._last[0] != (lines := (when, f"{file.camera or file.path.name}  {self.name}  (derived copy)")):
             size = _letters(self.width)[0]
             strips = [_strip(self.width, [x], size, colour) for x, colour in zip(lines, ("white", GREY), strict=True)]
-            self._last = lines, np.vstack(strips if self._remarks is None else [*strips, self._remarks])
+            caption = np.vstack(strips if self._remarks is None else [*strips, self._remarks])
+            self._last = lines, np.pad(caption, ((0, len(caption) % 2), (0, 0), (0, 0)))
         pixels = pixels if pixels.shape[:2] == self.size else resize(pixels, *self.size)
-        result = np.vstack(
-            [np.pad(pixels, ((0, self.size[0] % 2), (0, self.size[1] % 2), (0, 0)), "edge"), self._last[1]]
-        )
-        return np.pad(result, ((0, len(result) % 2), (0, 0), (0, 0)))
+        if self.size[0] % 2 or self.size[1] % 2:
+            pixels = np.pad(pixels, ((0, self.size[0] % 2), (0, self.size[1] % 2), (0, 0)), "edge")
+        return np.vstack([pixels, self._last[1]])

@@ -35,7 +35,8 @@ from abos_models.files import sha256_of, write_atomically
 from abos_models.pictures import Pixels
 
 NO_SOURCE = "the source could not be looked at for other people, so nobody is shown"
-FILMING = 0.1  # the share of the work that film.mp4 takes
+FILMING = 0.05  # the share of the work that film.mp4 takes
+AROUND = 12  # a clip's lead and its background take about as long as this many views
 
 
 @dataclass(frozen=True)
@@ -93,10 +94,10 @@ def _row(found: Listed, check: str, pictured: Detection) -> Row:
 
 
 class _Meter:
-    """Reports progress. A sighting's share of the work goes by its number of views."""
+    """Reports progress. A sighting's share of the work goes by its number of views, and what lies around them."""
 
     def __init__(self, sightings: Sequence[Listed], progress: Callable[[Progress], object]) -> None:
-        views = np.array([0, *(found.sighting.detections if found.sighting else 1 for found in sightings)])
+        views = np.array([0, *(found.sighting.detections + AROUND if found.sighting else 1 for found in sightings)])
         self.starts, self.progress = views.cumsum() / views.sum() * (1 - FILMING), progress
         self.items, self.item, self.frames, self.share = len(sightings), 0, 0, 0.0
 
@@ -227,7 +228,7 @@ def export(
     done, meter = Export(), _Meter([ids[0] for ids in sightings.values()], progress)
 
     def fill(folder: Path) -> Row:
-        networks = None if options.whole_scenes else Networks(encoder())
+        networks = None if options.whole_scenes else Networks.of(reader.store, encoder())
         filling, rows = _Filling(reader, folder, networks, done, meter), dict[int, list[Row]]()
         for meter.item, (sighting, views) in enumerate(sightings.items()):
             for view, row in (parts := filling.sighting(views)):
@@ -250,7 +251,7 @@ def export(
         write_atomically(folder / "README.txt", said.readme())
         kept = Marks(reader.store).pictures(Marks(reader.store).named(name)[1]) if name else []
         crops = (decode_thumbnail(picture.jpeg) for picture in kept)
-        pictures = [Image.fromarray(redacted_crop(networks.segmenter, x) if networks else x) for x in crops]
+        pictures = [Image.fromarray(redacted_crop(networks.segmenter, x)[0] if networks else x) for x in crops]
         write_atomically(folder / REPORT, render_pdf(reader, folder, said, pictures, found_by["searches"]))
         meter.tell(1, "the manifest")
         return {

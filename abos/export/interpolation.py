@@ -12,14 +12,17 @@ from typing import BinaryIO
 import numpy as np
 
 from abos.export.appearance import alike_views
+from abos.export.wording import is_skimmed
 from abos.media import Frame, open_video, sample_time
-from abos.store import Detection, File, Reader, Sightings
+from abos.store import Detection, File, Reader, Sightings, Skims
+from abos_models.boxes import iou
 from abos_models.pictures import Floats
 
 # Seconds: the longest gap that is interpolated, and how long a box is held beside a longer one.
 LONGEST_STEP, HELD = 1.1, 0.15
 # Seconds: the longest gap in which the person is looked for, and for how long beyond their first and last views.
 LONGEST_GAP, BEYOND = 4.0, 0.6
+STAYED = 0.3  # the IoU of the boxes of someone who has kept their place between two frames of a skim
 AROUND = 12  # examined frames on each side, in which to look for someone who is hidden now
 
 FrameKey = tuple[int, int]  # a file's content, and a frame's number. That is 0 for a still
@@ -38,6 +41,7 @@ class TrackedFrame:
     expected: Floats | None  # where to look for the person. It is a guess, and reaches further than `box`
     within: bool  # the sighting, and not the lead before or after it
     between: Floats | None = None  # on the line between two of the person's views, however far apart those are
+    viewed: bool = False  # `box` is a stored view of this very frame
     shift: float = 0  # the seconds from its file's own time to that of a sequence of files
 
     @property
@@ -63,6 +67,11 @@ class _Trajectory:
         moved = (self.boxes[after] - self.boxes[after - 1]) * np.float32(share)
         steady = moved if 0 <= share <= 1 else np.tile(moved.reshape(2, 2).mean(0), 2)
         return self.boxes[after - 1] + steady
+
+    def stays(self, before: int, after: int) -> bool:
+        """Whether the person is in one place in both frames."""
+        throughout = self.frames[0] <= before and after <= self.frames[-1]
+        return bool(throughout and iou(self.at(before), self.at(after)) >= STAYED)
 
 
 class InterpolatedTrack:
@@ -102,6 +111,8 @@ class InterpolatedTrack:
             if (track_id or rowid) != found.row:
                 paths.setdefault(track_id or rowid, []).append(row)
         self.others = [_Trajectory(people.frames[rows].tolist(), people.boxes[rows]) for rows in paths.values()]
+        self.spans_of = [np.array([path.frames[end] for path in self.others]) for end in (0, -1)]
+        self.skim = Skims(reader.store).coarseness(found.file.content)
 
     def _own(self, frame: Frame, before: int, after: int) -> Floats | None:
         """The person's box between two examined frames, which are the same if this frame was examined."""
@@ -113,15 +124,26 @@ class InterpolatedTrack:
         near = np.abs(np.subtract(times, sample_time(number, frame.seconds))) <= HELD
         return boxes[near.argmax()] if near.any() else None
 
+    def _is_skimmed(self, frame: Frame) -> bool:
+        now = sample_time(frame.number or 0, frame.seconds)
+        return bool(self.skim and self.skim.spacing > LONGEST_STEP and is_skimmed(self.skim.filled, now))
+
     def _shown(self, frame: Frame) -> TrackedFrame:
         number = frame.number or 0
         index = min(bisect_left(self.numbers, number), len(self.numbers) - 1)
         after = self.numbers[index]
         before = after if after <= number else self.numbers[max(0, index - 1)]
         box = self._own(frame, before, after) if before <= number <= after else None
-        others = [path.at(number) for path in self.others if path.frames[0] <= after and before <= path.frames[-1]]
-        between = self.path.at(number) if self.views and min(self.views) <= number <= max(self.views) else None
-        return TrackedFrame(self.file, frame, box, others, self._expected(frame), self.spans(number), between)
+        paths = [self.others[n] for n in np.flatnonzero((self.spans_of[0] <= after) & (before <= self.spans_of[1]))]
+        between = self.path.at(number) if self.views and self.path.frames[0] <= number <= self.path.frames[-1] else None
+        expected = self._expected(frame)
+        # Between the frames of a skim, someone who moves may be anywhere, and someone else may be on their line.
+        if before != after and self._is_skimmed(frame):
+            paths = [path for path in paths if path.stays(before, after)]
+            if self.views and not self.path.stays(before, after):
+                expected = box
+        others, viewed = [path.at(number) for path in paths], number in self.views
+        return TrackedFrame(self.file, frame, box, others, expected, self.spans(number), between, viewed)
 
     def _expected(self, frame: Frame) -> Floats | None:
         number = frame.number or 0

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from abos.export.bystanders import CARRIED, CONTINUED, SUPPRESSED, not_among
 from abos.export.ownership import BEHIND, KNOWN
 from abos.export.redaction import FramePeople, as_boxes, boxes_mask, grown
+from abos.export.subject import TALLER
 from abos.media import sample_time, seconds_between
 from abos.store import Detection, Reader, Sightings
 from abos_models.boxes import area, intersection, iou
@@ -17,6 +18,7 @@ from abos_models.outlines.segmenter import window_of
 from abos_models.pictures import Floats
 
 OCCLUDED = 2.0  # seconds for which someone who has lost their box at the subject is taken to be there still
+STEP = 0.6  # seconds within which a view is compared with the next
 STEADY = 0.25  # seconds for which they must have had that box. One that flickers is carried as briefly as any
 ALIKE = np.array([0.1, 0.25], np.float32)  # of their height, by which its top and its bottom may differ once it is back
 COVERED = 0.4  # the least share of their last box that is within the subject's
@@ -118,20 +120,41 @@ def _passing_unseen(reader: Reader, view: Detection) -> Iterator[Floats]:
             yield np.array([np.interp(view.frame, own.frames, side) for side in own.boxes.T], np.float32)
 
 
+def stored_neighbours(reader: Reader, view: Detection) -> Floats:
+    """Where the store has other people in a view's frame: their boxes, or for lack of one, their paths."""
+    return as_boxes([*(each.box for each in reader.beside(view) if each.id != view.id), *_passing_unseen(reader, view)])
+
+
+def _is_around_two(reader: Reader, view: Detection, views: Sequence[Detection]) -> bool:
+    """Whether a view is much taller than the ones beside it in time, and takes in much of someone else."""
+    beside = [near for near in views if 0 < _seconds_apart(view, near) <= STEP]
+    (box,), usual = as_boxes([view.box]), max((near.box[3] - near.box[1] for near in beside), default=np.inf)
+    others = stored_neighbours(reader, view) if box[3] - box[1] > TALLER * usual else as_boxes()
+    return bool((intersection(box, others) >= COVERED * area(others)).any())
+
+
 def stored_occluded_heads(reader: Reader, view: Detection) -> Floats:
     """The same bands for a picture on its own, from the store's boxes in the frames around it.
 
     A box around two people is often a sighting of one view, so the others' paths count as well as its own views.
+    All of a box is hidden if it has grown around the person and someone in front, whom the outline may take in too.
     """
-    (box,), here = as_boxes([view.box]), {each.row for each in reader.beside(view)}
+    (box,), here, views = as_boxes([view.box]), {each.row for each in reader.beside(view)}, reader.views_of(view)
+    if _is_around_two(reader, view, views):
+        return grown(box[None])
     unseen = (other for other in _passing_unseen(reader, view) if _is_behind(other, box))
     bands = [_Lost(0, 0, other, box).band(box, grown(box[None])[0]) for other in unseen]
-    for near in reader.views_of(view):
+    for near in views:
         if _seconds_apart(view, near) <= OCCLUDED:
             (subject,) = as_boxes([near.box])
             gone = as_boxes(each.box for each in reader.beside(near) if each.row not in here)
             bands += [_Lost(0, 0, x, subject).band(box, grown(box[None])[0]) for x in gone if _is_behind(x, subject)]
     return as_boxes(bands)
+
+
+def within(times: NDArray[np.float64], now: float, seconds: float) -> slice:
+    """Those of some ascending times that are so near to `now`."""
+    return slice(np.searchsorted(times, now - seconds), np.searchsorted(times, now + seconds, "right"))
 
 
 def _swellings(times: NDArray[np.float64], frames: Sequence[FramePeople]) -> NDArray[np.float64]:
@@ -140,8 +163,8 @@ def _swellings(times: NDArray[np.float64], frames: Sequence[FramePeople]) -> NDA
     touched = np.array([bool(x.subject and intersection(x.subject.extent, x.everyone[:-1]).any()) for x in frames])
     swellings = np.zeros(len(frames))
     for index in np.flatnonzero(sizes > 0):
-        if touched[around := np.abs(times - times[index]) <= COMPARED].any():
-            whole = sizes[around & (sizes >= np.nanmedian(sizes[around]) / 2)]  # smaller ones are partly covered
+        if touched[around := within(times, times[index], COMPARED)].any():
+            whole = sizes[around][sizes[around] >= np.nanmedian(sizes[around]) / 2]  # smaller ones are partly covered
             swellings[index] = sizes[index] / max(np.quantile(whole, 0.3), 1e-9)
     return swellings
 
@@ -156,13 +179,11 @@ def without_double_heads(times: Sequence[float], frames: Sequence[FramePeople]) 
         if not seen.subject:
             yield seen
             continue
-        apart, heads = np.abs(moments - now), np.vstack([seen.heads, seen.subject.head_band])
-        exchanged = boxless[apart <= DOUBLED].any() and merged[apart <= EXCHANGED].any()
-        if exchanged or swelling > TWOFOLD or doubled[apart <= DOUBLED].any():
+        near, heads = within(moments, now, DOUBLED), np.vstack([seen.heads, seen.subject.head_band])
+        exchanged = boxless[near].any() and merged[within(moments, now, EXCHANGED)].any()
+        if exchanged or swelling > TWOFOLD or doubled[near].any():
             yield replace(seen, hidden=np.vstack([seen.hidden, heads]))
         elif swelling > SWOLLEN:
-            yield replace(
-                seen, heads=heads, doubt=seen.doubt or (MAY_BE_TWO if boxless[apart <= DOUBLED].any() else None)
-            )
+            yield replace(seen, heads=heads, doubt=seen.doubt or (MAY_BE_TWO if boxless[near].any() else None))
         else:
             yield seen

@@ -63,11 +63,11 @@ class Outputs:
             self._drawn[self.report] = render_report(self._pictures(reader), sections, left_out, subject)
             self._ids += [row.id for section in sections for row in section.rows]
 
-    def _draw_list(self, reader: Reader, rows: list[Listed], title: str) -> None:
+    def _draw_list(self, reader: Reader, rows: list[Listed], title: str, remarks: list[str]) -> None:
         if self.sheet:
             from abos.export.sheet import draw_list
 
-            self._drawn[self.sheet] = draw_list(self._pictures(reader), rows, title)
+            self._drawn[self.sheet] = draw_list(self._pictures(reader), rows, title, remarks)
             self._ids += [row.id for row in rows]
 
     def draw_search(
@@ -77,7 +77,7 @@ class Outputs:
         if self.sheet and (answers or ambiguities):
             from abos.export.sheet import draw_sheet
 
-            self._drawn[self.sheet] = draw_sheet(self._pictures(reader), answers, ambiguities)
+            self._drawn[self.sheet] = draw_sheet(self._pictures(reader), answers, ambiguities, results.remarks)
             self._ids += [row.id for answer in answers for row in answer.candidates]
         if self.report:
             from abos.export.report import Section, subject_sections
@@ -96,13 +96,13 @@ class Outputs:
         from abos.export.report import Section
 
         rows = list(islice(listing, MOST_DRAWN + 1))  # one too many, so that a longer list is refused
-        self._draw_list(reader, rows, title)
+        self._draw_list(reader, rows, title, listing.remarks)
         section = Section(title, rows, on_timeline=any(row.sighting for row in rows))
         self._draw_report(reader, [section], _left_out(limits, listing))
         return replace(listing, rows=iter(rows))
 
     def draw_route(self, reader: Reader, subject: str, rows: list[Listed]) -> None:
-        self._draw_list(reader, rows, f"Route of {subject}")
+        self._draw_list(reader, rows, f"Route of {subject}", [])
         if self.report:
             from abos.export.report import subject_sections
 

@@ -7,17 +7,16 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from abos.export.bystanders import Detected, not_among
-from abos.export.heads import Heads, heads_in
+from abos.export.heads import CORE, TOUCHING, Heads, heads_in
 from abos.export.redaction import NOBODY, OWN, SURELY_OWN, Mask, dilated
 from abos_models.boxes import intersection, iou
 from abos_models.outlines.segmenter import Outline, Segmenter, Window, window_of
 from abos_models.pictures import Floats, Pixels
 
 CLAIMED = 0.5  # a pixel is contested if it is this likely to be someone else's
-FRINGE, UNCLAIMED = (
-    0.2,
-    0.1,
-)  # a pixel that is only this likely to be theirs shows too, if it is so unlikely to be another's
+# A pixel that is only this likely to be theirs shows too, if it is so unlikely, or so much less, to be another's.
+FRINGE, UNCLAIMED, ODDS = 0.2, 0.1, 2.0
+SPECK = 0.03  # the share of their largest part, below which a part that is apart from it is hidden
 SEAM = 0.008  # of the person's height: the strip beside someone else's pixels that is hidden too
 WITHIN = 0.85  # a box is of the same person again if this share of its outline is surely theirs
 HEAD = np.array([0.25, 0, 0.75, 0.16], np.float32)  # where a head is in a box, as shares of its width and height
@@ -64,6 +63,17 @@ def _is_behind(other: Floats, box: Floats) -> bool:
     return bool(other[3] < box[3] - BEHIND * (box[3] - box[1]))
 
 
+def _strays(shown: Mask, heads: Heads, window: Window) -> Mask:
+    """The parts of an outline that are apart from the body, and are tiny, or are beside the head and not of it."""
+    _, parts, stats, middles = cv2.connectedComponentsWithStats(shown.view(np.uint8))
+    sizes = stats[:, cv2.CC_STAT_AREA] * (np.arange(len(stats)) > 0)
+    stray = sizes < SPECK * sizes.max()
+    if heads.own is not None:
+        across, down = (middles - heads.own + np.array([window[1].start, window[0].start])).T / heads.radius
+        stray |= (np.abs(across) > CORE) & (down < TOUCHING) & (sizes < sizes.max())
+    return np.asarray(stray[parts] & shown)
+
+
 def pixels_of(
     segmenter: Segmenter, pixels: Pixels, box: Floats, others: Detected | None = None, earlier: Floats = NOBODY
 ) -> Ownership:
@@ -100,12 +110,9 @@ def pixels_of(
     size = int((outline.own >= OWN).sum())
     alone = (claims[window_of(box, claims.shape)] >= CLAIMED).sum() <= ALONE * size
     alone &= not intersection(box, earlier).any()
-    own = (
-        np.maximum(
-            outline.own, OWN * ((outline.own >= FRINGE) & (claims[outline.window] < UNCLAIMED)), dtype=np.float32
-        )
-        * ~contested
-    )
+    fringe = (outline.own >= FRINGE) & (claims[outline.window] < np.maximum(UNCLAIMED, outline.own / ODDS))
+    own = np.maximum(outline.own, OWN * fringe, dtype=np.float32) * ~contested
+    own *= ~_strays(own >= OWN, heads, outline.window)
     return Ownership(outline.window, own, size, detected[people[: len(detected)]], bool(alone), heads)
 
 

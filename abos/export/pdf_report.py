@@ -71,7 +71,7 @@ def _query(page: Document, pictures: Sequence[Image.Image], searches: Sequence[d
 def _stop(page: Document, folder: Path, stop: Stop) -> None:
     page.heading(stop.title, 1, room=STILL + 45 + (CROP + 3) * (len(stop.parts) > 1))
     files, found, note = stop.files, stop.found, stop.found.note
-    lines = [stop.where, stop.when, ending(found.sighting), stop.gap, *stop.corrections, *stop.losses]
+    lines = [stop.where, stop.when, ending(found.sighting), stop.gap, *stop.remarks]
     lines += [found.time_reason and f"There is no time because {found.time_reason}."]
     for line in filter(None, [*lines, note and f"The reviewer's note: {note}"]):
         page.paragraph(line, gap=0.5)

@@ -136,7 +136,8 @@ class Previews:
         """A sighting's clip as an export writes it. For each of its frames, `sources` has a detection in that file."""
         with self.reading() as reader, TemporaryDirectory() as scratch:
             parts = _moving_parts(reader, found := reader.detection(number))
-            redactor, path = Redactor(Networks(self._model.encoder(reader.store)), reader, found), Path(scratch, "mp4")
+            networks = Networks.of(reader.store, self._model.encoder(reader.store))
+            redactor, path = Redactor(networks, reader, found), Path(scratch, "mp4")
             try:
                 clip = write_clip(reader, found, path, redactor, lambda x: progress(Progress(x, 1, 1, 0)), parts)
             except SourceError as error:

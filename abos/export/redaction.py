@@ -61,6 +61,16 @@ class PackedLevels:
         return np.frombuffer(zlib.decompress(self._packed), np.uint8).reshape(self._shape)
 
 
+class PackedMask:
+    """The same for a mask, at an eighth of the work."""
+
+    def __init__(self, mask: Mask) -> None:
+        self._width, self._bits = mask.shape[1], PackedLevels(np.packbits(mask, axis=1))
+
+    def mask(self) -> Mask:
+        return np.unpackbits(self._bits.levels(), axis=1, count=self._width).view(bool)
+
+
 class Figure:
     """The subject in one frame: their box, and for each pixel around it, the probability that it is theirs.
 
@@ -135,7 +145,10 @@ class FramePeople:
 def _coarse(pixels: Pixels, patch: float) -> Pixels:
     """Blur by downscaling, which cannot be undone."""
     height, width = pixels.shape[:2]
-    small = resize(pixels, *(max(1, round(side / patch)) for side in (height, width)))
+    # Averaging squares of a whole number of pixels first is several times as fast as one step to any size.
+    side = int(min(4, patch / 4, height, width)) or 1
+    small = resize(pixels[: height - height % side, : width - width % side], height // side, width // side)
+    small = resize(small, *(max(1, round(length / patch)) for length in (height, width)))
     small = np.asarray(cv2.GaussianBlur(small, (0, 0), 0.9), np.uint8)
     grey = small.mean(2, keepdims=True)
     small = (grey + COLOUR * (small - grey)).astype(np.uint8)

@@ -1,24 +1,44 @@
 """Redaction of a run of frames: a pass that finds everyone, the frames themselves, and a check of the result."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache, partial
-from itertools import groupby
+from itertools import accumulate, groupby
 
 import numpy as np
 
 from abos.export.appearance import Appearance
 from abos.export.background import Background, Sample, cells_of
-from abos.export.bystanders import CARRIED, RecallDetector, carried, not_among, split_stacked
+from abos.export.background_frames import frames_near
+from abos.export.bystanders import CARRIED, Detected, RecallDetector, carried, not_among, split_stacked
 from abos.export.hidden_regions import boxes_at, regions_of
 from abos.export.interpolation import FrameKey, TrackedFrame, key_of
-from abos.export.occlusion import is_covered, stored_occluded_heads, with_occluded_heads, without_double_heads
+from abos.export.occlusion import (
+    is_covered,
+    stored_neighbours,
+    stored_occluded_heads,
+    with_occluded_heads,
+    within,
+    without_double_heads,
+)
 from abos.export.ownership import KNOWN, head_of, second_head
-from abos.export.redaction import Figure, FramePeople, Mask, PackedLevels, as_boxes, boxes_mask, outlined, redacted
-from abos.export.sequence import opened_part
+from abos.export.prefetch import prefetched
+from abos.export.redaction import (
+    NOBODY,
+    Figure,
+    FramePeople,
+    Mask,
+    PackedMask,
+    as_boxes,
+    boxes_mask,
+    outlined,
+    redacted,
+)
 from abos.export.subject import SubjectFinder
-from abos.media import Frame, FrameRef, open_video
-from abos.store import Detection, File, Reader, Sightings
+from abos.export.tracklets import Hint, Step, hints_for
+from abos.media import Frame, FrameRef
+from abos.model import indexing_runtime
+from abos.store import Detection, File, Reader, Sightings, Store
 from abos_models.boxes import area, intersection, iou
 from abos_models.encoder import Encoder
 from abos_models.outlines.segmenter import Segmenter, window_of
@@ -29,6 +49,7 @@ CLOSELY = 11  # one in so many of them is searched closely
 FOLLOWED = 1.0  # seconds for which the subject is followed beyond their sighting
 # Paint can look like a person, so the check counts a box only if this share of it is sharp, or of its head.
 SHOWING, HEAD_SHOWING = 0.2, 0.4
+WHOLLY = 0.8  # a box with this share sharp is not an effect of the paint
 
 LOST = "the person was not seen for sure, so nobody is shown"
 STILL_FOUND = "the detector still finds someone else in the result"
@@ -39,24 +60,31 @@ def _showing(sharp: Mask, boxes: Floats, least: float) -> Floats:
     return boxes[counts >= least * area(boxes)]
 
 
-def _sampled_frames(file: File, refs: dict[int, FrameRef]) -> Iterator[Frame]:
-    with opened_part(file) as source:
-        video = open_video(source, file.path)
-        if any(ref.pts is None for ref in refs.values()):
-            yield from video.find(refs)
-        else:  # `run` can also seek a frame without a checksum
-            yield from (frame for n, ref in refs.items() if (frame := next(video.run({n: ref}, (n, 0)), None)))
-
-
+@dataclass(frozen=True)
 class Networks:
     """What redaction runs. One set serves a whole export."""
 
-    def __init__(self, encoder: Encoder) -> None:
-        self.encoder, self.detector, self.segmenter = encoder, RecallDetector(encoder), Segmenter()
+    encoder: Encoder
+    detector: RecallDetector
+    segmenter: Segmenter
+
+    @classmethod
+    def of(cls, store: Store, encoder: Encoder) -> "Networks":
+        """The detector runs as it does for indexing on a CPU, with one thread for each frame."""
+        load, _ = indexing_runtime(store, None, "cpu", float32=False)
+        return cls(encoder, RecallDetector(Encoder(load())), Segmenter())
+
+    def sample(self, pixels: Pixels, stored: Floats, index: int) -> Sample:
+        """One of the frames for a background, with whatever in it must not pass for the place."""
+        detector, (round_, rest) = self.detector.for_one_picture(), divmod(index, CLOSELY)
+        people, faint = np.vstack([detector.detect(pixels).boxes, stored]), [detector.faint_objects(pixels)]
+        if not rest:
+            faint.append(detector.faint(pixels, mirrored=round_ % 2 == 1))
+        return Sample(pixels.shape, cells_of(pixels), people, detector.vehicles_and_screens(pixels), np.vstack(faint))
 
 
 class Redactor:
-    """Shows one detection's person. `watch` goes through the frames first, and `redacted` then gives any of them."""
+    """Shows one detection's person. `detect` and `watch` go through the frames, and `redacted` then gives any."""
 
     def __init__(self, networks: Networks, reader: Reader, found: Detection) -> None:
         self.networks, self.reader, self.found, self.detector = networks, reader, found, networks.detector
@@ -64,7 +92,7 @@ class Redactor:
         self.regions = regions_of(reader.store, found)
         self.background: Background | None = None
         self.seen: dict[FrameKey, FramePeople] = {}
-        self.sharp: dict[FrameKey, PackedLevels] = {}  # which pixels of each redacted frame were left sharp
+        self.sharp: dict[FrameKey, PackedMask] = {}  # which pixels of each redacted frame were left sharp
         self._regions_in = cache(partial(regions_of, reader.store))
 
     def afresh(self) -> "Redactor":
@@ -73,34 +101,43 @@ class Redactor:
 
     def learn_background(self, spans: Sequence[tuple[File, int, int]], on_frame: Callable[[], object]) -> None:
         """From the frames around some spans of frame numbers, as far as their videos go."""
-        refs, samples, stored = dict[tuple[File, int], FrameRef](), list[Sample](), Sightings(self.reader.store)
+        refs, stored = dict[tuple[File, int], FrameRef](), Sightings(self.reader.store)
         for file, first, last in spans:
             around = self.reader.examined(file.content or 0, first, last, round(AROUND * (file.fps or 1)))
             refs |= {(file, number): ref for number, ref in around.items()}
         keys, picks = list(refs), np.unique(np.linspace(0, len(refs) - 1, SAMPLES if refs else 0).round().astype(int))
-        for file, group in groupby((keys[pick] for pick in picks), lambda key: key[0]):
-            for frame in _sampled_frames(file, {number: refs[file, number] for _, number in group}):
-                pixels, number = frame.pixels, frame.number or 0
-                people = self.detector.detect(pixels).boxes, stored.detections(file.content or 0, number, number).boxes
-                objects = as_boxes() if len(samples) % 2 else self.detector.vehicles_and_screens(pixels)
-                faint = as_boxes() if len(samples) % CLOSELY else self.detector.faint(pixels)
-                samples.append(Sample(pixels.shape, cells_of(pixels), np.vstack(people), objects, faint))
-                on_frame()
+
+        def frames() -> Iterator[tuple[Pixels, Floats]]:
+            for (file, track), group in groupby((keys[n] for n in picks), lambda key: (key[0], refs[key].track)):
+                own = {number: ref for (of, number), ref in refs.items() if of == file and ref.track == track}
+                for frame in frames_near(file, own, [number for _, number in group]):
+                    on_frame()
+                    yield frame.pixels, stored.detections(file.content or 0, frame.number or 0, frame.number or 0).boxes
+
+        samples = [sample for _, sample in prefetched(lambda x: self.networks.sample(*x[1], x[0]), enumerate(frames()))]
         self.background = Background(samples) if samples else None
 
-    def _look(self, shown: TrackedFrame, expected: Floats, earlier: Floats) -> Floats:
-        """Find everyone in a frame. Returns the bystanders of whom the detector is sure."""
-        pixels, stored, present = (
-            shown.frame.pixels,
-            as_boxes(shown.others),
-            shown.within and shown.expected is not None,
-        )
-        detected = self.detector.detect(pixels)
+    def detect(self, frames: Iterable[TrackedFrame]) -> list[Step]:
+        """Find everyone in each frame. Someone who is part of the background is then hidden in all of them."""
+
+        def in_frame(shown: TrackedFrame) -> tuple[Detected, Floats]:
+            pixels, background = shown.frame.pixels, self.background
+            detected = self.detector.detect(pixels)
+            return detected, background.part_of_it(pixels, detected.boxes) if background else NOBODY
+
+        steps = []
+        for shown, (detected, still) in prefetched(in_frame, frames):
+            steps.append(Step(shown.time, detected, shown.box if shown.viewed else None))
+            if self.background:
+                self.background.occupy(still)
+        return steps
+
+    def _look(self, shown: TrackedFrame, detected: Detected, expected: Floats, earlier: Floats, hint: Hint) -> Floats:
+        """Tell the subject from the rest in a frame. Returns the bystanders of whom the detector is sure."""
+        pixels, stored = shown.frame.pixels, as_boxes(shown.others)
         for own in expected[-1:]:
             detected, stored = detected.split(own, earlier), split_stacked(stored, own, earlier, both=False)[0]
-        seen = self.finder.find(pixels, detected, expected, present, earlier)
-        if self.background:
-            self.background.exclude(pixels, detected.boxes)
+        seen = self.finder.find(pixels, detected, expected, shown.within and shown.expected is not None, earlier, hint)
         tallest = float((detected.boxes[:, 3] - detected.boxes[:, 1]).max(initial=0))
         missed, regions = not_among(stored, seen.bystanders), self._regions_in(shown.file)
         # Someone who is tracked but undetected may be just behind the subject, with their head in the same outline.
@@ -113,26 +150,29 @@ class Redactor:
 
     def watch_still(self, view: Detection, pixels: Pixels) -> None:
         """For one of the sighting's views on its own."""
-        (box,), stored = as_boxes([view.box]), as_boxes(x.box for x in self.reader.beside(view) if x.id != view.id)
-        self._look(TrackedFrame(view.file, Frame(pixels, view.frame), box, list(stored), box, True), box[None], stored)
+        (box,), stored = as_boxes([view.box]), stored_neighbours(self.reader, view)
+        (step,) = self.detect([shown := TrackedFrame(view.file, Frame(pixels, view.frame), box, [*stored], box, True)])
+        self._look(shown, step.detected, box[None], stored, Hint())
         seen, bands = self.seen[key_of(view)], stored_occluded_heads(self.reader, view)
         # One frame cannot tell whether two heads have merged, so no head shows where that may be.
         self.seen[key_of(view)] = replace(seen, hidden=np.vstack([seen.hidden, seen.heads, bands]))
 
-    def watch(self, frames: Iterable[TrackedFrame]) -> None:
-        times, last, placed, recent = list[float](), None, -np.inf, list[tuple[float, Floats]]()
-        for shown in frames:
-            times.append(now := shown.time)
-            placed = now if shown.expected is not None or (shown.within and last) else placed
-            guesses = [shown.expected, last.box if last and 0 <= now - placed <= FOLLOWED else None]
+    def watch(self, frames: Iterable[TrackedFrame], steps: Sequence[Step]) -> None:
+        """Follow the subject through the frames. `steps` is what `detect` found in the same ones."""
+        last, placed, recent = None, -np.inf, list[tuple[float, Floats]]()
+        for shown, step, hint in zip(frames, steps, hints_for(steps), strict=True):
+            now, known = step.time, shown.expected is not None or hint.own is not None
+            placed = now if known or (shown.within and last) else placed
+            line = shown.between if shown.expected is None else shown.expected
+            guesses = [line, hint.own, last.box if last and 0 <= now - placed <= FOLLOWED else None]
             expected, earlier = as_boxes(x for x in guesses if x is not None), as_boxes()
             recent = [(time, boxes) for time, boxes in recent if now - time <= CARRIED] or recent[-1:]
             for _, boxes in reversed(recent):
                 earlier = np.vstack([earlier, not_among(boxes, earlier)])
-            sure, last = self._look(shown, expected, earlier), self.seen[shown.key].subject
+            sure, last = self._look(shown, step.detected, expected, earlier, hint), self.seen[shown.key].subject
             # Where the subject was not told from the rest, one of the boxes may be theirs.
             recent.append((now, sure[iou(sure[:, None], expected).max(1, initial=0) < (np.inf if last else KNOWN)]))
-        self._carry(times)
+        self._carry(times := list(accumulate((step.time for step in steps), max)))
         people = with_occluded_heads(times, list(self.seen.values()))
         self.seen = dict(zip(self.seen, without_double_heads(times, people), strict=True))
 
@@ -145,25 +185,34 @@ class Redactor:
             self.seen[key] = seen = replace(seen, tallest=tallest, missed=np.vstack([seen.missed, boxes]))
             if seen.subject:
                 (crowded if intersection(seen.subject.box, seen.missed).any() else clear)[now] = seen.subject
-        moments = np.array(list(clear))
-        for now, figure in crowded.items() if clear else ():
-            if abs((nearest := moments[np.abs(moments - now).argmin()]) - now) <= FOLLOWED:
-                figure.keep_shape_of(clear[nearest])
+        moments = np.array(sorted(clear))
+        for now, figure in crowded.items():
+            if len(near := moments[within(moments, now, FOLLOWED)]):
+                figure.keep_shape_of(clear[near[np.abs(near - now).argmin()]])
 
     def redacted(self, key: FrameKey, pixels: Pixels) -> Pixels:
         """A frame as it is handed over, with a line around the subject."""
         seen = self.seen[key]
         scene = self.background.place_and_motion(pixels, seen.everyone) if self.background else None
         result, sharp = redacted(pixels, seen, scene)
-        self.sharp[key] = PackedLevels(sharp.view(np.uint8))
+        self.sharp[key] = PackedMask(sharp)
         return outlined(result, seen.subject.extent) if seen.subject else result
+
+    @property
+    def occupied(self) -> int:
+        """How much of the place is hidden in every frame. The check can raise it."""
+        return int(self.background.occupied.sum()) if self.background else 0
 
     def doubt(self, key: FrameKey) -> str | None:
         return self.seen[key].doubt
 
-    def check(self, key: FrameKey, result: Pixels) -> bool:
-        """Run the detector on a redacted frame. Anyone else who shows is hidden from now on, and it returns False."""
-        detected, seen, sharp = self.detector.detect(result), self.seen[key], self.sharp[key].levels() > 0
+    def failing(self, results: Iterable[tuple[FrameKey, Pixels]]) -> set[FrameKey]:
+        """Run the detector on redacted frames. Returns those in which someone else shows, who is hidden from now on."""
+        checked = prefetched(lambda pair: self.detector.detect(pair[1]), results)
+        return {key for (key, result), detected in checked if not self._passes(key, result, detected)}
+
+    def _passes(self, key: FrameKey, result: Pixels, detected: Detected) -> bool:
+        seen, sharp = self.seen[key], self.sharp[key].mask()
         scale = np.tile(np.divide(sharp.shape[::-1], result.shape[1::-1]), 2).astype(np.float32)
         detected, place, heads = replace(detected, boxes=detected.boxes * scale), sharp, as_boxes()
         if subject := seen.subject:
@@ -175,5 +224,5 @@ class Redactor:
             seen, hidden=np.vstack([seen.hidden, heads]), missed=np.vstack([seen.missed, in_the_place])
         )
         if self.background:  # they passed for the place here, so they may in every frame
-            self.background.occupy(in_the_place)
+            self.background.occupy(_showing(place, in_the_place, WHOLLY))
         return not (len(heads) or len(in_the_place))

@@ -69,7 +69,7 @@ def _cells(reader: Reader, row: Listed | Candidate) -> Row:
         "ended": ending(sighting),
         "look alike": look_alikes(row),
         "copies": " ".join(copies(reader, row, named=True)) or None,
-        "corrections": " ".join(corrections(reader, row)) or None,
+        "corrections": " ".join(corrections(reader, row).sentences) or None,
     }
 
 

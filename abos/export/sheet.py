@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 MOST_TILES = 1000
 MOST_VIEWS = 3  # of a query
 IDS = '"id 7 in S3" is a view of sighting S3.'
+MOSTLY_HIDDEN = "Most of this picture is hidden, since it may be of someone else. --whole-scenes shows it."
 WORST = 10
 COLUMNS = 10
 NOBODY = "no candidate", "stands out"
@@ -80,11 +81,13 @@ class _Tiles:
         ids = f"id {found.id}" + (f" in {name_of(found)}" if found.sighting_id else "")
         when = [f"{time:%Y-%m-%d}", f"{time:%H:%M:%S}"] if (time := found.time) else []
         when = when or ([] if found.frame is None else [position(found.frame, found.seconds)])
-        sighting, source = self.reader.sighting(found), self.reader.thumbnail_source(found)
-        notes = [*corrections(self.reader, found), *copies(self.reader, found, named=True)]
+        sighting, (jpeg, view, legible) = self.reader.sighting(found), self.pictures.legible_thumbnail(found)
+        source = self.reader.thumbnail_source(view)
+        notes = [*corrections(self.reader, found).sentences, *copies(self.reader, found, named=True)]
         notes += [f"The picture of id {found.id} is that of id {source.id}, from another frame."] * (
             source.id != found.id
         )
+        notes += [] if legible else [MOSTLY_HIDDEN]
         notes += [f"This sighting runs through {sighting.files} files."] if sighting and sighting.files > 1 else []
         notes += [f"These sightings look alike: {alike}."] if (alike := look_alikes(found)) else []
         numbers = [str(self._notes.setdefault(text, len(self._notes) + 1)) for text in notes]
@@ -102,7 +105,7 @@ class _Tiles:
             ended,
             numbers and f"see note {', '.join(numbers)}",
         ]
-        return self.pictures.thumbnail(found), [str(line) for line in lines if line]
+        return jpeg, [str(line) for line in lines if line]
 
 
 def _heading(candidate: Candidate) -> str:
@@ -114,11 +117,11 @@ def _check_count(count: int) -> None:
         raise AbosError(f"a sheet holds at most {MOST_TILES} rows, and these are more; lower --top, or give a filter")
 
 
-def draw_list(pictures: "RowPictures", rows: Sequence[Detection], title: str) -> bytes:
+def draw_list(pictures: "RowPictures", rows: Sequence[Detection], title: str, remarks: Sequence[str]) -> bytes:
     _check_count(len(rows))
     tiles = _Tiles(pictures)
     drawn = [tiles.of(row) for row in rows]
-    return _draw_groups([([], drawn)], f"{title}. {IDS}", *tiles.notes) if rows else b""
+    return _draw_groups([([], drawn)], f"{title}. {IDS}", *remarks, *tiles.notes) if rows else b""
 
 
 def _taken_as(view: View) -> str:
@@ -134,7 +137,10 @@ def _query_tiles(pictures: "RowPictures", answer: Answer) -> list[Tile]:
     ]
 
 
-def draw_sheet(pictures: "RowPictures", answers: list[Answer], ambiguities: Sequence[Ambiguity] = ()) -> bytes:
+def draw_sheet(
+    pictures: "RowPictures", answers: list[Answer], ambiguities: Sequence[Ambiguity], remarks: Sequence[str]
+) -> bytes:
+    """`remarks` say what the search could not cover."""
     _check_count(sum(len(answer.candidates) for answer in answers))
     tiles = _Tiles(pictures)
     groups = [(_query_tiles(pictures, x), [tiles.of(row, _heading(row)) for row in x.candidates]) for x in answers]
@@ -149,7 +155,7 @@ def draw_sheet(pictures: "RowPictures", answers: list[Answer], ambiguities: Sequ
     footers = [footer if answers else "Search again with one of these as --box."]
     for answer in (answer for answer in answers if answer.query.words):
         footers = [f"Candidates for the words: {answer.query.words}. {IDS}", *answer.verdict]
-    return _draw_groups([*groups, *choices], *footers, *tiles.notes)
+    return _draw_groups([*groups, *choices], *footers, *remarks, *tiles.notes)
 
 
 def draw_worst(result: "Result") -> bytes:

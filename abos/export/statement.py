@@ -44,7 +44,8 @@ REDACTED = [
     "someone else's. The reviewer may have hidden more.",
     "This was done by a program. It then ran the same detector over each clip and still, and hid or listed anyone "
     "else whom that found. So someone whom the detector cannot find may still show: a part of someone right beside "
-    "the person, or someone who keeps quite still. Someone who looks like the person can be taken for them.",
+    "the person, such as the face of a child whom they carry, or someone who keeps quite still. Someone "
+    "who looks like the person can be taken for them.",
 ]
 OBJECTS = {
     True: "Vehicles and screens were hidden where the detector found them. Signs and reflections were not looked for.",

@@ -6,9 +6,9 @@ import numpy as np
 
 from abos.export.bystanders import Detected
 from abos.export.interpolation import key_of
-from abos.export.occlusion import OCCLUDED, stored_occluded_heads
+from abos.export.occlusion import OCCLUDED, stored_neighbours, stored_occluded_heads
 from abos.export.ownership import pixels_of
-from abos.export.redaction import NOBODY, Figure, FramePeople, as_boxes, redacted
+from abos.export.redaction import NOBODY, Figure, FramePeople, Mask, as_boxes, redacted
 from abos.export.redactor import LOST, STILL_FOUND, Redactor
 from abos.export.sequence import FrameSequence
 from abos.media import decode_thumbnail
@@ -26,28 +26,32 @@ def redacted_still(redactor: Redactor, view: Detection, pixels: Pixels) -> tuple
         redactor = redactor.afresh()
         with suppress(SourceError):
             redactor.learn_background([(view.file, view.frame, view.frame)], lambda: None)
-            redactor.watch(shown for _, shown in FrameSequence(redactor.reader, view, [[view]], OCCLUDED).frames())
+            sequence = FrameSequence(redactor.reader, view, [[view]], OCCLUDED)
+            steps = redactor.detect(shown for _, shown in sequence.frames())
+            redactor.watch((shown for _, shown in sequence.frames()), steps)
     if (key := key_of(view)) not in redactor.seen:
         redactor.watch_still(view, pixels)
     for _ in range(2):
-        if redactor.check(key, result := redactor.redacted(key, pixels)):
+        if not redactor.failing([(key, result := redactor.redacted(key, pixels))]):
             return result, redactor.doubt(key) if redactor.seen[key].subject else LOST
     return result, STILL_FOUND
 
 
-def redacted_crop(segmenter: Segmenter, crop: Pixels, others: Floats = NOBODY, hidden: Floats = NOBODY) -> Pixels:
-    """A crop in which only the outline of the person who fills it is sharp. The boxes are in its pixels."""
+def redacted_crop(
+    segmenter: Segmenter, crop: Pixels, others: Floats = NOBODY, hidden: Floats = NOBODY
+) -> tuple[Pixels, Mask]:
+    """A crop in which only the person who fills it is sharp, and which pixels those are. The boxes are in its own."""
     (box,), known = as_boxes([(0, 0, crop.shape[1], len(crop))]), np.ones(len(others), bool)
     owned = pixels_of(segmenter, crop, box, Detected(others, known.astype(np.float32), known))
     figure = Figure(box, owned.window, owned.own, owned.heads)
-    return redacted(crop, FramePeople(figure, tallest=len(crop), hidden=hidden))[0]
+    return redacted(crop, FramePeople(figure, tallest=len(crop), hidden=hidden))
 
 
-def redacted_thumbnail(segmenter: Segmenter, reader: Reader, found: Detection) -> Pixels:
+def redacted_thumbnail(segmenter: Segmenter, reader: Reader, found: Detection) -> tuple[Pixels, Mask]:
     """Without whoever the store knows to be in it."""
     view = reader.thumbnail_source(found)
     crop, (box,) = decode_thumbnail(reader.thumbnail(view.rowid)), as_boxes([view.box])
-    others = as_boxes(each.box for each in reader.beside(view) if each.id != view.id)
+    others = stored_neighbours(reader, view)
     others, hidden = others[intersection(box, others) > SLIVER * area(box)], stored_occluded_heads(reader, view)
     corner, scale = np.tile(box[:2], 2), np.tile(crop.shape[1::-1] / (box[2:] - box[:2]), 2).astype(np.float32)
     return redacted_crop(segmenter, crop, (others - corner) * scale, (hidden - corner) * scale)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from abos.casework import Listed, in_order
 from abos.export.tables import entry_and_exit, in_sight
-from abos.export.wording import clock_corrections, copies, corrections, name_of
+from abos.export.wording import Corrections, copies, corrections, name_of, skimming
 from abos.media import seconds_between
 from abos.store import Reader
 from abos.text import Row, clock, duration
@@ -23,8 +23,8 @@ class Stop:
     parts: list[Row]  # its rows of candidates.csv, in order of time
     title: str
     gap: str | None  # what lies between the stop before and this one
-    clock_corrections: list[str]
-    corrections: list[str]  # those again as sentences, and the reviewer's to the sighting
+    corrections: Corrections
+    skimming: list[str]
     copies: list[str]
 
     @property
@@ -46,6 +46,11 @@ class Stop:
         return [f"The source {name} is {check}, so {outcome}." for name, check in lost.items()]
 
     @property
+    def remarks(self) -> list[str]:
+        """What anyone who relies on it should know."""
+        return [*self.losses, *self.skimming, *self.corrections.sentences]
+
+    @property
     def where(self) -> str:
         return f"Camera: {self.found.camera}" if self.found.camera else f"File: {self.found.path.name}"
 
@@ -60,9 +65,7 @@ class Stop:
 
 def corrections_along(stops: Sequence[Stop]) -> list[str]:
     """A sentence for each correction that bears on the route."""
-    clocks = [f"{stop.where}: {text}." for stop in stops for text in stop.clock_corrections]
-    sightings = ((stop.title, stop.found.sighting.corrections) for stop in stops if stop.found.sighting)
-    return [*dict.fromkeys(clocks), *(f"{title}: {text}" for title, texts in sightings for text in texts)]
+    return list(dict.fromkeys(text for stop in stops for text in stop.corrections.among_others(stop.title, stop.where)))
 
 
 def _gap(last_seen: datetime | None, entry: datetime | None) -> str | None:
@@ -80,7 +83,7 @@ def stops_of(reader: Reader, sightings: Sequence[Listed], rows: dict[int, list[R
     stops, last_seen = [], None
     for number, found in enumerate(in_order(sightings), 1):
         (entry, left), title = entry_and_exit(found), f"Sighting {number} of {len(sightings)} ({name_of(found)})"
-        said = clock_corrections(reader, found), corrections(reader, found), copies(reader, found, named=False)
+        said = corrections(reader, found), skimming(reader, found), copies(reader, found, named=False)
         stops.append(Stop(found, rows[found.row], title, _gap(last_seen, entry), *said))
         if left and (last_seen is None or seconds_between(last_seen, left) > 0):
             last_seen = left
@@ -94,8 +97,9 @@ def route_row(stop: Stop) -> Row:
     return {name: stop.files[key] for name, key in columns.items()} | {
         "clip": stop.clip,
         "note": stop.found.note,
-        "clock_correction": "; ".join(stop.clock_corrections) or None,
+        "clock_correction": "; ".join(stop.corrections.clocks) or None,
         "ended": sighting and sighting.ended,
         "files": sighting.files if sighting else 1,
-        "corrections": " ".join(sighting.corrections if sighting else ()) or None,
+        "corrections": " ".join(stop.corrections.sighting) or None,
+        "skimmed": " ".join(stop.skimming) or None,
     }

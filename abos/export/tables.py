@@ -7,11 +7,11 @@ from datetime import datetime
 from typing import TYPE_CHECKING, TextIO
 
 from abos.casework import entry_and_exit
+from abos.export.wording import Corrections
 from abos.media import seconds_between, time_origin
 from abos.text import (
     Row,
     clock,
-    clock_corrected,
     counted,
     format_box,
     inert,
@@ -75,13 +75,8 @@ def disclosures(rows: Iterable["Detection"]) -> list[str]:
     """A sentence for each correction that bears on these rows."""
     said = []
     for row in rows:
-        sighting, file = getattr(row, "sighting", None), row.file
-        said += (
-            [f"{sighting_name(row.sighting_id or row.id)}: {text}" for text in sighting.corrections] if sighting else []
-        )
-        if row.time and file.clock_offset:
-            where = file.camera or short_path(file.path)
-            said.append(f"{where}: {clock_corrected(file.clock_offset)}, which rests on {file.clock_basis}.")
+        own = Corrections.of(getattr(row, "sighting", None), [row.file] if row.time else [])
+        said += own.among_others(sighting_name(row.sighting_id or row.id), row.camera or short_path(row.path))
     return list(dict.fromkeys(said))
 
 
@@ -118,7 +113,7 @@ def person_cells(row: "Listed") -> Row:
         "first seen": clock(times[0]) if times else None,
         "last": _until(times[0], times[-1]) if times else None,
         "views": sum(each.sighting.detections if each.sighting else 1 for each in row.members),
-        "cameras": listed(list(places), 2),
+        "where": listed(list(places), 2),
         "sightings": listed(names, 3),
         "upper": row.upper,
         "lower": row.lower,

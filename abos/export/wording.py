@@ -1,7 +1,11 @@
 """What is said of a sighting wherever its pictures go: why it ended, its copies, and each correction with its basis."""
 
+from collections.abc import Iterable
+from dataclasses import dataclass
+
 from abos.casework import Listed
-from abos.store import Detection, File, Reader, Sighting
+from abos.media import Seconds, sample_time
+from abos.store import Detection, File, Reader, Sighting, Skims
 from abos.text import clock_corrected, counted, short_path, sighting_name
 
 ENDINGS = {
@@ -38,17 +42,49 @@ def _files_of(reader: Reader, found: Detection) -> list[Detection]:
     return [part[0] for part in reader.parts_of(found)] if sighting and sighting.files > 1 else [found]
 
 
-def clock_corrections(reader: Reader, found: Detection) -> list[str]:
-    """What was done to the times of its sighting's files, and what that rests on."""
-    files = (view.file for view in _files_of(reader, found))
-    return list(dict.fromkeys(f"{clock_change(x)}, which rests on {x.clock_basis}" for x in files if clock_change(x)))
+@dataclass(frozen=True)
+class Corrections:
+    """What was corrected in a row's record, each with what it rests on."""
+
+    clocks: tuple[str, ...]  # what was done to the times of its files
+    sighting: tuple[str, ...]  # sentences
+
+    @classmethod
+    def of(cls, sighting: Sighting | None, files: Iterable[File]) -> "Corrections":
+        clocks = (f"{change}, which rests on {x.clock_basis}" for x in files if (change := clock_change(x)))
+        return cls(tuple(dict.fromkeys(clocks)), tuple(sighting.corrections) if sighting else ())
+
+    @property
+    def sentences(self) -> list[str]:
+        """To stand beside the row."""
+        return [*(f"Times: {text}." for text in self.clocks), *self.sighting]
+
+    def among_others(self, name: str, place: str) -> list[str]:
+        """The same, for a list that covers several rows."""
+        return [*(f"{name}: {text}" for text in self.sighting), *(f"{place}: {text}." for text in self.clocks)]
 
 
-def corrections(reader: Reader, found: Detection) -> list[str]:
-    """A sentence for each correction to its sighting, or to its camera's clock."""
-    sighting = reader.sighting(found)
-    clocks = [f"Times: {text}." for text in clock_corrections(reader, found)]
-    return [*clocks, *(sighting.corrections if sighting else ())]
+def corrections(reader: Reader, found: Detection) -> Corrections:
+    """To its sighting, and to the clocks of all of that sighting's files."""
+    return Corrections.of(reader.sighting(found), (view.file for view in _files_of(reader, found)))
+
+
+def skimming(reader: Reader, found: Detection) -> list[str]:
+    """A sentence, if some of its sighting is in video that was only skimmed."""
+    skims, spacings = Skims(reader.store), list[float]()
+    for part in reader.parts_of(found):
+        if coarse := skims.coarseness(part[0].file.content or 0):
+            times = (sample_time(view.frame or 0, view.seconds) for view in part)
+            spacings += [coarse.spacing] * any(is_skimmed(coarse.filled, time) for time in times)
+    if not spacings:
+        return []
+    apart = f"{max(spacings):g} s"
+    return [f"Its video was only skimmed, so it may begin up to {apart} earlier, and end as much later."]
+
+
+def is_skimmed(filled: Iterable[Seconds], time: float) -> bool:
+    """Whether a time in a skimmed video is outside the periods that have been filled in since."""
+    return not any(start <= time <= end for start, end in filled)
 
 
 def copies(reader: Reader, found: Detection, *, named: bool) -> list[str]:

@@ -164,7 +164,7 @@ def test_without_its_source_there_is_no_clip_and_it_says_so(two_cameras):
 
 
 def test_the_check_hides_someone_who_is_found_only_in_the_result(toy, monkeypatch):
-    detect, check = RecallDetector.detect, Redactor.check
+    detect, check = RecallDetector.detect, Redactor.failing
     scenes = ((n / 10, toys.scene({0: (8 + 2 * n, 6), 1: (140, 68)})) for n in range(30))
     abos("index", toys.write_video(Path("v.mp4"), scenes), *toy)
     with closing(sqlite3.connect(".abos/abos.sqlite")) as db, db:
@@ -178,14 +178,14 @@ def test_the_check_hides_someone_who_is_found_only_in_the_result(toy, monkeypatc
             return check(self, *arguments)
 
     monkeypatch.setattr(RecallDetector, "detect", blind)
-    monkeypatch.setattr(RecallDetector, "faint", lambda self, pixels: blind(self, pixels).boxes)
+    monkeypatch.setattr(RecallDetector, "faint", lambda self, pixels, mirrored: blind(self, pixels).boxes)
     number = abos("list", "--json").rows[0]["id"]
-    for folder, checker, leaks in ("unchecked", lambda *_: True, True), ("out", seeing, False):
-        monkeypatch.setattr(Redactor, "check", checker)
+    for folder, checker, leaks in ("unchecked", lambda *_: set(), True), ("out", seeing, False):
+        monkeypatch.setattr(Redactor, "failing", checker)
         abos("export", "--id", number, "--out", folder)
         still = np.asarray(Image.open(f"{folder}/stills/{number}.png")).astype(int)
         assert {area_of(x, 1) > 0 for x in (*clip(f"{folder}/clips/{number}.mp4").values(), still)} == {leaks}
-    monkeypatch.setattr(Redactor, "check", lambda *_: False)
+    monkeypatch.setattr(Redactor, "failing", lambda _, results: {key for key, _ in results})
     abos("export", "--id", number, "--out", "listed")
     assert [row["doubt"] for row in table("listed/frames-to-check.csv")] == [STILL_FOUND] * 2
 

@@ -165,3 +165,22 @@ def test_a_box_around_two_people_who_cross_shows_neither_head_on_a_sheet(toy):
         bands = stored_occluded_heads(Reader(store), merged)
     for x, y in (111, 24), (111, 34):
         assert ((bands[:, :2] < (x, y)) & (bands[:, 2:] > (x, y))).all(1).any()
+
+
+def test_a_box_that_has_grown_around_someone_in_front_is_hidden_and_a_sheet_takes_another_view(toy, written):
+    abos("index", toys.write_video(Path("v.mp4"), ((n / 10, walk(n)) for n in range(30))), *toy)
+    Path("broken.mp4").touch()
+    abos("index", "broken.mp4", code=3)
+    rows = abos("list", "--json").rows
+    own, other = (next(x for x in rows if x["frame"] == 15 and (x["box"][1] < 30) == top) for top in (True, False))
+    with closing(sqlite3.connect(".abos/abos.sqlite")) as db, db:
+        db.execute("UPDATE detections SET y2 = 90 WHERE id = ?", (own["id"],))
+        db.execute("UPDATE detections SET x1 = 40, y1 = 40, x2 = 62, y2 = 90 WHERE id = ?", (other["id"],))
+    with open_store(Case().folder) as store:
+        pictures, view = RowPictures(Reader(store), whole_scenes=False), Reader(store).detection(own["id"])
+        assert area_of(decode_thumbnail(pictures.thumbnail(view)).astype(int), 0) == 0
+        jpeg, shown, legible = pictures.legible_thumbnail(view)
+    assert legible and shown.row == view.row and area_of(decode_thumbnail(jpeg).astype(int), 0) > SHOWN
+    abos("list", "--sheet", "s.png")
+    drawn = " ".join(written)
+    assert f"The picture of id {view.id} is that of id {shown.id}" in drawn and "Coverage has gaps: 1 file" in drawn

@@ -21,7 +21,7 @@ from abos.export.ownership import ColourModel, pixels_of
 from abos.export.redaction import Figure, FramePeople, as_boxes, boxes_mask, redacted
 from abos.export.redactor import Redactor
 from abos.media import Frame
-from abos_models.boxes import intersection
+from abos_models.boxes import intersection, iou
 from abos_models.encoder import Encoder
 from abos_models.outlines.segmenter import Outline, Segmenter, window_of
 from abos_models.pictures import cut, resize
@@ -114,6 +114,14 @@ def test_a_second_head_is_hidden_even_if_the_network_merges_two_people():
     assert not sharp[90:99, 113:127].any() and sharp[50:85, 100:140].all()
 
 
+def test_parts_of_an_outline_that_are_apart_and_tiny_or_beside_the_head_are_hidden():
+    own, window = np.zeros((120, 60), np.float32), np.s_[40:160, 90:150]
+    own[10:70, 20:40] = own[80:110, 20:40] = own[12:26, 44:54] = own[90:93, 50:53] = 1
+    segmenter = SimpleNamespace(outline=lambda *_: Outline(window, own, 0 * own, np.float32([(120, 58, 0.9)])))
+    shown = pixels_of(segmenter, NOISE[0], SUBJECT).own > 0
+    assert shown[:, :42].sum() == 90 * 20 and not shown[:, 42:].any()
+
+
 def test_a_colour_that_the_subject_never_showed_is_foreign():
     colours, pixels = ColourModel(), toys.scene({0: (20, 20), 1: (60, 20)})
     own, other = (boxes_mask(as_boxes([toys.box_at(x, 20)]), pixels.shape) for x in (20, 60))
@@ -192,6 +200,12 @@ def test_vehicles_and_small_people_who_keep_still_in_a_real_scene_are_not_the_pl
     samples += [Sample(scene.shape, cells_of(scene), NOTHING, NOTHING)] * 3
     place, _ = Background(samples).place_and_motion(scene, NOTHING)
     assert place.mean() > 0.8 and not any(cut(place, box).any() for box in (small, van, car))
+
+
+def test_what_is_found_in_a_mirrored_picture_is_given_in_the_picture_itself():
+    scene, van = np.asarray(Image.open(EXAMPLES / "gallery/frame-488.jpg")), np.float32([660, 45, 725, 100])
+    boxes = RecallDetector(Model.load().encoder).for_one_picture().faint(scene, mirrored=True)
+    assert iou(van, boxes).max() > 0.6
 
 
 def test_the_place_shows_again_once_someone_has_passed_and_after_a_change_of_exposure():
@@ -279,8 +293,9 @@ def frames_without_a_head(bystanders):
     redactor.finder = SimpleNamespace(find=lambda *_, **__: next(people))
     redactor.detector = SimpleNamespace(detect=lambda _: sure(SUBJECT))
     redactor.seen, redactor.sharp, redactor._regions_in, redactor.background = {}, {}, lambda _: [], None
-    frames = (Frame(NOISE[0], n, n / 10) for n in range(50))
-    redactor.watch(TrackedFrame(SimpleNamespace(content=1), x, SUBJECT, [], SUBJECT, True) for x in frames)
+    file = SimpleNamespace(content=1)
+    frames = [TrackedFrame(file, Frame(NOISE[0], n, n / 10), SUBJECT, [], SUBJECT, True) for n in range(50)]
+    redactor.watch(frames, redactor.detect(frames))
     sharp = [redacted(NOISE[0], seen)[1] for seen in redactor.seen.values()]
     assert all(each[70:150, 100:140].all() for each in sharp)
     return [n for n, each in enumerate(sharp) if not each[50:64].any()]
