@@ -15,7 +15,6 @@ from inputs import SUBJECT, Inputs
 from timing import ABOS, BY_CPU, Cost, cost, heading, median, row
 
 import abos
-from abos.store.schema import SCHEMA
 
 SCALES = 1, 10
 LARGE = 20_000  # detections of the smaller made-up store
@@ -161,7 +160,7 @@ def large_stores(inputs: Inputs) -> list[Setting]:
     def make(scale: int, folder: Path) -> None:
         large_store.build(inputs.seed, folder / "store", scale * LARGE)
 
-    folders = {scale: inputs.kept(f"made-up-{scale}", partial(make, scale), SCHEMA) for scale in SCALES}
+    folders = {scale: inputs.kept(f"made-up-{scale}", partial(make, scale), inputs.store_version) for scale in SCALES}
     return [Setting(inputs, folder / "store", scale) for scale, folder in folders.items()]
 
 

@@ -30,9 +30,17 @@ class Inputs:
     peer: Path
     videos: list[Path]
 
+    def folder_for(self, made_from: str) -> Path:
+        return self.work / (made_from and hashlib.sha256(made_from.encode()).hexdigest()[:8])
+
+    @cached_property
+    def store_version(self) -> str:
+        """What a store is made from. Words need the current model."""
+        return SCHEMA + Checkpoint.find("default").sha256
+
     def kept(self, name: str, make: Callable[[Path], object], made_from: str = "") -> Path:
         """A folder that `make` fills. It is made again if what it is `made_from` changes, such as the schema."""
-        folder = self.work / (made_from and hashlib.sha256(made_from.encode()).hexdigest()[:8]) / name
+        folder = self.folder_for(made_from) / name
         if not (done := folder.with_name(f"{name}.done")).exists():
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir(parents=True)
@@ -53,7 +61,9 @@ class Inputs:
     @cached_property
     def seed(self) -> Path:
         """A store of the gallery."""
-        return self.kept("seed", lambda folder: output(*ABOS, "index", self.gallery, "--store", folder), SCHEMA)
+        return self.kept(
+            "seed", lambda folder: output(*ABOS, "index", self.gallery, "--store", folder), self.store_version
+        )
 
     @cached_property
     def query(self) -> Path:
@@ -90,7 +100,7 @@ class Inputs:
             output(*ABOS, "index", footage, "--sources", footage / "sources.csv", "--store", folder)
             mark(folder, scale)
 
-        return self.kept(f"case-{scale}", make, SCHEMA + Checkpoint.find("default").sha256)
+        return self.kept(f"case-{scale}", make, self.store_version)
 
     def labelled(self, scale: int) -> Path:
         """Every eighth examined frame of that case as a COCO data set, in which a sighting is a person."""

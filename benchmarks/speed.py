@@ -25,6 +25,8 @@ import misses
 import page
 from inputs import Inputs
 
+from abos.store.schema import SCHEMA
+
 
 class Section(NamedTuple):
     run: Callable[[Inputs], object]
@@ -53,8 +55,8 @@ SECTIONS = {
     "reading-large": Section(commands.reading_large, commands.large_stores),
     "page": Section(page.requests, lambda inputs: (_cases(inputs), commands.large_stores(inputs))),
     "large": Section(
-        lambda inputs: large_search.print_table(inputs.seed, inputs.query, inputs.seed.parent),
-        lambda inputs: large_search.prepare(inputs.seed, inputs.seed.parent),
+        lambda inputs: large_search.print_table(inputs.seed, inputs.query, inputs.folder_for(SCHEMA)),
+        lambda inputs: large_search.prepare(inputs.seed, inputs.folder_for(SCHEMA)),
     ),
     "unchanged": Section(indexing.unchanged, indexing.many_files),
     "misses": _misses(misses.DEFAULTS, seed=2),

@@ -11,7 +11,7 @@ from abos.text import inert
 PAGE = 1000  # rows laid out at a time, so that a long table starts at once and fits in memory
 PIPED_WIDTH, GUTTER, NARROWEST = 100, 2, 14
 NUMERIC = frozenset(("#", "rank", "id", "sighting", "similarity", "confidence", "detections", "views"))
-WRAPPED = frozenset(("camera", "cameras", "path", "note", "reason", "details", "sightings", "user", "model"))
+WRAPPED = frozenset(("camera", "where", "path", "note", "reason", "details", "sightings", "user", "model"))
 # In this order, these columns are left out of a table that is too wide, if the column beside each says enough.
 SPARE = (
     ("confidence", None),
