@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from abos_models.boxes import area, intersection, iou
 from abos_models.encoder import Encoder, Runtime
+from abos_models.outlines.segmenter import window_of, with_context
 from abos_models.pictures import Floats, Pixels
 from abos_models.tiling import first_scale
 
@@ -18,6 +19,7 @@ FLOOR = 0.7  # the confidence threshold, as a share of the one for indexing
 FAINT, ENLARGED = 0.4, 1.8  # the same for the background, where a miss shows in every frame; and its second scale
 # And for vehicles and screens within this share of the picture. A larger one that is so faint tends to be a shop front.
 FAINT_OBJECT, SMALL_OBJECT = 0.25, 0.15
+CROP = 320  # pixels: the longer side at which the surroundings of the subject of a lone picture are searched
 SUPPRESSED = 0.7  # the IoU above which two boxes are of one person
 # The least IoU of a duplicate with the subject's box, and of a box with its match in a nearby frame.
 REPEATED, CONTINUED = 0.5, 0.3
@@ -163,6 +165,19 @@ class RecallDetector:
     def detect(self, pixels: Pixels) -> Detected:
         boxes, confidences = self.encoder.detect_at(pixels, self._scale(pixels))
         return Detected(boxes, confidences, confidences >= self.sure)
+
+    def close_to(self, pixels: Pixels, box: Floats, known: Detected) -> Detected:
+        """The `known` people, and those whom a faint search of the crop around a box adds to them.
+
+        Those count as sure, so that their heads are hidden even where their outline is taken for the subject's.
+        """
+        rows, columns = window = window_of(with_context(box), pixels.shape)
+        crop, encoder = np.ascontiguousarray(pixels[window]), _with(self.encoder, min_confidence=FAINT * self.sure)
+        boxes, confidences = encoder.detect_at(crop, min(CROP / max(crop.shape[:2]), 2))
+        boxes += np.array([columns.start, rows.start] * 2, np.float32)
+        new = iou(boxes[:, None], np.vstack([known.boxes, box])).max(1) < CONTINUED
+        confidences = np.concatenate([known.confidences, confidences[new]])
+        return Detected(np.vstack([known.boxes, boxes[new]]), confidences, np.append(known.sure, new[new]))
 
     def for_one_picture(self) -> "RecallDetector":
         """One that keeps the network's outputs, so that asking it several things costs one pass at each scale."""

@@ -157,6 +157,22 @@ def within(times: NDArray[np.float64], now: float, seconds: float) -> slice:
     return slice(np.searchsorted(times, now - seconds), np.searchsorted(times, now + seconds, "right"))
 
 
+def without_carried_heads(times: Sequence[float], frames: Sequence[FramePeople]) -> Iterator[FramePeople]:
+    """A head on the subject's body, such as a child's, is hidden, also in the nearby frames where it is not found.
+
+    It has to be found in two of them, if there are two, since a false one seldom lasts.
+    """
+    moments = np.array(times)
+    for now, seen in zip(times, frames, strict=True):
+        figures = [each.subject for each in frames[within(moments, now, DOUBLED)] if each.subject]
+        moved = [
+            near.heads.carried_boxes + np.tile((seen.subject.box - near.box).reshape(2, 2).mean(0), 2)
+            for near in figures
+            if seen.subject and near.heads and len(near.heads.carried)
+        ]
+        yield replace(seen, hidden=np.vstack([seen.hidden, *moved])) if len(moved) >= min(2, len(figures)) else seen
+
+
 def _swellings(times: NDArray[np.float64], frames: Sequence[FramePeople]) -> NDArray[np.float64]:
     """The size of the subject's head over its usual one, in the frames around which others touch them. Elsewhere 0."""
     sizes = np.array([seen.subject.head_size if seen.subject else np.nan for seen in frames])

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from abos.export.bystanders import Detected, not_among
-from abos.export.heads import CORE, TOUCHING, Heads, heads_in
+from abos.export.heads import CORE, TOUCHING, Heads, heads_in, with_lower_heads
 from abos.export.redaction import NOBODY, OWN, SURELY_OWN, Mask, dilated
 from abos_models.boxes import intersection, iou
 from abos_models.outlines.segmenter import Outline, Segmenter, Window, window_of
@@ -106,7 +106,8 @@ def pixels_of(
         if sure and overruled[outlined].any() and (head := second_head(other, box)) is not None:
             claims[window_of(head, claims.shape)] = 1
     contested = dilated(claims[outline.window] >= CLAIMED, max(1, round(SEAM * (box[3] - box[1]))))
-    contested |= (heads := heads_in(outline, box)).foreign(outline.window)
+    heads = with_lower_heads(heads_in(outline, box), segmenter, pixels, box, outline)
+    contested |= heads.foreign(outline.window)
     size = int((outline.own >= OWN).sum())
     alone = (claims[window_of(box, claims.shape)] >= CLAIMED).sum() <= ALONE * size
     alone &= not intersection(box, earlier).any()

@@ -19,6 +19,7 @@ from abos.export.occlusion import (
     stored_occluded_heads,
     with_occluded_heads,
     within,
+    without_carried_heads,
     without_double_heads,
 )
 from abos.export.ownership import KNOWN, head_of, second_head
@@ -52,6 +53,7 @@ SHOWING, HEAD_SHOWING = 0.2, 0.4
 WHOLLY = 0.8  # a box with this share sharp is not an effect of the paint
 
 LOST = "the person was not seen for sure, so nobody is shown"
+MAY_CARRY = "something on the person may be the head of someone else, such as a child, and it shows"
 STILL_FOUND = "the detector still finds someone else in the result"
 
 
@@ -152,10 +154,11 @@ class Redactor:
         """For one of the sighting's views on its own."""
         (box,), stored = as_boxes([view.box]), stored_neighbours(self.reader, view)
         (step,) = self.detect([shown := TrackedFrame(view.file, Frame(pixels, view.frame), box, [*stored], box, True)])
-        self._look(shown, step.detected, box[None], stored, Hint())
-        seen, bands = self.seen[key_of(view)], stored_occluded_heads(self.reader, view)
+        self._look(shown, self.detector.close_to(pixels, box, step.detected), box[None], stored, Hint())
+        (seen,), bands = without_carried_heads([0], [self.seen[key_of(view)]]), stored_occluded_heads(self.reader, view)
         # One frame cannot tell whether two heads have merged, so no head shows where that may be.
-        self.seen[key_of(view)] = replace(seen, hidden=np.vstack([seen.hidden, seen.heads, bands]))
+        doubt = seen.doubt or (MAY_CARRY if seen.subject and seen.subject.heads and seen.subject.heads.unsure else None)
+        self.seen[key_of(view)] = replace(seen, hidden=np.vstack([seen.hidden, seen.heads, bands]), doubt=doubt)
 
     def watch(self, frames: Iterable[TrackedFrame], steps: Sequence[Step]) -> None:
         """Follow the subject through the frames. `steps` is what `detect` found in the same ones."""
@@ -173,7 +176,7 @@ class Redactor:
             # Where the subject was not told from the rest, one of the boxes may be theirs.
             recent.append((now, sure[iou(sure[:, None], expected).max(1, initial=0) < (np.inf if last else KNOWN)]))
         self._carry(times := list(accumulate((step.time for step in steps), max)))
-        people = with_occluded_heads(times, list(self.seen.values()))
+        people = [*without_carried_heads(times, with_occluded_heads(times, list(self.seen.values())))]
         self.seen = dict(zip(self.seen, without_double_heads(times, people), strict=True))
 
     def _carry(self, times: list[float]) -> None:

@@ -95,11 +95,12 @@ class Statement:
         contents = CONTENTS | (
             {f"{ORIGINALS}/": "the unaltered sources, which show everyone"} if self.originals else {}
         )
+        skimmed = [f"{stop.title}: {text}" for stop in self.stops for text in stop.skimming]
         parts = [
             *(fill(text, 116) for text in [CAUTION, *[WITH_ORIGINALS] * self.originals]),
             "\n".join(f"{name + ':':<8} {inert(text)}" for name, text in self.heading.items()),
             "\n".join(f"{name:<20} {text}" for name, text in contents.items()),
-            *(fill(inert(text), 116) for text in [*self.treatment, *corrections_along(self.stops)]),
+            *(fill(inert(text), 116) for text in [*self.treatment, *skimmed, *corrections_along(self.stops)]),
             "\n".join(["The sources:", *(f"    {sha256}  {inert(name)}" for sha256, name in self.sources.items())]),
             fill(SOURCE_CHECK, 116),
             HOW_TO_CHECK,

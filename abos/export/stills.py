@@ -44,7 +44,7 @@ def redacted_crop(
     (box,), known = as_boxes([(0, 0, crop.shape[1], len(crop))]), np.ones(len(others), bool)
     owned = pixels_of(segmenter, crop, box, Detected(others, known.astype(np.float32), known))
     figure = Figure(box, owned.window, owned.own, owned.heads)
-    return redacted(crop, FramePeople(figure, tallest=len(crop), hidden=hidden))
+    return redacted(crop, FramePeople(figure, tallest=len(crop), hidden=np.vstack([hidden, owned.heads.carried_boxes])))
 
 
 def redacted_thumbnail(segmenter: Segmenter, reader: Reader, found: Detection) -> tuple[Pixels, Mask]:

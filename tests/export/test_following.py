@@ -64,6 +64,7 @@ def test_a_clip_of_skimmed_video_follows_the_subject_between_keyframes_and_says_
     assert len(shown) == 90 and all(area_of(pixels, 0) > SHOWN and not area_of(pixels, 1) for pixels in shown)
     said = "only skimmed, so it may begin up to 4 s earlier"
     assert said in table("out/route.csv")[0]["skimmed"] and said in text_of("out/report.pdf")
+    assert said in " ".join(Path("out/README.txt").read_text().split())
     abos("index", "v.mp4")
     abos("export", "--id", row["id"], "--out", "filled", "--whole-scenes")
     assert not table("filled/route.csv")[0]["skimmed"]

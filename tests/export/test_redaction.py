@@ -1,5 +1,6 @@
 """The parts of redaction: finding everyone, whose pixels are whose, the place, and the check of the result."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import cv2
@@ -14,12 +15,13 @@ from abos import Model
 from abos.export.appearance import Appearance
 from abos.export.background import Background, Sample, cells_of
 from abos.export.bystanders import Detected, RecallDetector, carried
-from abos.export.heads import heads_in
+from abos.export.heads import heads_in, with_lower_heads
 from abos.export.interpolation import TrackedFrame
-from abos.export.occlusion import is_covered, with_occluded_heads, without_double_heads
+from abos.export.occlusion import is_covered, with_occluded_heads, without_carried_heads, without_double_heads
 from abos.export.ownership import ColourModel, pixels_of
 from abos.export.redaction import Figure, FramePeople, as_boxes, boxes_mask, redacted
 from abos.export.redactor import Redactor
+from abos.export.stills import redacted_crop
 from abos.media import Frame
 from abos_models.boxes import intersection, iou
 from abos_models.encoder import Encoder
@@ -276,6 +278,55 @@ def test_the_head_of_a_real_person_without_a_box_is_not_shown_with_the_subjects(
     owned = pixels_of(Segmenter(), pixels, box := box + np.float32([min(across + 5, 0), -up, max(across - 5, 0), 0]))
     sharp = Figure(box, owned.window, owned.own, owned.heads).mask(pixels.shape, as_boxes())
     assert heads[0].sum() > 60 and sharp[heads[0]].mean() < 0.2 and sharp[body].mean() > 0.7
+
+
+@pytest.mark.parametrize(
+    ("peak", "carried", "unsure"),
+    [
+        (lambda top: (115, 95, 0.6), [[115, 95]], False),
+        (lambda top: (115, top + 8, 0.6), [], True),  # a shoulder, whose peak moves with the box
+        (lambda top: (121, 70, 0.6), [], False),  # their own chin
+        (lambda top: (140, 95, 0.6), [], False),  # outside their outline
+        (lambda top: (115, 95, 0.3), [], False),
+    ],
+)
+def test_a_head_on_the_subjects_body_is_one_that_stays_where_it_is(peak, carried, unsure):
+    outline = outline_with((120, 58, 0.9))
+    segmenter = SimpleNamespace(outline=lambda _, box: outline_with(peak(box[1])))
+    heads = with_lower_heads(heads_in(outline, SUBJECT), segmenter, NOISE[0], SUBJECT, outline)
+    assert (heads.carried.tolist(), heads.unsure) == (carried, unsure)
+
+
+@pytest.mark.parametrize(("found", "step", "hidden"), [((4, 6), 0.1, [3, 4, 5, 6, 7]), ((4,), 0.1, []), ((4,), 1, [4])])
+def test_a_carried_head_stays_hidden_in_the_frames_between_those_in_which_it_is_found(found, step, hidden):
+    outline = outline_with((120, 58, 0.9))
+    heads = (replace(heads_in(outline, SUBJECT), carried=np.float32([(115, 95)])[: n in found]) for n in range(12))
+    frames = [FramePeople(Figure(SUBJECT, outline.window, outline.own, each)) for each in heads]
+    sharp = [redacted(NOISE[0], each)[1] for each in without_carried_heads(np.arange(12) * step, frames)]
+    assert [n for n, each in enumerate(sharp) if not each[95, 115]] == hidden and all(x[58, 120] for x in sharp)
+
+
+def test_the_real_head_of_someone_small_in_front_of_the_subject_is_hidden_in_a_crop():
+    (adult, alpha), (child, mask) = footage.cut_out("black coat", 616), footage.cut_out("grey jacket", 360)
+    crop = (alpha * adult + (1 - alpha) * 190).astype(np.uint8)
+    alone = redacted_crop(segmenter := Segmenter(), crop.copy())[1]
+    child, mask = child[:62, 6:-6][:, : crop.shape[1]], mask[:62, 6:-6][:, : crop.shape[1]]
+    window = np.s_[34:, : child.shape[1]]
+    crop[window], head = mask * child + (1 - mask) * crop[window], np.zeros(alone.shape, bool)
+    head[34:48, : child.shape[1]] = mask[:14, :, 0] > 0.5
+    assert head.sum() > 60 and alone[head].mean() > 0.8 and redacted_crop(segmenter, crop)[1][head].mean() < 0.1
+
+
+def test_someone_too_small_for_the_whole_picture_is_found_beside_the_subject_of_a_photograph():
+    scene, detector = (
+        np.asarray(Image.open(EXAMPLES / "gallery/frame-488.jpg")).copy(),
+        RecallDetector(Model.load().encoder),
+    )
+    person, small = np.float32([368, 196, 395, 273]), np.float32([396, 236, 404, 258])
+    scene[236:258, 396:404] = resize(cut(scene, person), 22, 8)
+    known = detector.detect(scene)
+    closer = detector.close_to(scene, person, known)
+    assert iou(small, known.boxes).max() < 0.2 and iou(small, closer.boxes[closer.sure]).max() > 0.3
 
 
 def test_only_someone_nearer_the_camera_can_cover_the_subject():
