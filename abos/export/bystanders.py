@@ -19,6 +19,7 @@ FLOOR = 0.7  # the confidence threshold, as a share of the one for indexing
 FAINT, ENLARGED = 0.4, 1.8  # the same for the background, where a miss shows in every frame; and its second scale
 # And for vehicles and screens within this share of the picture. A larger one that is so faint tends to be a shop front.
 FAINT_OBJECT, SMALL_OBJECT = 0.25, 0.15
+PART = 0.7  # the share of a faint box within the subject's, from which it may be of a part of them
 CROP = 320  # pixels: the longer side at which the surroundings of the subject of a lone picture are searched
 SUPPRESSED = 0.7  # the IoU above which two boxes are of one person
 # The least IoU of a duplicate with the subject's box, and of a box with its match in a nearby frame.
@@ -169,15 +170,17 @@ class RecallDetector:
     def close_to(self, pixels: Pixels, box: Floats, known: Detected) -> Detected:
         """The `known` people, and those whom a faint search of the crop around a box adds to them.
 
-        Those count as sure, so that their heads are hidden even where their outline is taken for the subject's.
+        Those count as sure, so that their heads are hidden even where their outline is taken for the subject's. One
+        that lies within the subject's box does not, since it may be a part of them.
         """
         rows, columns = window = window_of(with_context(box), pixels.shape)
         crop, encoder = np.ascontiguousarray(pixels[window]), _with(self.encoder, min_confidence=FAINT * self.sure)
         boxes, confidences = encoder.detect_at(crop, min(CROP / max(crop.shape[:2]), 2))
         boxes += np.array([columns.start, rows.start] * 2, np.float32)
         new = iou(boxes[:, None], np.vstack([known.boxes, box])).max(1) < CONTINUED
+        within = intersection(box, boxes[new]) >= PART * area(boxes[new])
         confidences = np.concatenate([known.confidences, confidences[new]])
-        return Detected(np.vstack([known.boxes, boxes[new]]), confidences, np.append(known.sure, new[new]))
+        return Detected(np.vstack([known.boxes, boxes[new]]), confidences, np.append(known.sure, ~within))
 
     def for_one_picture(self) -> "RecallDetector":
         """One that keeps the network's outputs, so that asking it several things costs one pass at each scale."""
