@@ -231,6 +231,12 @@ def test_the_library_prints_nothing_and_leaves_other_libraries_settings_alone(ca
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
 
 
+def test_the_command_line_is_parsed_before_numpy_loads():
+    """Or `--help` would be slow, and it would be too late to limit NumPy's threads."""
+    code = "import sys, abos_cli.app; sys.exit(' '.join({'numpy', 'PIL', 'cv2', 'av'} & sys.modules.keys()) or 0)"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr == ""
+
+
 def test_the_library_example_finds_the_red_jacket():
     done = subprocess.run([sys.executable, EXAMPLES / "library.py", "out"], capture_output=True, text=True, check=True)
     lines = done.stdout.splitlines()

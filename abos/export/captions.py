@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
+from abos.export.disclosure import clock_change
 from abos.export.fonts import draw_text, wrapped
 from abos.export.interpolation import TrackedFrame
 from abos.export.mp4 import playable_size
-from abos.export.wording import clock_change, copies, corrections, ending, name_of, skimming
+from abos.export.wording import copies, corrections, ending, name_of, skimming
 from abos.store import Detection, Reader
 from abos.text import position
 from abos_models.pictures import Pixels, resize

@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, TextIO
 
 from abos.casework import entry_and_exit
-from abos.export.wording import Corrections
+from abos.export.disclosure import Corrections
 from abos.media import seconds_between, time_origin
 from abos.text import (
     Row,

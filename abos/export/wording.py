@@ -1,12 +1,12 @@
 """What is said of a sighting wherever its pictures go: why it ended, its copies, and each correction with its basis."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from abos.casework import Listed
+from abos.export.disclosure import Corrections
 from abos.media import Seconds, sample_time
-from abos.store import Detection, File, Reader, Sighting, Skims
-from abos.text import clock_corrected, counted, short_path, sighting_name
+from abos.store import Detection, Reader, Sighting, Skims
+from abos.text import counted, short_path, sighting_name
 
 ENDINGS = {
     "left": "It ends as the person leaves the picture.",
@@ -31,37 +31,10 @@ def look_alikes(row: Detection) -> str | None:
     return ", ".join(map(name_of, members)) if members[1:] else None
 
 
-def clock_change(file: File) -> str | None:
-    """What was done to a file's times, if anything."""
-    return clock_corrected(file.clock_offset) if file.clock_offset and file.began else None
-
-
 def _files_of(reader: Reader, found: Detection) -> list[Detection]:
     """A view in each of its sighting's files."""
     sighting = reader.sighting(found)
     return [part[0] for part in reader.parts_of(found)] if sighting and sighting.files > 1 else [found]
-
-
-@dataclass(frozen=True)
-class Corrections:
-    """What was corrected in a row's record, each with what it rests on."""
-
-    clocks: tuple[str, ...]  # what was done to the times of its files
-    sighting: tuple[str, ...]  # sentences
-
-    @classmethod
-    def of(cls, sighting: Sighting | None, files: Iterable[File]) -> "Corrections":
-        clocks = (f"{change}, which rests on {x.clock_basis}" for x in files if (change := clock_change(x)))
-        return cls(tuple(dict.fromkeys(clocks)), tuple(sighting.corrections) if sighting else ())
-
-    @property
-    def sentences(self) -> list[str]:
-        """To stand beside the row."""
-        return [*(f"Times: {text}." for text in self.clocks), *self.sighting]
-
-    def among_others(self, name: str, place: str) -> list[str]:
-        """The same, for a list that covers several rows."""
-        return [*(f"{name}: {text}" for text in self.sighting), *(f"{place}: {text}." for text in self.clocks)]
 
 
 def corrections(reader: Reader, found: Detection) -> Corrections:
