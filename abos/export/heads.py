@@ -30,9 +30,8 @@ class Heads:
     others: Floats  # [K, 2]
     radius: float
     doubled: bool  # more than one could be theirs. All of those are among the `others`
-    carried: Floats = field(
-        default_factory=lambda: np.empty((0, 2), np.float32)
-    )  # on the person's body, and not among those
+    # Heads on the person's body, which are not among the `others`.
+    carried: Floats = field(default_factory=lambda: np.empty((0, 2), np.float32))
     unsure: bool = False  # there may be one more there, which is not hidden
 
     def _distances(self, window: Window, heads: Floats) -> Floats:
