@@ -11,9 +11,8 @@ from pathlib import Path
 
 import av
 from av.container import OutputContainer
-from av.video.reformatter import VideoReformatter
 
-from abos.media import ASSUMED_RATE, OWN_COMMENT
+from abos.media import ASSUMED_RATE, OWN_COMMENT, converted
 from abos_models.pictures import Pixels
 
 TICK = Fraction(1, 1000)
@@ -91,9 +90,8 @@ def write_packets(path: Path, origin: str, packets: Iterable[tuple[float, av.Pac
 
 def read_mp4(path: Path, groups: Container[int] | None = None) -> Iterator[tuple[float, Pixels]]:
     """The seconds and the pixels of each frame of a file that was written here, or of some of its groups of frames."""
-    reformatter = VideoReformatter()
     for index, (seconds, packet) in enumerate(packets_of(path)):
         if groups is None or index // GROUP in groups:
             (frame,) = packet.decode()
             assert isinstance(frame, av.VideoFrame)
-            yield seconds, reformatter.reformat(frame, format="rgb24").to_ndarray().view("uint8")
+            yield seconds, converted(frame, "rgb24")

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
         seconds_between,
         time_origin,
     )
-    from abos.media.decoding import MOST_REORDERED, Decoded
+    from abos.media.decoding import MOST_REORDERED, Decoded, converted
     from abos.media.discovery import (
         PICTURES,
         FileListing,

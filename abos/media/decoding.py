@@ -44,7 +44,7 @@ class Decoded:
     def shown(self, rotation: int | None) -> Frame:
         """Convert to upright RGB. `rotation` is as in `FrameRef`."""
         if rotation is None:
-            pixels = self.transforms[1].show(np.asarray(self.picture.to_ndarray(format="rgb24"), np.uint8))
+            pixels = self.transforms[1].show(np.asarray(converted(self.picture, "rgb24"), np.uint8))
         else:
             pixels = self.transforms[0].rotated(rotation).show(_rgb(self.picture))
         return Frame(pixels, self.number, self.seconds, self.pts, rotation, self.transforms, self.track)
@@ -77,17 +77,17 @@ def levels_of(plane: VideoPlane) -> Pixels:
     return np.frombuffer(plane, np.uint8).reshape(-1, abs(plane.line_size))[: plane.height, : plane.width]  # type: ignore[call-overload]
 
 
-class _Converter(threading.local):
-    """A scaler for each thread. A frame's own `to_ndarray` sets one up, which takes longer than the conversion."""
-
+class _Scalers(threading.local):
     def __init__(self) -> None:
-        self.reformatter = VideoReformatter()
-
-    def array(self, picture: av.VideoFrame, pixel_format: str) -> np.ndarray:
-        return self.reformatter.reformat(picture, format=pixel_format, threads=1).to_ndarray()
+        self.own = VideoReformatter()
 
 
-_converter = _Converter()
+_scalers = _Scalers()
+
+
+def converted(picture: av.VideoFrame, pixel_format: str) -> np.ndarray:
+    """By this thread's scaler. A frame's own `to_ndarray` sets one up, which takes longer than the conversion."""
+    return _scalers.own.reformat(picture, format=pixel_format, threads=1).to_ndarray()
 
 
 def _rgb(picture: av.VideoFrame) -> Pixels:
@@ -99,8 +99,8 @@ def _rgb(picture: av.VideoFrame) -> Pixels:
         rgb = np.dstack([y - green + orange, y + green, y - green - orange])
         return (rgb if picture.color_range == 2 else (rgb - 16) * (255 / 219)).round().clip(0, 255).astype(np.uint8)
     if is_standard(*(colours := (picture.color_primaries, picture.color_trc))):
-        return np.asarray(_converter.array(picture, "rgb24"), np.uint8)
-    return in_standard_colours(np.asarray(_converter.array(picture, "rgb48le"), np.uint16), *colours)
+        return np.asarray(converted(picture, "rgb24"), np.uint8)
+    return in_standard_colours(np.asarray(converted(picture, "rgb48le"), np.uint16), *colours)
 
 
 @dataclass(frozen=True)
