@@ -29,8 +29,9 @@ from abos.store import (
     Timing,
     Writer,
     checked_note,
+    name_of,
 )
-from abos.text import check_box_fits, clock, clock_corrected, duration, format_box, position, sighting_name
+from abos.text import check_box_fits, clock, clock_corrected, duration, format_box, position
 from abos_models.boxes import iou
 from abos_models.encoder import Encoder
 from abos_models.errors import AbosError
@@ -49,10 +50,6 @@ class Correction:
     text: str  # as it is disclosed
     ids: list[int] = field(default_factory=list)  # the sightings that it bears on
     remarks: list[str] = field(default_factory=list)  # what became of their marks
-
-
-def _name(found: Detection) -> str:
-    return sighting_name(found.sighting_id) if found.sighting_id else f"id {found.id}"
 
 
 def _when(found: Detection) -> str:
@@ -94,15 +91,15 @@ def _applied(reader: Reader, stored: StoredCorrection, full: FullEmbeddings) -> 
         for name, accepted in sorted(has[now.row] ^ had[then.row]):
             if {(name, True), (name, False)} <= has[now.row]:
                 raise AbosError(
-                    f"that would make one sighting of {' and '.join(map(_name, before))}, but one is accepted for "
+                    f"that would make one sighting of {' and '.join(map(name_of, before))}, but one is accepted for "
                     f"{name} and the other rejected; clear one of those marks first"
                 )
             verdict = f"{'accepted' if accepted else 'rejected'} for {name}"
             if (name, accepted) in has[now.row]:
-                remarks.append(f"The views of {_name(then)} are now {verdict} too.")
+                remarks.append(f"The views of {name_of(then)} are now {verdict} too.")
             else:
                 remarks.append(
-                    f"{_name(now)} is undecided, and no longer {verdict}: the mark was made on the other part."
+                    f"{name_of(now)} is undecided, and no longer {verdict}: the mark was made on the other part."
                 )
     return replace(described(reader, stored), remarks=remarks)
 
@@ -111,7 +108,7 @@ def split(reader: Reader, full: FullEmbeddings, number: int, reason: str | None)
     views = reader.views_of(found := reader.detection(number))
     if not (place := [view.rowid for view in views].index(found.rowid)):
         raise AbosError(
-            f"id {number} is the first view of {_name(found)} already; give the id of the view that is to begin the "
+            f"id {number} is the first view of {name_of(found)} already; give the id of the view that is to begin the "
             "new sighting, from `abos show`"
         )
     text = f"A reviewer split a sighting in two at {_when(found)}, {_signed(reason)}."
@@ -127,10 +124,10 @@ def _seconds_apart(earlier: Detection, later: Detection) -> float | None:
 
 def join(reader: Reader, full: FullEmbeddings, numbers: tuple[int, int], reason: str | None) -> Correction:
     one, other = map(reader.detection, numbers)
-    both, (a, b) = f"{_name(one)} and {_name(other)}", map(reader.views_of, (one, other))
+    both, (a, b) = f"{name_of(one)} and {name_of(other)}", map(reader.views_of, (one, other))
     instead = "if they show one person, accept both for a subject"
     if one.row == other.row:
-        raise AbosError(f"the ids {numbers[0]} and {numbers[1]} are one sighting already, {_name(one)}")
+        raise AbosError(f"the ids {numbers[0]} and {numbers[1]} are one sighting already, {name_of(one)}")
     same_file = {view.file.content for view in a} & {view.file.content for view in b}
     if not same_file and (one.camera or one.path.parent) != (other.camera or other.path.parent):
         raise AbosError(f"{both} are from different cameras, and a sighting is one visit to one; {instead}")
@@ -229,7 +226,7 @@ def undo(reader: Reader, full: FullEmbeddings, number: int | None) -> Correction
     done = described(reader, latest)
     for added in _views(reader, latest):
         if names := sorted(name for name, _ in _marks_on(reader, [added])[added.row]):
-            raise AbosError(f"{_name(added)} is marked for {', '.join(names)}; clear that mark first")
+            raise AbosError(f"{name_of(added)} is marked for {', '.join(names)}; clear that mark first")
         others = [view.rowid for view in reader.views_of(added) if view.rowid != added.rowid]
         Sightings(reader.store).remove_view(added.rowid)
         settle(reader.store, others, full, anew=True, by_reviewer=True)

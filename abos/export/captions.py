@@ -9,8 +9,8 @@ from abos.export.disclosure import clock_change
 from abos.export.fonts import draw_text, wrapped
 from abos.export.interpolation import TrackedFrame
 from abos.export.mp4 import playable_size
-from abos.export.wording import copies, corrections, ending, name_of, skimming
-from abos.store import Detection, Reader
+from abos.export.wording import copies, corrections, ending, skimming
+from abos.store import Detection, Reader, name_of
 from abos.text import position
 from abos_models.pictures import Pixels, resize
 

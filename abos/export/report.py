@@ -17,10 +17,10 @@ from abos.export.own_files import PAGE_MARK
 from abos.export.row_pictures import RowPictures
 from abos.export.tables import candidate_cells, sighting_cells
 from abos.export.timeline import timeline_of
-from abos.export.wording import copies, corrections, ending, look_alikes, name_of
+from abos.export.wording import copies, corrections, ending, look_alikes
 from abos.media import media_type, thumbnail
 from abos.search import Candidate, View
-from abos.store import Detection, Reader, marks_of, original_frames
+from abos.store import Detection, Reader, marks_of, name_of, original_frames
 from abos.text import Row, clock, inert, position
 from abos_models.errors import AbosError
 

@@ -8,10 +8,10 @@ from PIL import Image, ImageDraw, ImageOps
 
 from abos.export.fonts import draw_text, wrapped
 from abos.export.own_files import marked_png
-from abos.export.wording import copies, corrections, look_alikes, name_of
+from abos.export.wording import copies, corrections, look_alikes
 from abos.media import thumbnail
 from abos.search import Ambiguity, Answer, Candidate, View
-from abos.store import Detection
+from abos.store import Detection, name_of
 from abos.text import format_box, position
 from abos_models.errors import AbosError
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from abos.casework import Listed, in_order
 from abos.export.disclosure import Corrections
 from abos.export.tables import entry_and_exit, in_sight
-from abos.export.wording import copies, corrections, name_of, skimming
+from abos.export.wording import copies, corrections, skimming
 from abos.media import seconds_between
-from abos.store import Reader
+from abos.store import Reader, name_of
 from abos.text import Row, clock, duration
 
 UNCHANGED = "unchanged"  # a source that still has its recorded hash

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from abos.casework import Listed
 from abos.export.disclosure import Corrections
 from abos.media import Seconds, sample_time
-from abos.store import Detection, Reader, Sighting, Skims
-from abos.text import counted, short_path, sighting_name
+from abos.store import Detection, Reader, Sighting, Skims, name_of
+from abos.text import counted, short_path
 
 ENDINGS = {
     "left": "It ends as the person leaves the picture.",
@@ -15,10 +15,6 @@ ENDINGS = {
     "split": "It ends where a reviewer split it.",
     None: "Why it ends is not known.",
 }
-
-
-def name_of(found: Detection) -> str:
-    return sighting_name(found.sighting_id) if found.sighting_id else f"id {found.id}"
 
 
 def ending(sighting: Sighting | None) -> str | None:

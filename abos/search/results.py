@@ -9,8 +9,8 @@ from typing import Any, overload
 from abos.search.calibration import STANDS_OUT, Basis
 from abos.search.filters import Scope
 from abos.search.query import Query
-from abos.store import Detection, Reader, Sighting, last_rowid
-from abos.text import counted, listed, sighting_name
+from abos.store import Detection, Reader, Sighting, last_rowid, name_of
+from abos.text import counted, listed
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class Answer:
         seen = len(others) < len(self.candidates) or any(view.found for view in self.query.views)
         notes = []
         if standing:
-            names = (sighting_name(c.sighting_id) if c.sighting and c.sighting_id else f"id {c.id}" for c in standing)
+            names = (name_of(c) if c.sighting else f"id {c.id}" for c in standing)
             named = listed([f"rank {c.rank} ({name})" for c, name in zip(standing, names, strict=True)], most=10)
             notes.append(f"Standing out from strangers: {named}.")
         elif self.nobody_stands_out and seen:

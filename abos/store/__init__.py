@@ -66,6 +66,7 @@ if TYPE_CHECKING:
         SampledDetection,
         Sighting,
         Totals,
+        name_of,
     )
     from abos.store.sightings import Sightings, SightingSummary, VideoDetections
     from abos.store.skims import Skims

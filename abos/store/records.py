@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 from abos.media import later, still_holds
 from abos.store.timing import Clock
+from abos.text import sighting_name
 
 STATES = ("indexed", "partial", "failed", "skipped", "missing")
 
@@ -182,3 +183,8 @@ class FileExtent(NamedTuple):
     first: int | None  # its lowest row id; `last` is the highest
     last: int
     clock: Clock
+
+
+def name_of(found: Detection) -> str:
+    """Its sighting's name, or its id if it is in none."""
+    return sighting_name(found.sighting_id) if found.sighting_id else f"id {found.id}"
