@@ -43,6 +43,8 @@ def visiting(browser, url=None):
             own = "data:", url.partition("#")[0]
             page.on("pageerror", errors.append)
             page.on("request", lambda request: request.url.startswith(own) or strays.append(request.url))
+            # Chromium takes a moment to begin intercepting, in which a request would slip past a test's route.
+            page.route("about:never", lambda route: route.abort())  # so it intercepts from the start
             page.goto(url + (place and f"#{place}"))
             expect(page.locator("#lists:visible, .sheet:visible")).to_have_count(1)
             return page
