@@ -124,7 +124,7 @@ def evaluate(
     notes.info(f"{dataset}: {counted(len(test.queries), 'query', 'queries')}; {describe(scenes, crops)}")
     tests = [test, *(read(None, size) for size in (GALLERY_SIZES if plot else ()))]
     total = sum(
-        (3 * q + 2 * g if rerank else q + g) + g * bool(q and cascades(each))
+        (3 * q + 2 * g if rerank else q + g) + (q + g) * bool(q and cascades(each))
         for q, g in map(sizes, tests)
         for each in checkpoints
     )

@@ -9,15 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from abos.search.companions import Companions
-from abos.search.query import Query, View, mixed
+from abos.search.query import Query, View
 from abos.search.rescoring import GreyPartialMatcher
 from abos.search.retrieve import Pool
 from abos.search.scoring import ALIKE, Scorer, diffused, track_score
 from abos.store import FullEmbeddings, Store, Views, camera_keys_of_rows, rowids_in_picture
 from abos_models.boxes import iou
+from abos_models.cascade import query_embedding
 from abos_models.pictures import Floats, unit
 
-QUICK_IN_VIEW = 0.45  # the quick embedder's weight in a shortlisted view. The full one sees only its thumbnail
 SAME_BOX = 0.5  # IoU, from which a detection in the query's own picture is the query
 FRAGMENT_PENALTY = 0.1  # what every fragment but the best loses, so that glimpses come after visits as good
 
@@ -58,17 +58,14 @@ class PoolScorer:
         self.companions = Companions(store, [view.found for view in query.views if view.found])
 
     def _with_quick(self, query: Query) -> Query:
-        """In a cascade, a picture asks with both embedders, since most of what it is compared with is the quick one's.
-
-        In grey, the rows are embedded again by the full one alone.
-        """
+        """In a cascade, a picture asks with both embedders. In grey, the rows are embedded again by the full one."""
         pictures = [view.pictured and not view.found for view in query.views]
         if self.scorer.plain or not self.full.in_use or query.grey or not any(pictures):
             return query
         crops = [view.pixels() for view, picture in zip(query.views, pictures, strict=True) if picture]
         quick = iter(self.matcher.encoder().embed_views(crops))
         views = [
-            replace(view, whole=mixed(view.embedding, next(quick))) if picture else view
+            replace(view, whole=query_embedding(view.embedding, next(quick))) if picture else view
             for view, picture in zip(query.views, pictures, strict=True)
         ]
         return replace(query, views=views)
@@ -94,17 +91,16 @@ class PoolScorer:
         whole = (centred * self.vectors[forms[leading]]).sum(1)
         return np.where(tracked[owners], track_score(whole[owners], own[leading][owners], own), own), centred
 
-    def _shortlisted(self, pool: Pool) -> tuple[Floats, Floats]:
-        """The views' embeddings [N, D] for scores and for cosines. The best rows' best views get the full embedder."""
+    def _shortlisted(self, pool: Pool) -> Floats:
+        """The views' embeddings [N, D], of which those of the best rows' best views are the full embedder's."""
         if not self.full.in_use:
-            return pool.embeddings, pool.embeddings
+            return pool.embeddings
         scores, centred = self._scores(pool, pool.embeddings)
         leading = pool.leading(scores)
         order = np.argsort(-self.scorer.less_rejected(self.query, scores[leading], centred), kind="stable")
-        chosen, full, both = leading[order[: self.inference.shortlist]], pool.embeddings.copy(), pool.embeddings.copy()
-        full[chosen] = self.full.of(pool.views.rowids[chosen].tolist())
-        both[chosen] = mixed(full[chosen], pool.embeddings[chosen], QUICK_IN_VIEW)
-        return full if self.scorer.plain else both, full
+        chosen, embeddings = leading[order[: self.inference.shortlist]], pool.embeddings.copy()
+        embeddings[chosen] = self.full.of(pool.views.rowids[chosen].tolist())
+        return embeddings
 
     def _adjusted(
         self, pool: Pool, scores: Floats, centred: Floats, beside: NDArray[np.bool_], grouped: bool, first: bool
@@ -121,8 +117,8 @@ class PoolScorer:
         if not len(pool.rows):
             return []
         views, owners, statistics = pool.views, pool.owners, self.scorer.statistics
-        embeddings, singles = self._shortlisted(pool) if first else (pool.embeddings, pool.embeddings)
-        cosines = (singles * self.singles[self.forms_for(views.rowids)]).sum(1).clip(-1, 1)
+        embeddings = self._shortlisted(pool) if first else pool.embeddings
+        cosines = (embeddings * self.singles[self.forms_for(views.rowids)]).sum(1).clip(-1, 1)
         scores, centred = self._scores(pool, embeddings)
         is_query, by_view = np.isin(views.rowids, list(self.own)), scores[pool.leading(scores)]
         alike = self.inference.same_sighting + ALIKE * bool(statistics)

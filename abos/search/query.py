@@ -28,12 +28,12 @@ from abos.store import (
     unpack,
 )
 from abos.text import check_box_fits, checked_box
+from abos_models.cascade import query_embedding
 from abos_models.encoder import Encoder, QueryEncoder
 from abos_models.errors import AbosError
 from abos_models.pictures import Floats, Pixels, cut, unit
 
 SOME_VIEWS = 8
-QUICK_WEIGHT = 0.3  # of the quick embedder against the full one, in a query
 HALF = 0.25  # a query that lacks this share of the person's height gets partial-body matching
 
 
@@ -129,16 +129,12 @@ def _locate(picture: Pixels, frame: Floats, drawn: Floats, encoder: Encoder) -> 
     return None if chosen is None else _rounded(chosen)
 
 
-def mixed(full: Floats, quick: Floats, weight: float = QUICK_WEIGHT) -> Floats:
-    """A cascade's two embedders err less together than either does alone."""
-    return unit(full + np.float32(weight) * (quick - full))
-
-
 def refined(query: Query, full: FullEmbeddings) -> Query:
     """The query, with each stored detection's quick embedding replaced by its full one."""
 
     def both(view: View, new: Floats) -> View:
-        return replace(view, embedding=new, whole=mixed(new, view.embedding) if view.whole is None else view.whole)
+        whole = query_embedding(new, view.embedding) if view.whole is None else view.whole
+        return replace(view, embedding=new, whole=whole)
 
     def each(views: Sequence[View]) -> list[View]:
         stored = iter(full.of([view.found.rowid for view in views if view.found]))

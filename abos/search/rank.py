@@ -61,7 +61,7 @@ class Searcher:
         self.full, self.options, self.statistics = full, options, CameraStatistics.of(self.store)
         self.scorer = Scorer(self.statistics, options.plain)
         self.retriever = Retriever(self.reader, scope)
-        self.rescorer = Rescorer(reranker, self.reader) if reranker else None
+        self.rescorer = Rescorer(reranker, self.reader, full) if reranker else None
 
     @cached_property
     def rate(self) -> FalseMatchRate | None:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from abos.media import decode_thumbnail
 from abos.search.query import Query, View
-from abos.store import Detection, Reader, embeddings_of, grey_flags
+from abos.store import Detection, FullEmbeddings, Reader, embeddings_of, grey_flags
 from abos_models.corruptions import greyed
 from abos_models.encoder import Encoder
 from abos_models.pictures import Floats
@@ -64,6 +64,7 @@ class Rescorer:
 
     reranker: Reranker
     reader: Reader
+    full: FullEmbeddings
     # Features by thumbnail, cached for the search's later queries.
     described: dict[bytes, Description] = field(default_factory=dict)
 
@@ -85,7 +86,9 @@ class Rescorer:
             groups |= dict.fromkeys(reader.spread_over(sighting, OTHER_FRAMES), 0 if sighting in own else sighting)
         jpegs = [*(view.jpeg for view in query.views), *map(reader.thumbnail, groups)]
         description = self._describe(jpegs)
-        embeddings = np.vstack([*(view.embedding for view in query.views), embeddings_of(reader.store, list(groups))])
+        ranked = list(dict.fromkeys(row.rowid for row in rows))  # `groups` begins with these
+        further = embeddings_of(reader.store, list(groups)[len(ranked) :])
+        embeddings = np.vstack([*(view.embedding for view in query.views), self.full.of(ranked), *further])
         count = len(query.views)
         scores = self.reranker.score(description, embeddings, [*[0] * count, *groups.values()], count)
         by_key = dict(zip(groups, scores[count:].tolist(), strict=True))

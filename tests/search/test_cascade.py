@@ -6,14 +6,18 @@ from contextlib import closing
 from pathlib import Path
 from unittest.mock import patch
 
+import cv2
 import numpy as np
 import pytest
+from PIL import Image
 
 import footage
 import toys
-from abos import Case, Model
+from abos import Case, Model, evaluate
 from abos_models.datasets.records import read_rgb
+from abos_models.evaluation import metrics
 from abos_models.pictures import cut
+from abos_models.reranking import Reranker
 from abos_models.runtimes.on_onnx import OnnxRuntime
 from conftest import EXAMPLES, abos, count
 
@@ -73,6 +77,34 @@ def test_a_skim_leaves_the_full_embedder_to_the_search():
     abos("index", toys.write_video(Path("film.avi"), pictures, rate=1, codec="mjpeg"), "--skim")
     assert max(row.sighting.detections for row in Case().sightings()) > 10
     assert count("full_embeddings") == 0
+
+
+def test_an_evaluation_gives_the_similarities_that_a_search_does():
+    """With too few people for cameras' means. The thumbnails are made lossless, since an evaluation has none."""
+    model, scene = Model.load(), read_rgb(EXAMPLES / "gallery/frame-488.jpg")
+    crops = [read_rgb(QUERY), *(cut(scene, box) for box in model.detect(scene).boxes[:4])]
+    paths = [Path("set/query/0001_c1s1_0.png")]
+    paths += [Path(f"set/bounding_box_test/000{n}_c2s1_0.png") for n in range(1, 5)]
+    for path, crop in zip(paths, crops, strict=True):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(crop).save(path)
+    with patch.object(metrics, "_outcome", side_effect=metrics._outcome) as outcome:
+        evaluate("market1501", "set")
+    whole = {path: [[0, 0, crop.shape[1], len(crop)]] for path, crop in zip(paths, crops, strict=True)}
+    with patch("abos.index.processing.thumbnail", lambda crop: cv2.imencode(".png", crop[..., ::-1])[1].tobytes()):
+        Case(create=True).index(*paths[1:], boxes={path: whole[path] for path in paths[1:]})
+    with patch("abos.media.is_decodable", return_value=True):
+        rows = Case().search(paths[0], box=whole[paths[0]][0], min_similarity=-1)
+    searched = [row.similarity for row in sorted(rows, key=lambda row: row.path)]
+    assert searched == pytest.approx(outcome.call_args.args[1].tolist(), abs=2e-3)
+
+
+def test_the_re_ranker_is_given_the_full_embeddings_of_its_rows(gallery):
+    with patch.object(Reranker, "score", autospec=True, side_effect=Reranker.score) as score:
+        rows = Case().search(QUERY, rerank=True, top=1000, min_similarity=-1)
+    given = score.call_args.args[2][1:]
+    assert count("full_embeddings") == len(given) == min(100, len(rows))
+    assert (given @ Case().detections().embeddings.T).max() < 0.99
 
 
 def test_the_three_embedders_share_one_space(gallery):

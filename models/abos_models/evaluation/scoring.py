@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from abos_models.cascade import query_embedding
 from abos_models.datasets.records import Crop, CropTest, SearchTest, read_rgb
 from abos_models.errors import AbosError
 from abos_models.evaluation.features import Features
@@ -99,9 +100,22 @@ def score(
 ) -> Result:
     """With a re-ranker, `features.advance` counts each gallery picture twice, and each query three times."""
 
-    def rescorer(crops: Iterable[Pixels], queries: Floats, gallery: Floats) -> Rescore | None:
+    def embedded(by: Features) -> tuple[Floats, Floats]:
+        """The embeddings of the queries and of the gallery."""
+        if isinstance(test, CropTest):
+            return by.of_crops(test.queries), by.of_crops(test.gallery)
+        scenes = found if by is features else by.of_scenes(test.scenes, true_boxes)
+        return by.of_queries(test.queries), Gallery(scenes).embeddings
+
+    def ranking(crops: Iterable[Pixels]) -> tuple[Floats, Floats, Rescore | None]:
+        """The embeddings by which the whole gallery is ranked, and what then rescores its best rows."""
+        queries, gallery = embedded(features)
         then = _rescorer(reranker, crops, np.concatenate([gallery, queries]), features.advance) if reranker else None
-        return _cascaded(cascade.shortlist, queries, gallery, then) if cascade else then
+        if not cascade:
+            return queries, gallery, then
+        quick_queries, stored = embedded(cascade.quick)
+        queries = query_embedding(queries, quick_queries)
+        return queries, stored, _cascaded(cascade.shortlist, queries, gallery, then)
 
     def counted(items: Iterable[Item]) -> Iterator[Item]:
         for item in items:
@@ -109,22 +123,18 @@ def score(
             features.advance(1)
 
     if isinstance(test, CropTest):
-        queries, embeddings = features.of_crops(test.queries), features.of_crops(test.gallery)
-        crops: Iterable[Pixels] = map(Crop.read, counted(test.gallery + test.queries))
-        stored = cascade.quick.of_crops(test.gallery) if cascade else embeddings
-        outcomes = score_crops(test, queries, stored, rescorer(crops, queries, embeddings))
+        outcomes = score_crops(test, *ranking(map(Crop.read, counted(test.gallery + test.queries))))
         if not outcomes:
             raise AbosError("no query's person is in the gallery from another camera")
         return Result(*_of_queries(test, outcomes), outcomes, test.queries.__getitem__, test.gallery.__getitem__)
     found, outcomes = features.of_scenes(test.scenes, true_boxes), []
     gallery = Gallery(found)
     if test.queries:
-        queries = features.of_queries(test.queries)
         pictures = (read_rgb(scene.path) for scene in counted(test.scenes))
         detected = (cut(picture, box) for picture, people in zip(pictures, found, strict=True) for box in people.boxes)
         crops = chain(detected, (query.crop.read() for query in counted(test.queries)))
-        ranked = Gallery(cascade.quick.of_scenes(test.scenes, true_boxes)) if cascade else gallery
-        outcomes = score_search(test.queries, queries, ranked, rescorer(crops, queries, gallery.embeddings))
+        queries, gallery.embeddings, rescore = ranking(crops)
+        outcomes = score_search(test.queries, queries, gallery, rescore)
     figures, resampled = _of_queries(test, outcomes)
     if not true_boxes:
         detections = Detections(test.scenes, found)
