@@ -126,7 +126,9 @@ class PoolScorer:
         by_row = rated = self._adjusted(pool, by_view, centred, beside, grouped, first)
         if first and statistics:
             moved, others = by_view.copy(), np.flatnonzero(~beside)
-            moved[others] = diffused(by_view[others], centred[others], pool.facts.views[others], alike)
+            # Rows are linked by both embedders, since only the quick one has seen them all.
+            linked_by = unit(centred + self._scores(pool, pool.embeddings)[1])
+            moved[others] = diffused(by_view[others], linked_by[others], pool.facts.views[others], alike)
             moved[owners[is_query]] = np.maximum(moved, by_view)[owners[is_query]]  # nothing is more like it
             by_row = self._adjusted(pool, moved, centred, beside, grouped, first)
             # Strangers were measured without diffusion. So the scores before it say how many rows are unusual, and

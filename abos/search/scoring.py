@@ -27,8 +27,9 @@ BEST_VIEW_WEIGHT = 0.37  # of its best view; the rest is the view's own
 REJECTED_WEIGHT = 0.5  # the penalty, as a share of how much more a row resembles a rejected one than the query
 
 ALIKE = -0.15  # added to the model's `same_sighting`: the similarity from which two rows may well be one person
-NEIGHBOURS_WEIGHT = 0.9  # of the mean score of a row and its look-alikes, against its own score
-ROUNDS = 10
+NEIGHBOURS_WEIGHT = 0.99  # of the mean score of a row and its look-alikes, against its own score
+LINKED = -0.2  # added to that similarity: the least at which one row pulls another
+SHARPNESS = 4  # the power of a link's strength, so that one close look-alike outweighs many faint ones
 
 
 class SiteStatistics(msgspec.Struct, frozen=True):
@@ -109,13 +110,11 @@ def diffused(scores: Floats, centred: Floats, views: np.ndarray, alike: float) -
     Rows of one person then rise or fall together: a bad view is carried by the good ones, and a stranger's lucky view
     is held back by the others. Unlike query expansion, it leaves someone who is seen only once where they are.
     """
-    weights = (centred @ centred.T - scores.clip(min=alike)[:, None]).clip(0) * np.sqrt(views, dtype=np.float32)
-    weights += 1e-6 * np.eye(len(scores), dtype=np.float32)  # for the query's own picture, which has no such row
+    strengths, own = (centred @ centred.T - scores.clip(min=alike + LINKED)[:, None]).clip(0), np.eye(len(scores))
+    # The query's own picture has no link, even to itself.
+    weights = strengths**SHARPNESS * np.sqrt(views) + 1e-12 * own
     weights /= weights.sum(1, keepdims=True)
-    moved = scores
-    for _ in range(ROUNDS):
-        moved = scores + np.float32(NEIGHBOURS_WEIGHT) * (weights @ moved - scores)
-    return moved
+    return np.linalg.solve(own - NEIGHBOURS_WEIGHT * weights, (1 - NEIGHBOURS_WEIGHT) * scores).astype(np.float32)
 
 
 class Scorer:

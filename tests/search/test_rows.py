@@ -81,3 +81,11 @@ def test_diffusion_joins_one_persons_rows_and_leaves_someone_who_is_seen_once():
     scores = np.array([0.7, 0.7, 0.7, 0.7, 0.3, 0.5], np.float32)
     moved = diffused(scores, rows, np.ones(6), 0.4)
     assert moved[4] > moved[5] == pytest.approx(0.5) and moved.max() <= 0.7
+
+
+def test_strangers_of_one_camera_who_look_a_little_alike_keep_their_order():
+    rng = np.random.default_rng(0)
+    rows = unit(rng.normal(size=256) * 0.8 + rng.normal(size=(60, 256))).astype(np.float32)  # cosines near 0.4
+    scores = np.linspace(0.45, 0.2, 60, dtype=np.float32)
+    moved = diffused(scores, rows, np.ones(60), 0.4)
+    assert moved[:3] == pytest.approx(scores[:3], abs=0.02) and moved.argmax() == 0
