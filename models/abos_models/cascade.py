@@ -5,7 +5,7 @@ import numpy as np
 from abos_models.pictures import Floats, unit
 
 # More gains within one site, and loses between cameras of very different light, where the quick embedder is far behind.
-QUICK_WEIGHT = 0.25
+QUICK_WEIGHT = 0.2
 
 
 def query_embedding(full: Floats, quick: Floats) -> Floats:

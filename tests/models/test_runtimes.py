@@ -43,13 +43,21 @@ def test_the_shipped_graphs_are_the_checkpoints_network():
         outputs, box = graphs.scene(picture), np.array([[2, 1, 20, 30]], np.float32)
         for ours, theirs, atol in zip(outputs, network.scene(picture), (1e-3, 0.1, 1e-3, 1e-3, 1e-3), strict=True):
             np.testing.assert_allclose(ours, theirs, atol=atol, rtol=1e-3)
-        np.testing.assert_allclose(graphs.bodies(*outputs[3:], box), network.bodies(*outputs[3:], box), atol=1e-3)
+        assert graphs.bodies(*outputs[3:], box) @ network.bodies(*outputs[3:], box).T > 0.97
     covered = crop.copy()
     covered[len(crop) // 2 :] = scene[: len(crop) - len(crop) // 2, : crop.shape[1]]
     crops = np.stack([resize(x, *checkpoint.info.network.close_up) for x in (crop, covered, crop[: len(crop) // 2])])
     np.testing.assert_allclose(graphs.crops(crops), network.crops(crops), atol=1e-3)
     small = crops[:, ::2, ::2].copy()
-    np.testing.assert_allclose(graphs.crops(small, quick=True), network.crops(small, quick=True), atol=1e-3)
+    assert (graphs.crops(small, quick=True) * network.crops(small, quick=True)).sum(1).min() > 0.98
+
+
+@pytest.mark.parametrize("part", ["quick", "sampler"])
+def test_the_shipped_students_have_all_their_wide_convolutions_in_8_bits(part):
+    graph = getattr(Checkpoint.find("default").graphs, part)
+    integers, weights = integer_weights(graph), onnx.load_from_string(graph).graph.initializer
+    assert sum(x.size for x in integers) > 0.85 * sum(np.prod(x.dims) for x in weights if len(x.dims) == 4)
+    assert 2 * 255 * max(abs(x.astype(int)).max() for x in integers) < 2**15  # or AVX2's sums would saturate
 
 
 def test_a_users_resnet_runs_in_8_bits_that_cannot_saturate_and_float32_gives_the_same_rows(drive, toy):
@@ -98,7 +106,7 @@ def test_the_papers_network_is_rounded_too_unless_that_would_change_its_answers(
     torch.manual_seed(0)
     small = {"laterals": (16, 16, 16), "p1_channels": 32, "head_channels": 32, "head_depth": 1}
     network = Abos(NetworkSettings(blocks=(1, 1, 1, 1), width=16, **small)).eval().requires_grad_(False)
-    scenes = [toys.scene(toys.crowd(seed), seed=seed)[None] for seed in range(4)]
+    scenes = [{"pictures": toys.scene(toys.crowd(seed), seed=seed)[None]} for seed in range(4)]
     graph = export_detector(network)
     assert integer_weights(quantise_int8(graph, scenes, embeds=True).SerializeToString())
     # The same function, with one channel that dwarfs the others.

@@ -12,6 +12,7 @@ from abos_models.training.augment import Cutout, colour_jitter, compressed, log_
 from abos_models.training.recipe import CropSettings
 
 LOOSE = 0.15  # the probability of a wide margin
+MOST_WIDENING = 1.3  # of a box's width
 COARSE = 0.4  # of low resolution
 COMPRESSED = 0.25  # of JPEG artefacts
 DARK = 0.05  # of low light
@@ -93,7 +94,11 @@ def make_view(
 ) -> View:
     """`person` is a picture and their box in it."""
     cut = rng.uniform(0.15, 0.65) if rng.random() < settings.cut else 0
-    crop = framed(person[0], _jittered_box(person[1], cut, rng), size)
+    box = _jittered_box(person[1], cut, rng)
+    if settings.widened and rng.random() < settings.widened:  # or a thin figure would be taken for a truncated one
+        added, left = (box[2] - box[0]) * rng.uniform(0, MOST_WIDENING), rng.uniform(0.05, 0.95)
+        box = box + added * np.array([-left, 0, 1 - left, 0])
+    crop = framed(person[0], box, size)
     visible = np.ones(size, np.float32)
     if settings.harsh and rng.random() < settings.harsh / 2:
         crop = _from_above(crop, rng)

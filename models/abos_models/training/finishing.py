@@ -15,17 +15,15 @@ from abos_models.encoder import Encoder
 from abos_models.false_matches import FEWEST_PAIRS, apart, quantiles
 from abos_models.model_file import read_info, read_parts
 from abos_models.network.abos import Abos
-from abos_models.pictures import Pixels, pad, resize
 from abos_models.runtimes.export import exporters
 from abos_models.runtimes.on_torch import TorchRuntime
 from abos_models.runtimes.quantisation import quantise_int8
-from abos_models.settings import ModelInfo
-from abos_models.tiling import tiles
+from abos_models.settings import PARTS, ModelInfo
+from abos_models.training.calibration import calibration_samples
 from abos_models.training.corpus import Corpus
 
 MOST_SCENES = 300
 SHORTEST = 40  # pixels
-SAMPLES, SAMPLE_SIDE, SAMPLE_PEOPLE = 24, 448, 6  # int8 calibration: batches, a scene patch's side, crops per batch
 
 
 def measure_strangers(encoder: Encoder, scenes: Sequence[Scene]) -> tuple[float, ...]:
@@ -43,27 +41,14 @@ def measure_strangers(encoder: Encoder, scenes: Sequence[Scene]) -> tuple[float,
     return quantiles(similarities) if len(similarities) >= FEWEST_PAIRS else ()
 
 
-def _samples(part: str, corpus: Corpus, info: ModelInfo) -> list[Pixels]:
-    """Calibration data for int8: batches of crops for the embedder, or centre patches of scenes for the detector."""
-    rng = np.random.default_rng(0)
-    if part == "embedder":
-        crops = [crop for views in corpus.people for crop in views]
-        batches = rng.integers(len(crops), size=(SAMPLES, SAMPLE_PEOPLE)).tolist() if crops else []
-        return [np.stack([resize(crops[row].read(), *info.network.close_up) for row in rows]) for rows in batches]
-    scenes, samples = [scene for _, scene in corpus.scenes if scene.people], []
-    for row in rng.permutation(len(scenes))[:SAMPLES]:
-        pixels = next(tiles(read_rgb(scenes[row].path), info.inference)).pixels
-        top, left = (max(0, side - SAMPLE_SIDE) // 2 for side in pixels.shape[:2])
-        samples.append(pad(pixels[top : top + SAMPLE_SIDE, left : left + SAMPLE_SIDE], info.network.mean)[None])
-    return samples
-
-
 def _unchanged(part: str, network: Abos, earlier: Path) -> bool:
     """Whether this part has the same settings and weights as in an earlier model."""
     before, now = read_info(earlier).network, network.settings
     own: tuple[str, ...]
     if part == "embedder" and now.embedding == "embedder":
         own, same = ("embedder.",), (before.close_up, before.mean, before.std) == (now.close_up, now.mean, now.std)
+    elif part in ("quick", "sampler"):
+        own, same = (f"{part}.",), (before.close_up, before.sampling_offsets) == (now.close_up, now.sampling_offsets)
     else:
         own = ("backbone.", "pyramid.", "head.", "sampler.colours.")
         own += ("pooling.", "branch.", "blend.") if part == "embedder" else ()
@@ -79,24 +64,22 @@ def finish(path: Path, network: Abos, info: ModelInfo, corpus: Corpus, earlier: 
     device = next(network.parameters()).device
     network = copy.deepcopy(network).cpu().eval().requires_grad_(False)
     network.load_state_dict({name: halved(tensor) for name, tensor in network.state_dict().items()})
+    wanted = exporters(network)
     kept = {
         (part, model): graph
         for model in earlier
         for part, graph in read_parts(model).items()
-        if part in ("detector", "embedder") and _unchanged(part, network, model)
+        if part in PARTS and part in wanted and _unchanged(part, network, model)
     }
     graphs = {part: onnx.load_from_string(graph) for (part, _), graph in kept.items()}
     embedding = "detector" if info.network.embedding == "single-pass" else "embedder"
-    for part, export in exporters(network).items():
-        if part not in graphs:
-            graphs[part] = export(network)
-            dense = info.network.family == "resnet" and (part == "detector" or info.network.embedding == "close-up")
-            if dense and part in ("detector", "embedder") and (samples := _samples(part, corpus, info)):
-                graphs[part] = quantise_int8(graphs[part], samples, part == embedding) or graphs[part]
+    graphs |= (new := {part: export(network) for part, export in wanted.items() if part not in graphs})
+    encoder = Encoder(TorchRuntime(network, info, device))  # which moves the network, so it follows the exports
+    for part, graph in new.items():
+        if samples := calibration_samples(part, corpus, encoder):
+            graphs[part] = quantise_int8(graph, samples, embeds=part != "detector" or part == embedding) or graph
     strangers = next(filter(None, (read_info(model).strangers for part, model in kept if part == embedding)), ())
-    strangers = strangers or measure_strangers(
-        Encoder(TorchRuntime(network, info, device)), [scene for _, scene in corpus.scenes]
-    )
+    strangers = strangers or measure_strangers(encoder, [scene for _, scene in corpus.scenes])
     # Where the run has too few people who share a scene, the figures of the model that it tuned are the best guess.
     strangers = strangers or (read_info(earlier[-1]).strangers if earlier else ())
     save_model(path, network, msgspec.structs.replace(info, strangers=strangers), graphs, recipe)

@@ -57,6 +57,7 @@ class CropSettings(Settings, frozen=True):
     upright: Weight = 1.5  # nor is one whose height over width is less than this
     occluded: Share = 0.3
     cut: Share = 0.05  # of the crops are truncated above the feet
+    widened: Share = 0  # of the crops have the person off-centre in up to 2.3 times their width, as users cut them
     harsh: Share = 0  # of the crops get haze and a strong colour cast, and half as many a high viewpoint
     untouched: Share = 0  # of the embedder's crops are not augmented, so that its outputs on clean crops hold
     invented: Share = 0  # of the people without an identity get other colours, or someone else's legs
@@ -112,7 +113,7 @@ class Recipe(Settings, frozen=True, kw_only=True):
     # The "students" are the quick embedder and a new single pass.
     learns: Literal["network", "detector", "embedder", "quick", "students", "branch", "reranker"] = "network"
     branch_share: Share = 0.5  # after training a branch: its weight in the embedding, against P1's
-    start_share: Share = 0  # after training a YOLOX: the share of its starting weights in the final average
+    start_share: Share = 0  # after training a YOLOX or an embedder: its starting weights' share in the final average
     # How a new re-ranker's first filters are initialised; "pretrained" copies start's.
     filters: Literal["learned", "random", "pretrained"] = "learned"
     accumulate: Positive = 1  # batches whose gradients make one step
