@@ -3,13 +3,15 @@
 import numpy as np
 import torch
 
+from abos import Model
 from abos_models.checkpoint import load_model
 from abos_models.datasets.records import read_rgb
 from abos_models.model_file import find_model
-from abos_models.network.embedder import align_truncated
+from abos_models.network.embedder import MIN_TRUNCATION, align_truncated
 from abos_models.network.omniscale import OmniScale
 from abos_models.pictures import resize
 from abos_models.settings import NetworkSettings
+from abos_models.training.crops import framed
 from conftest import EXAMPLES
 
 
@@ -51,3 +53,15 @@ def test_the_mean_of_the_regions_that_the_reranker_reads_is_the_embedding():
     network = OmniScale(NetworkSettings(embedding="embedder", close_up=(64, 32), embedder_widths=(32, 64, 128, 192)))
     crops, visible = torch.randn(2, 3, 64, 32), torch.rand(2, 1, 64, 32)
     torch.testing.assert_close(network.regions(crops, visible).mean((2, 3)), network(crops, visible))
+
+
+def test_a_whole_person_at_the_side_of_a_wide_crop_is_seldom_taken_for_a_truncated_one():
+    model, crops = Model.load(), []
+    for scene in map(read_rgb, sorted((EXAMPLES / "gallery").glob("*.jpg"))):
+        found = model.detect(scene)
+        for box in found.boxes[found.confidences > 0.8]:
+            for widths in [-1, 0, 0.1, 0], [-0.1, 0, 1, 0]:
+                crops.append(framed(scene, box + np.array(widths) * (box[2] - box[0]), (256, 128)))
+    network = model.network()
+    cuts = network.embedder.visibility(network.normalised(torch.from_numpy(np.stack(crops)))).cut
+    assert len(crops) > 50 and (cuts > MIN_TRUNCATION).float().mean() < 0.3
