@@ -91,11 +91,8 @@ class PoolScorer:
         whole = (centred * self.vectors[forms[leading]]).sum(1)
         return np.where(tracked[owners], track_score(whole[owners], own[leading][owners], own), own), centred
 
-    def _shortlisted(self, pool: Pool) -> Floats:
+    def _shortlisted(self, pool: Pool, scores: Floats, centred: Floats) -> Floats:
         """The views' embeddings [N, D], of which those of the best rows' best views are the full embedder's."""
-        if not self.full.in_use:
-            return pool.embeddings
-        scores, centred = self._scores(pool, pool.embeddings)
         leading = pool.leading(scores)
         order = np.argsort(-self.scorer.less_rejected(self.query, scores[leading], centred), kind="stable")
         chosen, embeddings = leading[order[: self.inference.shortlist]], pool.embeddings.copy()
@@ -117,9 +114,13 @@ class PoolScorer:
         if not len(pool.rows):
             return []
         views, owners, statistics = pool.views, pool.owners, self.scorer.statistics
-        embeddings = self._shortlisted(pool) if first else pool.embeddings
-        cosines = (embeddings * self.singles[self.forms_for(views.rowids)]).sum(1).clip(-1, 1)
+        embeddings = pool.embeddings
         scores, centred = self._scores(pool, embeddings)
+        centred_as_stored = centred
+        if first and self.full.in_use:
+            embeddings = self._shortlisted(pool, scores, centred)
+            scores, centred = self._scores(pool, embeddings)
+        cosines = (embeddings * self.singles[self.forms_for(views.rowids)]).sum(1).clip(-1, 1)
         is_query, by_view = np.isin(views.rowids, list(self.own)), scores[pool.leading(scores)]
         alike = self.inference.same_sighting + ALIKE * bool(statistics)
         beside = self.companions.among(pool, by_view >= alike)
@@ -127,7 +128,7 @@ class PoolScorer:
         if first and statistics:
             moved, others = by_view.copy(), np.flatnonzero(~beside)
             # Rows are linked by both embedders, since only the quick one has seen them all.
-            linked_by = unit(centred + self._scores(pool, pool.embeddings)[1])
+            linked_by = unit(centred + centred_as_stored)
             moved[others] = diffused(by_view[others], linked_by[others], pool.facts.views[others], alike)
             moved[owners[is_query]] = np.maximum(moved, by_view)[owners[is_query]]  # nothing is more like it
             by_row = self._adjusted(pool, moved, centred, beside, grouped, first)

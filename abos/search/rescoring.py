@@ -82,11 +82,11 @@ class Rescorer:
         own = {view.track_id for view in query.views} - {None}
         # Group 0 is the query's own sighting.
         groups = {row.rowid: 0 if row.track_id in own else row.row for row in rows}
+        ranked = list(groups)
         for sighting in sorted(filter(None, own | {row.track_id for row in rows})):
             groups |= dict.fromkeys(reader.spread_over(sighting, OTHER_FRAMES), 0 if sighting in own else sighting)
         jpegs = [*(view.jpeg for view in query.views), *map(reader.thumbnail, groups)]
         description = self._describe(jpegs)
-        ranked = list(dict.fromkeys(row.rowid for row in rows))  # `groups` begins with these
         further = embeddings_of(reader.store, list(groups)[len(ranked) :])
         embeddings = np.vstack([*(view.embedding for view in query.views), self.full.of(ranked), *further])
         count = len(query.views)

@@ -100,22 +100,10 @@ def score(
 ) -> Result:
     """With a re-ranker, `features.advance` counts each gallery picture twice, and each query three times."""
 
-    def embedded(by: Features) -> tuple[Floats, Floats]:
-        """The embeddings of the queries and of the gallery."""
-        if isinstance(test, CropTest):
-            return by.of_crops(test.queries), by.of_crops(test.gallery)
-        scenes = found if by is features else by.of_scenes(test.scenes, true_boxes)
-        return by.of_queries(test.queries), Gallery(scenes).embeddings
-
-    def ranking(crops: Iterable[Pixels]) -> tuple[Floats, Floats, Rescore | None]:
-        """The embeddings by which the whole gallery is ranked, and what then rescores its best rows."""
-        queries, gallery = embedded(features)
-        then = _rescorer(reranker, crops, np.concatenate([gallery, queries]), features.advance) if reranker else None
-        if not cascade:
-            return queries, gallery, then
-        quick_queries, stored = embedded(cascade.quick)
-        queries = query_embedding(queries, quick_queries)
-        return queries, stored, _cascaded(cascade.shortlist, queries, gallery, then)
+    def rescorer(crops: Iterable[Pixels], full: Floats, gallery: Floats, asked: Floats) -> Rescore | None:
+        """`full` and `gallery` are the full embedder's. `asked` are the queries as a search would ask them."""
+        then = _rescorer(reranker, crops, np.concatenate([gallery, full]), features.advance) if reranker else None
+        return _cascaded(cascade.shortlist, asked, gallery, then) if cascade else then
 
     def counted(items: Iterable[Item]) -> Iterator[Item]:
         for item in items:
@@ -123,18 +111,24 @@ def score(
             features.advance(1)
 
     if isinstance(test, CropTest):
-        outcomes = score_crops(test, *ranking(map(Crop.read, counted(test.gallery + test.queries))))
+        queries, embeddings = features.of_crops(test.queries), features.of_crops(test.gallery)
+        crops: Iterable[Pixels] = map(Crop.read, counted(test.gallery + test.queries))
+        asked = query_embedding(queries, cascade.quick.of_crops(test.queries)) if cascade else queries
+        stored = cascade.quick.of_crops(test.gallery) if cascade else embeddings
+        outcomes = score_crops(test, asked, stored, rescorer(crops, queries, embeddings, asked))
         if not outcomes:
             raise AbosError("no query's person is in the gallery from another camera")
         return Result(*_of_queries(test, outcomes), outcomes, test.queries.__getitem__, test.gallery.__getitem__)
     found, outcomes = features.of_scenes(test.scenes, true_boxes), []
     gallery = Gallery(found)
     if test.queries:
+        queries = features.of_queries(test.queries)
         pictures = (read_rgb(scene.path) for scene in counted(test.scenes))
         detected = (cut(picture, box) for picture, people in zip(pictures, found, strict=True) for box in people.boxes)
         crops = chain(detected, (query.crop.read() for query in counted(test.queries)))
-        queries, gallery.embeddings, rescore = ranking(crops)
-        outcomes = score_search(test.queries, queries, gallery, rescore)
+        asked = query_embedding(queries, cascade.quick.of_queries(test.queries)) if cascade else queries
+        ranked = Gallery(cascade.quick.of_scenes(test.scenes, true_boxes)) if cascade else gallery
+        outcomes = score_search(test.queries, asked, ranked, rescorer(crops, queries, gallery.embeddings, asked))
     figures, resampled = _of_queries(test, outcomes)
     if not true_boxes:
         detections = Detections(test.scenes, found)

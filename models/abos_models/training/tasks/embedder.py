@@ -48,9 +48,7 @@ class EmbedderTask(Task[Views]):
             self.toim.fill(self.context.embed_people(self.network.embed))
 
     def average(self) -> None:
-        """OSNet moves part of the way back to its starting weights, as a YOLOX does, and forgets less."""
-        for name, parameter in self.network.embedder.omniscale.named_parameters():
-            parameter.detach().lerp_(self.teacher.omniscale.get_parameter(name), self.recipe.start_share)
+        self.move_towards(self.network.embedder.omniscale, self.teacher.omniscale)
 
     def batch(self, number: int, rng: Generator) -> Views:
         settings, size = self.recipe.close_ups, self.recipe.network.close_up

@@ -118,6 +118,12 @@ class Task(ABC, Generic[Batch]):
         """A hook after the last step."""
         return
 
+    @torch.no_grad()
+    def move_towards(self, trained: torch.nn.Module, start: torch.nn.Module) -> None:
+        """Weights between the start and the end keep most of the gain, and forget less (Wortsman et al. 2022)."""
+        for name, parameter in trained.named_parameters():
+            parameter.lerp_(start.get_parameter(name), self.recipe.start_share)
+
     def average(self) -> None:
         """A hook for weight averaging. It runs after the last checkpoint, so only the finished model changes."""
         return

@@ -89,9 +89,6 @@ class YoloxTask(Task[Patches]):
             }
         )
 
-    @torch.no_grad()
     def average(self) -> None:
-        """Weights between the start and the end keep most of the gain, and forget less (Wortsman et al. 2022)."""
-        for name, parameter in self.network.named_parameters():
-            if name.startswith(("backbone.", "head.")):
-                parameter.lerp_(self.teacher.get_parameter(name), self.recipe.start_share)
+        self.move_towards(self.network.backbone, self.teacher.backbone)
+        self.move_towards(self.network.head, self.teacher.head)
